@@ -1,0 +1,133 @@
+package pki
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+)
+
+// The services of a member's port. Each is an ALPN name that ends in its protocol's version.
+const (
+	ServiceClient = "chubby-client/1"
+	ServiceRelay  = "chubby-relay/1"
+	ServiceRaft   = "chubby-raft/1"
+	ServiceGossip = "chubby-gossip/1"
+	ServiceEnrol  = "chubby-enrol/1"
+)
+
+// Services lists every service.
+func Services() []string {
+	return []string{ServiceClient, ServiceRelay, ServiceRaft, ServiceGossip, ServiceEnrol}
+}
+
+// The reasons why a handshake fails although the network works.
+var (
+	ErrWrongCell   = errors.New("the peer belongs to another cell")
+	ErrWrongMember = errors.New("the peer is not the member that was meant")
+	ErrRefused     = errors.New("the cell refused these credentials: they were revoked, or their role may not do this")
+	ErrVersion     = errors.New("the peer speaks another version of the protocol; upgrade the older side")
+)
+
+// Explain turns the peer's TLS alert into ErrRefused or ErrVersion, and returns
+// other errors unchanged. In TLS 1.3 a refusal arrives after the dialler's
+// handshake has ended, so pass it the error of the first read too.
+func Explain(err error) error {
+	var op *net.OpError
+	if !errors.As(err, &op) || op.Op != "remote error" {
+		return err
+	}
+	const badCertificate, noApplicationProtocol = tls.AlertError(42), tls.AlertError(120)
+	switch op.Err.Error() { // crypto/tls does not export the type of a received alert
+	case badCertificate.Error():
+		return ErrRefused
+	case noApplicationProtocol.Error():
+		return ErrVersion
+	}
+	return err
+}
+
+// mayUse says which roles a service admits. Enrolment needs no role.
+func mayUse(role Role, service string) bool {
+	switch service {
+	case ServiceRaft:
+		return role == RoleReplica
+	case ServiceRelay, ServiceGossip:
+		return role.IsMember()
+	}
+	return service == ServiceClient
+}
+
+// newConfig leaves all checking to verify: members are known by identity, not by host name or date.
+func newConfig(services []string, verify func(tls.ConnectionState) error) *tls.Config {
+	return &tls.Config{
+		MinVersion:                  tls.VersionTLS13,
+		NextProtos:                  services,
+		InsecureSkipVerify:          true,
+		VerifyConnection:            verify,
+		SessionTicketsDisabled:      true,
+		DynamicRecordSizingDisabled: true,
+	}
+}
+
+func (c *Credentials) chain() []tls.Certificate {
+	return []tls.Certificate{{Certificate: [][]byte{c.cert.Raw, c.ca.Raw}, PrivateKey: c.key.private, Leaf: c.cert}}
+}
+
+// DialConfig returns the settings for reaching a service of a member of this
+// cell: the member with the intended ID, or any if that is empty.
+func (c *Credentials) DialConfig(service, intendedMemberID string) *tls.Config {
+	config := newConfig([]string{service}, func(state tls.ConnectionState) error {
+		peer, err := verify(c.ca, state.PeerCertificates[0])
+		switch {
+		case err != nil:
+			return err
+		case !peer.Role.IsMember() || service == ServiceRaft && peer.Role != RoleReplica:
+			return fmt.Errorf("%w: it is the %s %q", ErrWrongMember, peer.Role, peer.Name)
+		case intendedMemberID != "" && peer.ID != intendedMemberID:
+			return fmt.Errorf("%w: it is %q (%s), not %s", ErrWrongMember, peer.Name, peer.ID, intendedMemberID)
+		case state.NegotiatedProtocol != service:
+			return ErrVersion
+		}
+		return nil
+	})
+	config.Certificates = c.chain()
+	return config
+}
+
+// ListenConfig returns the settings of a member's port. Every service but
+// enrolment needs a certificate of this cell, in a role that may use the
+// service, for which revoked returns false.
+func (c *Credentials) ListenConfig(revoked func(Identity) bool) *tls.Config {
+	config := newConfig(Services(), func(state tls.ConnectionState) error {
+		service := state.NegotiatedProtocol
+		if len(state.PeerCertificates) == 0 {
+			if service == ServiceEnrol {
+				return nil
+			}
+			return errors.New("the peer has no certificate")
+		}
+		peer, err := verify(c.ca, state.PeerCertificates[0])
+		switch {
+		case err != nil:
+			return err
+		case !mayUse(peer.Role, service):
+			return fmt.Errorf("the %s %q may not use the service %q", peer.Role, peer.Name, service)
+		case revoked(peer):
+			return fmt.Errorf("the %s %q was revoked", peer.Role, peer.Name)
+		}
+		return nil
+	})
+	config.Certificates = c.chain()
+	config.ClientAuth = tls.RequestClientCert
+	return config
+}
+
+// PeerOf returns who is at the other end of a finished handshake that used this
+// package's settings. It is the zero Identity for one who came to enrol.
+func PeerOf(state tls.ConnectionState) Identity {
+	if len(state.PeerCertificates) == 0 {
+		return Identity{}
+	}
+	return claimedBy(state.PeerCertificates[0])
+}
