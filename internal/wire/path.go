@@ -1,0 +1,50 @@
+package wire
+
+import (
+	"path"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// CleanPath checks a path and drops its repeated and trailing slashes.
+// It allocates nothing for a path that is clean already.
+func CleanPath(p string) (string, *Error) {
+	switch {
+	case len(p) > MaxPathBytes:
+		return "", Errorf(Code_LIMIT_EXCEEDED, "the path has %d bytes; the limit is %d", len(p), MaxPathBytes)
+	case !strings.HasPrefix(p, "/"):
+		return "", Errorf(Code_INVALID_ARGUMENT, "bad path %q: start it with a slash, as in /app/config", p)
+	case !utf8.ValidString(p):
+		return "", Errorf(Code_INVALID_ARGUMENT, "bad path %q: write it in UTF-8", p)
+	case strings.ContainsFunc(p, unicode.IsControl):
+		return "", Errorf(Code_INVALID_ARGUMENT, "bad path %q: remove its control characters", p)
+	}
+	for name := range strings.SplitSeq(p, "/") {
+		if name == "." || name == ".." {
+			return "", Errorf(Code_INVALID_ARGUMENT, "bad path %q: spell it out without %q", p, name)
+		}
+		if len(name) > MaxNameBytes {
+			return "", Errorf(Code_LIMIT_EXCEEDED, "a name in the path has %d bytes; the limit is %d", len(name), MaxNameBytes)
+		}
+	}
+	return path.Clean(p), nil
+}
+
+// Parent returns the directory of a clean path. The root is its own parent.
+func Parent(p string) string {
+	return p[:max(1, strings.LastIndexByte(p, '/'))]
+}
+
+// Join returns the path of a name in a directory.
+func Join(dir, name string) string {
+	if dir == "/" {
+		return dir + name
+	}
+	return dir + "/" + name
+}
+
+// Within reports whether the clean path p is root or lies under it.
+func Within(p, root string) bool {
+	return root == "/" || strings.HasPrefix(p, root) && (len(p) == len(root) || p[len(root)] == '/')
+}
