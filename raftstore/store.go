@@ -1,0 +1,143 @@
+// Package raftstore keeps a member's Raft log, votes, identity and snapshots on disk.
+//
+// A change is durable once it is in the journal, which takes one write and one sync. Whenever
+// half of the journal is full, its changes move into a bbolt database in the background.
+// docs/storage.md has the formats and the rules of recovery.
+package raftstore
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// A Store is safe for concurrent use. A change is durable when its call returns nil. After
+// an error from the disk it may or may not be, and the store takes no more changes.
+type Store struct {
+	cfg       config
+	identity  []byte
+	db        *database
+	snapshots *snapshotStore
+
+	writeMu      sync.Mutex // held across a whole change; taken before mu
+	journal      journal
+	heldVoteTerm []byte
+
+	mu     sync.RWMutex // never held while waiting for the disk
+	memory memory       // its bounds and values change only under both locks
+
+	checkpoints chan checkpoint // to the mover
+	moverIdle   chan struct{}   // holds a token while the journal's other half is free
+	moverDone   chan struct{}
+
+	opened       time.Time
+	writeStarted atomic.Int64 // nanoseconds after opened, or 0 between writes
+	closed       atomic.Bool
+
+	failOnce sync.Once
+	failure  error
+	failed   chan struct{}
+}
+
+var (
+	_ raft.LogStore          = (*Store)(nil)
+	_ raft.MonotonicLogStore = (*Store)(nil)
+	_ raft.StableStore       = (*Store)(nil)
+)
+
+// Identity returns the bytes that were given to Create.
+func (s *Store) Identity() []byte { return bytes.Clone(s.identity) }
+
+// Snapshots returns the member's snapshots. A snapshot that cannot be written fails alone;
+// one that is found damaged fails the store.
+func (s *Store) Snapshots() raft.SnapshotStore { return s.snapshots }
+
+// Failed is closed when a write has failed, in the background too, or a read has met damage.
+// The member must then stop.
+func (s *Store) Failed() <-chan struct{} { return s.failed }
+
+// Err returns the error that closed Failed, or nil.
+func (s *Store) Err() error {
+	select {
+	case <-s.failed:
+		return s.failure
+	default:
+		return nil
+	}
+}
+
+// fail records err unless there was an earlier failure, and returns the first.
+func (s *Store) fail(err error) error {
+	s.failOnce.Do(func() {
+		s.failure = err
+		close(s.failed)
+	})
+	return s.failure
+}
+
+func (s *Store) writable() error {
+	if s.closed.Load() {
+		return errClosed
+	}
+	return s.Err()
+}
+
+// WriteStalledFor returns how long the current change has been waiting for the disk, or 0
+// if there is none. It never blocks.
+func (s *Store) WriteStalledFor() time.Duration {
+	started := s.writeStarted.Load()
+	if started == 0 {
+		return 0
+	}
+	return time.Since(s.opened) - time.Duration(started)
+}
+
+// commit makes a change durable and then visible. The caller holds writeMu.
+func (s *Store) commit(change []byte) error {
+	if err := s.writable(); err != nil {
+		return err
+	}
+	if limit := s.journal.maxPayloadBytes(); len(change) > limit {
+		return fmt.Errorf("a change of %d bytes is over the store's limit of %d", len(change), limit)
+	}
+	s.writeStarted.Store(max(1, int64(time.Since(s.opened))))
+	defer s.writeStarted.Store(0)
+	if !s.journal.hasRoom(change) {
+		if err := s.handOverHalf(); err != nil {
+			return err
+		}
+	}
+	if err := s.journal.append(change); err != nil {
+		return s.fail(fmt.Errorf("write %s: %w", journalName, err))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.memory.apply(change); err != nil {
+		return s.fail(err)
+	}
+	s.memory.evict(s.cfg.cacheBytes)
+	return nil
+}
+
+// Close moves the journal's changes into the database, where damage cannot pass for a torn
+// write, and releases the folder. It returns Err too. Later calls do nothing.
+func (s *Store) Close() error {
+	s.snapshots.mu.Lock() // no snapshot is half published when the folder is released
+	defer s.snapshots.mu.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.closed.Swap(true) {
+		return nil
+	}
+	if s.Err() == nil && s.journal.usedBytes > 0 {
+		_ = s.handOverHalf() // its error is Err
+	}
+	close(s.checkpoints)
+	<-s.moverDone
+	return errors.Join(s.Err(), s.journal.file.Close(), s.db.bolt.Close())
+}
