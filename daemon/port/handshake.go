@@ -1,0 +1,173 @@
+package port
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"time"
+
+	"chubby/internal/pki"
+)
+
+const (
+	acceptPause       = 50 * time.Millisecond // after an error, such as running out of descriptors
+	maxHandshakeBytes = 16 << 10              // a real handshake has about 3 KiB each way
+)
+
+func (p *Port) acceptLoop() {
+	for failing := false; ; {
+		raw, err := p.tcp.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			if !failing {
+				p.log.Warn("cannot accept connections", "error", err)
+			}
+			time.Sleep(acceptPause)
+		default:
+			ctx, evict := context.WithCancel(p.ctx)
+			leave := p.strangers.add(raw.RemoteAddr().(*net.TCPAddr).AddrPort().Addr(), evict)
+			p.running.Go(func() {
+				defer leave()
+				defer evict()
+				p.admit(ctx, &socket{Conn: raw, port: p, onClose: evict})
+			})
+		}
+		failing = err != nil
+	}
+}
+
+// admit returns when s has stopped being a stranger: it is closed, or it was
+// authenticated and accepted. The end of ctx closes a stranger.
+func (p *Port) admit(ctx context.Context, s *socket) {
+	handshake, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	conn := tls.Server(s, p.tls)
+	peer, err := p.establish(handshake, s, conn)
+	if err != nil {
+		p.log.Debug("refused a connection", "from", s.RemoteAddr(), "error", err)
+		return
+	}
+	service := conn.ConnectionState().NegotiatedProtocol
+	select {
+	case p.services[service] <- arrival{conn, peer}:
+	case <-handshake.Done():
+		s.Close()
+	}
+	if service == pki.ServiceEnrol {
+		select {
+		case <-ctx.Done():
+		case <-time.After(enrolTimeout):
+		}
+		s.Close()
+	}
+}
+
+// establish runs the handshake and records the connection as live. On error it is closed.
+func (p *Port) establish(ctx context.Context, s *socket, conn *tls.Conn) (pki.Identity, error) {
+	s.handshaking = true
+	err := conn.HandshakeContext(ctx)
+	s.handshaking = false
+	s.endTurn()
+	peer := pki.PeerOf(conn.ConnectionState())
+	if err == nil {
+		err = p.track(s, peer)
+	}
+	if err != nil {
+		s.Close()
+	}
+	return peer, err
+}
+
+// track checks after recording, so that neither Close nor CloseRevoked can miss s.
+func (p *Port) track(s *socket, peer pki.Identity) error {
+	p.mu.Lock()
+	p.live[s] = peer
+	p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return net.ErrClosed
+	}
+	if peer.ID != "" && p.revoked(peer) {
+		return fmt.Errorf("the %s %q was revoked", peer.Role, peer.Name)
+	}
+	return nil
+}
+
+// closeWhere leaves out those who came to enrol, since admit closes them.
+func (p *Port) closeWhere(doomed func(pki.Identity) bool) {
+	p.mu.Lock()
+	live := maps.Clone(p.live)
+	p.mu.Unlock()
+	for s, peer := range live {
+		if peer.ID != "" && doomed(peer) {
+			s.Close()
+		}
+	}
+}
+
+// awaitTurn keeps a crowd of reconnecting clients from taking every processor.
+// A turn covers the key exchange and the signature, and never a wait for the
+// peer, so slow peers hold up nobody. Raft needs no turn.
+func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	if slices.Equal(hello.SupportedProtos, []string{pki.ServiceRaft}) {
+		return nil, nil
+	}
+	select {
+	case p.turns <- struct{}{}:
+		hello.Conn.(*socket).hasTurn = true
+		return nil, nil
+	case <-hello.Context().Done():
+		return nil, hello.Context().Err()
+	}
+}
+
+// socket is the TCP connection under a TLS one.
+type socket struct {
+	net.Conn
+	port    *Port
+	onClose func() // may be nil
+
+	// These change only during the handshake, on its goroutine.
+	handshaking    bool
+	hasTurn        bool
+	handshakeBytes int
+}
+
+func (s *socket) Read(b []byte) (int, error) {
+	if !s.handshaking {
+		return s.Conn.Read(b)
+	}
+	if s.handshakeBytes > maxHandshakeBytes {
+		return 0, errors.New("the handshake is too long")
+	}
+	n, err := s.Conn.Read(b)
+	s.handshakeBytes += n
+	return n, err
+}
+
+func (s *socket) Write(b []byte) (int, error) {
+	s.endTurn()
+	return s.Conn.Write(b)
+}
+
+func (s *socket) endTurn() {
+	if s.hasTurn {
+		s.hasTurn = false
+		<-s.port.turns
+	}
+}
+
+func (s *socket) Close() error {
+	s.port.mu.Lock()
+	delete(s.port.live, s)
+	s.port.mu.Unlock()
+	if s.onClose != nil {
+		s.onClose()
+	}
+	return s.Conn.Close()
+}

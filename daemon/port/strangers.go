@@ -1,0 +1,73 @@
+package port
+
+import (
+	"container/list"
+	"net/netip"
+	"sync"
+)
+
+const maxStrangers = 4096
+
+// strangers bounds the connections that have not yet shown a certificate. Turning
+// newcomers away would let idle connections lock members out. So room is made
+// instead, by evicting the oldest connection of the host that has the most.
+type strangers struct {
+	mu     sync.Mutex
+	limit  int
+	count  int
+	byHost map[netip.Addr]*list.List // of *stranger, oldest first
+}
+
+type stranger struct {
+	host    netip.Addr
+	evict   func()
+	element *list.Element // nil once removed
+}
+
+// add counts a connection until leave is called, or until it calls evict.
+func (s *strangers) add(host netip.Addr, evict func()) (leave func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.count >= s.limit {
+		victim := s.oldestOfBusiestHost()
+		s.remove(victim)
+		victim.evict()
+	}
+	if s.byHost == nil {
+		s.byHost = map[netip.Addr]*list.List{}
+	}
+	if s.byHost[host] == nil {
+		s.byHost[host] = list.New()
+	}
+	added := &stranger{host: host, evict: evict}
+	added.element = s.byHost[host].PushBack(added)
+	s.count++
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.remove(added)
+	}
+}
+
+func (s *strangers) oldestOfBusiestHost() *stranger {
+	var busiest *list.List
+	for _, queue := range s.byHost {
+		if busiest == nil || queue.Len() > busiest.Len() {
+			busiest = queue
+		}
+	}
+	return busiest.Front().Value.(*stranger)
+}
+
+func (s *strangers) remove(x *stranger) {
+	if x.element == nil {
+		return
+	}
+	queue := s.byHost[x.host]
+	queue.Remove(x.element)
+	x.element = nil
+	s.count--
+	if queue.Len() == 0 {
+		delete(s.byHost, x.host)
+	}
+}

@@ -1,0 +1,193 @@
+package membership
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"chubby/internal/pki"
+)
+
+const (
+	// proofOutlasts is how long a member's own answer beats gossip, which repeats
+	// its old address until that has timed out everywhere.
+	proofOutlasts = time.Minute
+	// agentKept is how long an absent agent is remembered. Replicas stay until forgotten.
+	agentKept = 72 * time.Hour
+)
+
+// book is what this member knows about the others.
+type book struct {
+	self Member
+	log  *slog.Logger
+	work chan struct{} // holds a token when there is somebody new to seek
+
+	mu        sync.Mutex
+	entries   map[string]*entry
+	forgotten map[string]bool
+	changed   chan struct{}
+}
+
+type entry struct {
+	Member
+	candidate string    // another address where it may be
+	provenAt  time.Time // when it answered at Address
+	goneAt    time.Time
+}
+
+func newBook(self Member, known []Member, log *slog.Logger) *book {
+	self.Alive = true
+	b := &book{
+		self: self, log: log, work: make(chan struct{}, 1),
+		entries: map[string]*entry{}, forgotten: map[string]bool{}, changed: make(chan struct{}),
+	}
+	for _, m := range known {
+		b.hint(m)
+	}
+	return b
+}
+
+// snapshot returns copies of the other members' entries, in no order.
+func (b *book) snapshot() []entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	entries := make([]entry, 0, len(b.entries))
+	for _, e := range b.entries {
+		entries = append(entries, *e)
+	}
+	return entries
+}
+
+func (b *book) members() []Member {
+	members := []Member{b.self}
+	for _, e := range b.snapshot() {
+		members = append(members, e.Member)
+	}
+	slices.SortFunc(members, func(x, y Member) int { return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.ID, y.ID)) })
+	return members
+}
+
+func (b *book) address(id string) (string, bool) {
+	if id == b.self.ID {
+		return b.self.Address, true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e := b.entries[id]; e != nil {
+		return e.Address, true
+	}
+	return "", false
+}
+
+func (b *book) nextChange() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.changed
+}
+
+// announce needs b.mu.
+func (b *book) announce() {
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+func (b *book) wakeSeeker() {
+	select {
+	case b.work <- struct{}{}:
+	default:
+	}
+}
+
+// edit runs change on a member's entry, which has no address if it is new, and
+// keeps the entry if it has one afterwards.
+func (b *book) edit(id string, change func(*entry)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if id == b.self.ID || b.forgotten[id] {
+		return
+	}
+	e := cmp.Or(b.entries[id], &entry{goneAt: time.Now()})
+	before := e.Member
+	change(e)
+	if e.Address != "" && e.Member != before {
+		b.entries[id] = e
+		b.announce()
+	}
+}
+
+func (b *book) alive(m Member) {
+	b.edit(m.ID, func(e *entry) {
+		if time.Since(e.provenAt) < proofOutlasts && m.Address != e.Address {
+			e.candidate, m.Address = m.Address, e.Address
+			b.wakeSeeker()
+		}
+		if !e.Alive {
+			b.log.Info("member is up", "name", m.Name, "address", m.Address)
+		}
+		e.Member, e.Alive = m, true
+	})
+}
+
+func (b *book) gone(id string) {
+	b.edit(id, func(e *entry) {
+		b.log.Info("member does not answer", "name", e.Name, "address", e.Address)
+		e.Alive, e.goneAt = false, time.Now()
+		b.wakeSeeker()
+	})
+}
+
+func (b *book) hint(m Member) {
+	b.edit(m.ID, func(e *entry) {
+		switch {
+		case m.Address == "" || m.Address == e.Address || m.Address == e.candidate:
+			return
+		case e.Address == "":
+			e.Member, e.Alive = m, false
+		default:
+			e.candidate = m.Address
+		}
+		b.wakeSeeker()
+	})
+}
+
+// tried records whether a member answered at a candidate address. One that
+// failed stays a candidate for as long as the member is missing.
+func (b *book) tried(id, address string, answered bool) {
+	b.edit(id, func(e *entry) {
+		if e.candidate == address && (answered || e.Alive) {
+			e.candidate = ""
+		}
+		if answered && e.Address != "" {
+			e.Address, e.provenAt = address, time.Now()
+		}
+	})
+}
+
+func (b *book) forget(id string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.forgotten[id] = id != b.self.ID
+	if b.entries[id] != nil {
+		delete(b.entries, id)
+		b.announce()
+	}
+}
+
+func (b *book) isForgotten(id string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.forgotten[id]
+}
+
+func (b *book) dropLongAbsentAgents(now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for id, e := range b.entries {
+		if e.Role == pki.RoleAgent && !e.Alive && now.Sub(e.goneAt) > agentKept {
+			delete(b.entries, id)
+			b.announce()
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package membership
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+)
+
+const (
+	fileVersion = 1
+	savePause   = 200 * time.Millisecond // lets one write cover a burst of changes
+)
+
+type file struct {
+	Version int      `json:"version"`
+	Members []Member `json:"members"`
+}
+
+// load treats a damaged file as empty: it holds only hints, and any one member restores them.
+func load(path string, log *slog.Logger) ([]Member, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var f file
+	err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &f)
+	if f.Version > fileVersion {
+		return nil, fmt.Errorf("%s has format %d, and this Chubby reads up to %d; upgrade it", path, f.Version, fileVersion)
+	}
+	if err != nil {
+		log.Warn("ignoring the damaged list of members' addresses", "file", path, "error", err)
+		return nil, nil
+	}
+	return f.Members, nil
+}
+
+// keepSaved writes the book after each change to it, and once more when ctx ends.
+func (g *Gossip) keepSaved(ctx context.Context) {
+	var saved []byte
+	for {
+		last, changed := ctx.Err() != nil, g.Changed()
+		text, _ := json.MarshalIndent(file{fileVersion, g.Members()}, "", "  ") // plain strings cannot fail
+		if !bytes.Equal(text, saved) {
+			if err := replaceFile(g.config.File, text); err != nil {
+				g.log.Warn("cannot save the members' addresses", "error", err)
+			} else {
+				saved = text
+			}
+		}
+		if last {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		select {
+		case <-time.After(savePause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// replaceFile leaves either the old contents or the new, whenever it is interrupted.
+func replaceFile(path string, text []byte) error {
+	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(text)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}

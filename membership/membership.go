@@ -1,0 +1,132 @@
+// Package membership tells who is in the cell and at which address, by gossip.
+// What it says is a hint for dialling and for people. It decides nothing: no
+// lock, session or vote depends on it.
+package membership
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"chubby/internal/pki"
+)
+
+// Member is one daemon, as last heard of.
+type Member struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"`
+	Role    pki.Role `json:"role"`
+	Address string   `json:"address"` // HOST:PORT as advertised; the host may be a name
+	Alive   bool     `json:"-"`
+}
+
+// Network is the member's port. Its connections are authenticated; its packets are not.
+type Network interface {
+	Accept(ctx context.Context, service string) (net.Conn, pki.Identity, error)
+	Dial(ctx context.Context, address, service, intendedMemberID string) (net.Conn, error)
+	Packets() net.PacketConn
+}
+
+// Config is what Start needs.
+type Config struct {
+	Self    Member
+	Network Network
+	Key     []byte       // the cell's gossip key, from NewKey
+	Seeds   []string     // addresses of any members, as HOST:PORT
+	File    string       // where known members are kept across restarts
+	Logger  *slog.Logger // nil is silent
+
+	tune func(*memberlist.Config) // for tests
+}
+
+// Gossip is one member's part in the gossip. It is safe for concurrent use.
+type Gossip struct {
+	config  Config
+	log     *slog.Logger
+	book    *book
+	list    *memberlist.Memberlist
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start begins to gossip and returns at once; other members are sought in the
+// background, for as long as it runs.
+func Start(config Config) (*Gossip, error) {
+	g := &Gossip{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
+	known, err := load(config.File, g.log)
+	if err != nil {
+		return nil, err
+	}
+	g.book = newBook(config.Self, known, g.log)
+	ctx, cancel := context.WithCancel(context.Background())
+	g.cancel = cancel
+	if err := g.create(ctx); err != nil {
+		cancel()
+		return nil, err
+	}
+	g.running.Go(func() { g.seek(ctx) })
+	g.running.Go(func() { g.keepSaved(ctx) })
+	return g, nil
+}
+
+func (g *Gossip) create(ctx context.Context) error {
+	meta := encodeMeta(g.config.Self)
+	if len(meta) > memberlist.MetaMaxSize {
+		return fmt.Errorf("the member's name and address take %d bytes, and gossip carries %d; shorten one", len(meta), memberlist.MetaMaxSize)
+	}
+	t, err := newTransport(ctx, g.config)
+	if err != nil {
+		return err
+	}
+	events := &delegate{g.book, meta}
+	c := memberlist.DefaultLANConfig()
+	c.Name = g.config.Self.ID
+	c.Transport = t
+	c.Delegate, c.Events, c.Conflict, c.Alive = events, events, events, events
+	c.Logger = log.New(debugWriter{g.log}, "", 0)
+	c.UDPBufferSize -= sealOverheadBytes
+	c.EnableCompression = false             // costs more than it saves on a datagram
+	c.DeadNodeReclaimTime = time.Nanosecond // a member may come back at another address
+	if g.config.tune != nil {
+		g.config.tune(c)
+	}
+	if g.list, err = memberlist.Create(c); err != nil {
+		return fmt.Errorf("start gossip: %w", err)
+	}
+	g.running.Go(t.readPackets)
+	g.running.Go(t.acceptStreams)
+	return nil
+}
+
+// Members returns every known member, alive or not and this one included, sorted by name.
+func (g *Gossip) Members() []Member { return g.book.members() }
+
+// Address returns the last known address of a member, alive or not.
+func (g *Gossip) Address(id string) (address string, known bool) { return g.book.address(id) }
+
+// Changed returns a channel that is closed at the next change to Members. Take it before reading them.
+func (g *Gossip) Changed() <-chan struct{} { return g.book.nextChange() }
+
+// Hint tells of a member learnt elsewhere, and may be out of date: it replaces a
+// known address only once the member has answered at the new one.
+func (g *Gossip) Hint(member Member) { g.book.hint(member) }
+
+// Forget drops a member that was removed from the cell, and ignores gossip
+// about it until this member restarts.
+func (g *Gossip) Forget(id string) { g.book.forget(id) }
+
+// Stop ends this member's gossip without waiting for anyone, and closes the
+// network's packet side. It is not leaving: the others keep looking for it.
+func (g *Gossip) Stop() {
+	_ = g.list.Shutdown() // never fails
+	g.cancel()
+	g.config.Network.Packets().Close()
+	g.running.Wait()
+}

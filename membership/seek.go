@@ -1,0 +1,128 @@
+package membership
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"chubby/internal/pki"
+)
+
+const (
+	firstSeekPause = 100 * time.Millisecond
+	maxSeekPause   = 3 * time.Second
+	seekTimeout    = 5 * time.Second
+	agentsPerRound = 3 // of the missing; each one found tells of the rest
+)
+
+// seek keeps looking for missing members, since memberlist never tries the dead again.
+func (g *Gossip) seek(ctx context.Context) {
+	var busy, reached sync.Map // sets of attempts under way, and of addresses that have answered
+	attempt := func(key string, try func()) {
+		if _, running := busy.LoadOrStore(key, true); !running {
+			g.running.Go(func() {
+				defer busy.Delete(key)
+				try()
+			})
+		}
+	}
+	for pause := firstSeekPause; ctx.Err() == nil; pause = min(2*pause, maxSeekPause) {
+		g.book.dropLongAbsentAgents(time.Now())
+		entries := g.book.snapshot()
+		addresses, needSeeds := missing(entries)
+		for _, seed := range g.config.Seeds {
+			if _, done := reached.Load(seed); needSeeds || !done {
+				attempt(seed, func() {
+					if g.join(ctx, seed) {
+						reached.Store(seed, true)
+					}
+				})
+			}
+		}
+		for _, address := range addresses {
+			attempt(address, func() { g.join(ctx, address) })
+		}
+		for _, e := range entries {
+			if e.candidate != "" {
+				attempt(e.ID+"/"+e.candidate, func() { g.tryCandidate(ctx, e.ID, e.candidate) })
+			}
+		}
+		select {
+		case <-time.After(pause):
+		case <-g.book.work:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// missing returns where to look for every missing replica and a few missing
+// agents. Seeds are needed as well unless there are replicas and all are there.
+func missing(entries []entry) (addresses []string, needSeeds bool) {
+	rand.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
+	var agents, replicas, replicasAlive int
+	for _, e := range entries {
+		switch {
+		case e.Role != pki.RoleAgent && e.Alive:
+			replicasAlive++
+		case e.Role != pki.RoleAgent:
+			replicas++
+			addresses = append(addresses, e.Address)
+		case !e.Alive && agents < agentsPerRound:
+			agents++
+			addresses = append(addresses, e.Address)
+		}
+	}
+	return addresses, replicas > 0 || replicasAlive == 0
+}
+
+// join swaps member lists with whichever members are at an address. Success
+// says nothing of who was found; only the book does.
+func (g *Gossip) join(ctx context.Context, address string) bool {
+	if address == g.config.Self.Address {
+		return true
+	}
+	resolved, err := resolve(ctx, address)
+	if err != nil {
+		g.log.Debug("cannot resolve a member's address", "address", address, "error", err)
+	}
+	var targets []string
+	for _, target := range resolved {
+		targets = append(targets, target.String())
+	}
+	joined, _ := g.list.Join(targets) // it logs its failures
+	return joined > 0
+}
+
+func (g *Gossip) tryCandidate(ctx context.Context, id, address string) {
+	dial, cancel := context.WithTimeout(ctx, seekTimeout)
+	defer cancel()
+	conn, err := g.config.Network.Dial(dial, address, pki.ServiceGossip, id)
+	g.book.tried(id, address, err == nil)
+	if err == nil {
+		conn.Close()
+		g.join(ctx, address)
+	}
+}
+
+// resolve looks names up itself, because memberlist's look-ups cannot be cancelled.
+func resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
+	ctx, cancel := context.WithTimeout(ctx, seekTimeout)
+	defer cancel()
+	host, service, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	port, err := net.DefaultResolver.LookupPort(ctx, "tcp", service)
+	if err != nil {
+		return nil, err
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	var resolved []netip.AddrPort
+	for _, ip := range ips {
+		resolved = append(resolved, netip.AddrPortFrom(ip.Unmap(), uint16(port)))
+	}
+	return resolved, err
+}

@@ -1,0 +1,127 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"chubby/internal/pki"
+)
+
+const maxDatagramBytes = 64 << 10
+
+// transport runs memberlist over the member's port. Streams are TLS and
+// datagrams are sealed here, so memberlist never decodes a stranger's bytes.
+type transport struct {
+	ctx        context.Context // its end stops everything, streams included
+	network    Network
+	key        []byte
+	advertised netip.AddrPort
+	packets    chan *memberlist.Packet
+	streams    chan net.Conn
+}
+
+var _ memberlist.NodeAwareTransport = (*transport)(nil)
+
+func newTransport(ctx context.Context, config Config) (*transport, error) {
+	if len(config.Key) != keyBytes {
+		return nil, fmt.Errorf("the gossip key has %d bytes, not %d", len(config.Key), keyBytes)
+	}
+	own, err := resolve(ctx, config.Self.Address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot advertise %q: %w; give --advertise as HOST:PORT", config.Self.Address, err)
+	}
+	// A listener on a name binds its first IPv4 address, if it has one.
+	advertised := own[max(0, slices.IndexFunc(own, func(a netip.AddrPort) bool { return a.Addr().Is4() }))]
+	if advertised.Addr().IsUnspecified() || advertised.Port() == 0 {
+		return nil, fmt.Errorf("cannot advertise %q; give --advertise an address that the other members can reach", config.Self.Address)
+	}
+	return &transport{
+		ctx: ctx, network: config.Network, key: config.Key, advertised: advertised,
+		packets: make(chan *memberlist.Packet), streams: make(chan net.Conn),
+	}, nil
+}
+
+func (t *transport) readPackets() {
+	buffer := make([]byte, maxDatagramBytes)
+	for {
+		n, from, err := t.network.Packets().ReadFrom(buffer)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if packet, ok := unseal(t.key, buffer[:n]); ok {
+			select {
+			case t.packets <- &memberlist.Packet{Buf: packet, From: from, Timestamp: time.Now()}:
+			case <-t.ctx.Done():
+			}
+		}
+	}
+}
+
+func (t *transport) acceptStreams() {
+	for {
+		conn, _, err := t.network.Accept(t.ctx, pki.ServiceGossip)
+		if err != nil {
+			return
+		}
+		select {
+		case t.streams <- t.bound(conn):
+		case <-t.ctx.Done():
+		}
+	}
+}
+
+func (t *transport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
+	address, err := netip.ParseAddrPort(to.Addr)
+	if err == nil {
+		_, err = t.network.Packets().WriteTo(seal(t.key, packet), net.UDPAddrFromAddrPort(address))
+	}
+	return time.Now(), err
+}
+
+func (t *transport) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(t.ctx, timeout)
+	defer cancel()
+	conn, err := t.network.Dial(ctx, to.Addr, pki.ServiceGossip, to.Name)
+	if err != nil {
+		return nil, err
+	}
+	return t.bound(conn), nil
+}
+
+func (t *transport) WriteTo(packet []byte, address string) (time.Time, error) {
+	return t.WriteToAddress(packet, memberlist.Address{Addr: address})
+}
+
+func (t *transport) DialTimeout(address string, timeout time.Duration) (net.Conn, error) {
+	return t.DialAddressTimeout(memberlist.Address{Addr: address}, timeout)
+}
+
+func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
+	return t.advertised.Addr().AsSlice(), int(t.advertised.Port()), nil
+}
+
+func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }
+func (t *transport) StreamCh() <-chan net.Conn           { return t.streams }
+func (t *transport) Shutdown() error                     { return nil } // see ctx
+
+// bound closes conn when the transport stops.
+func (t *transport) bound(conn net.Conn) net.Conn {
+	return boundConn{conn, context.AfterFunc(t.ctx, func() { conn.Close() })}
+}
+
+type boundConn struct {
+	net.Conn
+	unbind func() bool
+}
+
+func (c boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
+}
