@@ -1,0 +1,161 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/raft"
+)
+
+func (n *Node) accept() {
+	for {
+		raw, id, err := n.config.Network.Accept()
+		if err != nil {
+			n.fail(fmt.Errorf("accept connections from members: %w", err))
+			return
+		}
+		n.Wake(id)
+		n.tasks.Go(func() { n.serve(newConn(n.ctx, raw, n.config.ioTimeout()), id) })
+	}
+}
+
+// serve answers one member's requests. Any failure is told by closing the connection.
+func (n *Node) serve(c *conn, id string) {
+	defer c.close()
+	from := raftHeader(id)
+	var err error
+	for err == nil {
+		err = n.serveRequest(c, from)
+	}
+	if errors.Is(err, errProtocol) {
+		n.config.Logger.Warn("closed a member's connection", "member", id, "error", err)
+	}
+	if leader, _ := n.Leader(); leader == id {
+		offer(n.suspicion, struct{}{})
+	}
+}
+
+func (n *Node) serveRequest(c *conn, from raft.RPCHeader) error {
+	k, body, err := c.receive()
+	if err != nil {
+		return err
+	}
+	request, err := newRequest(k, from)
+	if err != nil {
+		return err
+	}
+	if err := decode(body, request); err != nil {
+		return err
+	}
+	response, err := n.answer(request, c)
+	if err == nil {
+		_, err = c.send(k, response)
+	}
+	return err
+}
+
+func (n *Node) answer(request any, c *conn) (any, error) {
+	switch r := request.(type) {
+	case *raft.AppendEntriesRequest:
+		if r.PrevLogEntry == 0 && len(r.Entries) == 0 {
+			return n.answerHeartbeat(r)
+		}
+		return n.answerAppend(r)
+	case *raft.InstallSnapshotRequest:
+		return n.answerSnapshot(r, c)
+	case *raft.RequestPreVoteRequest:
+		if n.lastPosition().compare(position{r.LastLogTerm, r.LastLogIndex}) > 0 {
+			defer n.peer(string(r.ID)).behind.fire()
+		}
+	case *termRequest:
+		return &termResponse{n.raft.CurrentTerm()}, nil
+	case *surveyRequest:
+		return n.answerSurvey(string(r.suspect))
+	}
+	return n.deliver(request, nil)
+}
+
+// deliver has Raft's main loop handle a request.
+func (n *Node) deliver(request any, stream io.Reader) (any, error) {
+	reply := make(chan raft.RPCResponse, 1)
+	select {
+	case n.inbox <- raft.RPC{Command: request, Reader: stream, RespChan: reply}:
+		return n.awaitReply(reply)
+	case <-n.ctx.Done():
+		return nil, ErrStopped
+	}
+}
+
+func (n *Node) awaitReply(reply <-chan raft.RPCResponse) (any, error) {
+	select {
+	case r := <-reply:
+		return r.Response, r.Error
+	case <-n.ctx.Done():
+		return nil, ErrStopped
+	}
+}
+
+// answerHeartbeat speaks for a main loop that is busy, so that a slow disk does not cost the leader its quorum.
+// It does so only where the answer changes nothing: within the current term.
+func (n *Node) answerHeartbeat(r *raft.AppendEntriesRequest) (any, error) {
+	reply := make(chan raft.RPCResponse, 1)
+	select {
+	case n.inbox <- raft.RPC{Command: r, RespChan: reply}:
+		return n.awaitReply(reply)
+	default:
+	}
+	if leader, _ := n.Leader(); leader != string(r.ID) || r.Term != n.raft.CurrentTerm() || n.diskHung() {
+		return n.deliver(r, nil)
+	}
+	return &raft.AppendEntriesResponse{Term: r.Term, LastLog: n.raft.LastIndex(), Success: true}, nil
+}
+
+// answerAppend also accepts entries that follow on from within this member's snapshot. Raft looks for the previous
+// entry only in the log, and would have the snapshot sent again and again. What a snapshot covers is committed,
+// so it matches every later leader's log and needs no check.
+func (n *Node) answerAppend(r *raft.AppendEntriesRequest) (any, error) {
+	response, err := n.deliver(r, nil)
+	if err != nil || response.(*raft.AppendEntriesResponse).Success {
+		return response, err
+	}
+	_, snapshot := n.positions()
+	if r.PrevLogEntry > snapshot.index {
+		return response, nil
+	}
+	r.Entries = r.Entries[min(snapshot.index-r.PrevLogEntry, uint64(len(r.Entries))):]
+	r.PrevLogEntry, r.PrevLogTerm = 0, 0
+	return n.deliver(r, nil)
+}
+
+// answerSnapshot skips a snapshot whose entries this member already has: installing it would discard
+// the later ones, which the leader may have counted.
+func (n *Node) answerSnapshot(r *raft.InstallSnapshotRequest, c *conn) (any, error) {
+	// Raft reads the stream on its main loop, which a frozen leader must not hold for ever.
+	c.readTimeout = n.config.ioTimeout()
+	stream := io.LimitReader(c.in, r.Size)
+	var response any
+	var err error
+	if n.holds(position{r.LastLogTerm, r.LastLogIndex}) {
+		_, err = io.Copy(io.Discard, stream)
+		term := n.raft.CurrentTerm()
+		response = &raft.InstallSnapshotResponse{Term: term, Success: r.Term >= term}
+	} else {
+		response, err = n.deliver(r, stream)
+	}
+	if err != nil {
+		n.config.Logger.Warn("could not take the master's snapshot", "error", err)
+		return nil, err
+	}
+	c.readTimeout = 0
+	return response, nil
+}
+
+// holds reports whether this member has every entry up to a committed one.
+func (n *Node) holds(committed position) bool {
+	if _, snapshot := n.positions(); committed.index <= snapshot.index {
+		return true
+	}
+	var entry raft.Log
+	return n.config.Store.GetLog(committed.index, &entry) == nil && entry.Term == committed.term
+}

@@ -1,0 +1,181 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// Server is a replica in the latest configuration, committed or not.
+type Server struct {
+	ID    string
+	Voter bool
+
+	// Only the leader knows these, and only once the replica has answered it.
+	MatchIndex  uint64
+	LastContact time.Time
+}
+
+// Servers lists the replicas.
+func (n *Node) Servers() []Server {
+	t := n.term.Load()
+	var servers []Server
+	for _, s := range n.configuration() {
+		server := Server{ID: string(s.ID), Voter: s.Suffrage == raft.Voter}
+		if t != nil && server.ID == n.config.ID {
+			server.MatchIndex, server.LastContact = n.raft.LastIndex(), time.Now()
+		} else if t != nil {
+			p := n.peer(server.ID).progressIn(t.number)
+			server.MatchIndex, server.LastContact = p.matchIndex, p.contact
+		}
+		servers = append(servers, server)
+	}
+	return servers
+}
+
+func (n *Node) configuration() []raft.Server {
+	return n.raft.GetConfiguration().Configuration().Servers
+}
+
+func (n *Node) isServer(id string) bool {
+	return slices.ContainsFunc(n.configuration(), func(s raft.Server) bool { return string(s.ID) == id })
+}
+
+func (n *Node) voters() []string {
+	servers := n.configuration()
+	voters := make([]string, 0, len(servers))
+	for _, s := range servers {
+		if s.Suffrage == raft.Voter {
+			voters = append(voters, string(s.ID))
+		}
+	}
+	return voters
+}
+
+func majority(voters []string) int { return len(voters)/2 + 1 }
+
+// AddStandby starts replicating to a member, without giving it a vote. It leaves a present replica as it is.
+//
+// Like Promote, Demote and Remove it works only on the leader, returns once the change is committed,
+// and can be repeated. After ErrNotLeader or the end of ctx, the change may still take effect.
+func (n *Node) AddStandby(ctx context.Context, id string) error {
+	return n.change(ctx, func() error { return n.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(id), 0, 0).Error() })
+}
+
+// Promote waits until a standby is answering and has caught up, then gives it a vote.
+func (n *Node) Promote(ctx context.Context, id string) error {
+	if err := n.awaitCaughtUp(ctx, id); err != nil {
+		return err
+	}
+	return n.change(ctx, func() error {
+		if !n.isServer(id) {
+			return errNotReplica(id)
+		}
+		return n.raft.AddVoter(raft.ServerID(id), raft.ServerAddress(id), 0, 0).Error()
+	})
+}
+
+// Demote makes a voter a standby. It refuses if the other voters could not form a quorum now.
+func (n *Node) Demote(ctx context.Context, id string) error {
+	return n.withdraw(ctx, id, n.raft.DemoteVoter)
+}
+
+// Remove stops replicating to a member. It refuses if the other voters could not form a quorum now.
+func (n *Node) Remove(ctx context.Context, id string) error {
+	return n.withdraw(ctx, id, n.raft.RemoveServer)
+}
+
+func errNotReplica(id string) error { return fmt.Errorf("member %s is not a replica", id) }
+
+func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
+	t, began, target := n.term.Load(), time.Now(), n.raft.CommitIndex()
+	for t != nil && t.ctx.Err() == nil {
+		if !n.isServer(id) {
+			return errNotReplica(id)
+		}
+		p := n.peer(id).progressIn(t.number)
+		if slices.Contains(n.voters(), id) || p.matchIndex >= target && p.contact.After(began) {
+			return nil
+		}
+		if !sleep(ctx, n.config.FailoverTimeout/32, t.Done()) {
+			return fmt.Errorf("member %s has not caught up: %w", id, ctx.Err())
+		}
+	}
+	return ErrNotLeader
+}
+
+// withdraw takes away a member's vote. A leader that loses its own has the best of the rest stand at once.
+func (n *Node) withdraw(ctx context.Context, id string, submit func(raft.ServerID, uint64, time.Duration) raft.IndexFuture) error {
+	return n.change(ctx, func() error {
+		successor, err := n.checkQuorumWithout(id)
+		if err == nil {
+			err = submit(raft.ServerID(id), 0, 0).Error()
+		}
+		if err == nil && id == n.config.ID && successor != "" {
+			_ = n.peer(successor).call(kindTimeoutNow, &raft.TimeoutNowRequest{}, &raft.TimeoutNowResponse{}) // else the timers elect
+		}
+		return err
+	})
+}
+
+// checkQuorumWithout also returns the best voter other than id and this member, if one answers.
+func (n *Node) checkQuorumWithout(id string) (best string, err error) {
+	voters := n.voters()
+	if !slices.Contains(voters, id) {
+		return "", nil
+	}
+	rest := slices.DeleteFunc(voters, func(voter string) bool { return voter == id })
+	if len(rest) == 0 {
+		return "", fmt.Errorf("member %s is the cell's only voter: add another replica first", id)
+	}
+	answering := slices.DeleteFunc(n.survey(n.raft.CurrentTerm(), "", majority(rest)+1), func(c candidate) bool { return c.id == id })
+	count := len(answering)
+	if count > 0 {
+		best = answering[0].id
+	}
+	if id != n.config.ID {
+		count++
+	}
+	if count < majority(rest) {
+		return "", fmt.Errorf("without member %s only %d of %d voters would be answering, which is no quorum: "+
+			"first bring back or remove those that are down", id, count, len(rest))
+	}
+	return best, nil
+}
+
+// change runs one change of configuration at a time. Raft's futures can hang, so the caller does not wait on them.
+func (n *Node) change(ctx context.Context, run func() error) error {
+	result := make(chan error, 1)
+	go func() {
+		select {
+		case n.changing <- struct{}{}:
+			defer func() { <-n.changing }()
+		case <-ctx.Done():
+			return
+		case <-n.ctx.Done():
+			return
+		}
+		if t := n.term.Load(); t == nil || t.ctx.Err() != nil {
+			result <- ErrNotLeader
+		} else {
+			result <- run()
+		}
+	}()
+	select {
+	case err := <-result:
+		for _, lost := range []error{raft.ErrNotLeader, raft.ErrLeadershipLost, raft.ErrLeadershipTransferInProgress, raft.ErrRaftShutdown} {
+			if errors.Is(err, lost) {
+				return ErrNotLeader
+			}
+		}
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-n.ctx.Done():
+		return ErrNotLeader
+	}
+}

@@ -1,0 +1,230 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+var (
+	// ErrNotLeader says that this member does not lead, or no longer in the term concerned.
+	ErrNotLeader = errors.New("this member is not the master")
+	// ErrStopped says that the node has stopped or failed.
+	ErrStopped = errors.New("this member has stopped")
+)
+
+// Node is one running replica. Its methods are safe for concurrent use.
+type Node struct {
+	config Config
+	raft   *raft.Raft
+	inbox  chan raft.RPC
+
+	// ctx ends when the node halts, by Stop or by failure. From then on it sends, stores and applies nothing.
+	ctx      context.Context
+	halt     context.CancelFunc
+	tasks    sync.WaitGroup
+	stopping atomic.Bool
+	finished chan struct{}
+	failed   chan struct{}
+
+	term          atomic.Pointer[Term] // nil unless Raft is leading
+	terms         chan *Term
+	resigned      atomic.Uint64 // the last term given up by resign
+	proposals     atomic.Uint64
+	appliedIndex  atomic.Uint64
+	snapshots     snapshotSchedule
+	suspicion     chan struct{} // a connection from the leader has closed
+	changing      chan struct{} // held during a change of configuration
+	leaderChanged signal
+
+	mu     sync.Mutex
+	leader string
+	peers  map[string]*peer
+	err    error
+}
+
+// Start restores the Machine from the store's newest snapshot and runs the member. A member with an empty store
+// waits for a leader to add it. The Network is the node's to close, unless Start fails.
+func Start(config Config) (*Node, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	n := newNode(config)
+	if err := n.startRaft(); err != nil {
+		n.halt()
+		if n.raft != nil {
+			_ = n.raft.Shutdown().Error() // always nil
+		}
+		return nil, err
+	}
+	n.tasks.Go(n.accept)
+	n.tasks.Go(n.watchLeader)
+	n.tasks.Go(n.takeSnapshots)
+	n.tasks.Go(n.supervise)
+	go n.finish()
+	return n, nil
+}
+
+func newNode(config Config) *Node {
+	n := &Node{
+		config:    config,
+		inbox:     make(chan raft.RPC),
+		finished:  make(chan struct{}),
+		failed:    make(chan struct{}),
+		terms:     make(chan *Term),
+		suspicion: make(chan struct{}, 1),
+		changing:  make(chan struct{}, 1),
+		peers:     map[string]*peer{},
+	}
+	n.ctx, n.halt = context.WithCancel(context.Background())
+	n.snapshots.config, n.snapshots.due = &n.config, make(chan struct{}, 1)
+	return n
+}
+
+func (n *Node) startRaft() error {
+	meta, staleLog, err := load(n.config.Store, n.config.Machine)
+	if err == nil && staleLog {
+		err = emptyLog(n.config.Store)
+	}
+	if err != nil {
+		return err
+	}
+	n.restored(meta)
+	store := guardedStore{n.config.Store, n}
+	if n.raft, err = raft.NewRaft(n.config.raftConfig(), fsm{n}, store, store, store.Snapshots(), transport{n}); err != nil {
+		return fmt.Errorf("start Raft: %w", err)
+	}
+	n.raft.RegisterObserver(raft.NewObserver(nil, false, n.observe))
+	// Shortening the timers makes a voter ask for pre-votes at once. So a lone voter leads, a cell that has just
+	// regained its quorum elects, and a leader learns that this member is back, all without a wait.
+	timers := n.raft.ReloadableConfig()
+	timers.HeartbeatTimeout, timers.ElectionTimeout = n.config.FailoverTimeout, n.config.FailoverTimeout
+	return errors.Join(n.raft.ReloadConfig(timers), n.Err())
+}
+
+func (n *Node) supervise() {
+	tick := time.NewTicker(n.config.FailoverTimeout)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			if t := n.term.Load(); t != nil {
+				n.checkTerm(t)
+			}
+			n.releaseFormerPeers()
+		case <-n.config.Store.Failed():
+			n.fail(n.config.Store.Err())
+			return
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) releaseFormerPeers() {
+	n.mu.Lock()
+	peers := maps.Clone(n.peers)
+	n.mu.Unlock()
+	for id, p := range peers {
+		if !n.isServer(id) {
+			p.closeIdle()
+		}
+	}
+}
+
+// Leader returns the leader as far as this member knows, or "", and a channel that is closed when that may have changed.
+func (n *Node) Leader() (id string, changed <-chan struct{}) {
+	changed = n.leaderChanged.next()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() != nil || n.leader == n.config.ID && !n.leads(n.raft.CurrentTerm()) {
+		return "", changed
+	}
+	return n.leader, changed
+}
+
+func (n *Node) setLeader(id string) {
+	n.mu.Lock()
+	n.leader = id
+	n.mu.Unlock()
+	n.leaderChanged.fire()
+	if id != "" {
+		n.config.Logger.Info("the cell has a master", "member", id, "term", n.raft.CurrentTerm())
+	}
+}
+
+// Stats is a member's view of the log.
+type Stats struct {
+	Term         uint64
+	LastIndex    uint64
+	CommitIndex  uint64
+	AppliedIndex uint64    // the Machine has applied everything up to here
+	LastContact  time.Time // with a leader: now on the leader itself, zero if there has been none
+}
+
+// Stats never waits for the disk or the network.
+func (n *Node) Stats() Stats {
+	s := Stats{Term: n.raft.CurrentTerm(), AppliedIndex: n.appliedIndex.Load(), LastContact: n.raft.LastContact()}
+	s.CommitIndex = max(n.raft.CommitIndex(), s.AppliedIndex)
+	s.LastIndex = max(n.raft.LastIndex(), s.CommitIndex)
+	if n.leads(s.Term) {
+		s.LastContact = time.Now()
+	}
+	return s
+}
+
+// Failed is closed when the node has halted by itself, after a store error, a failed restore or a panic
+// of the Machine. It then takes no further part in the cell.
+func (n *Node) Failed() <-chan struct{} { return n.failed }
+
+// Err says why the node failed, or is nil.
+func (n *Node) Err() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.err
+}
+
+// fail halts the node before it returns. It does nothing to one that has halted already.
+func (n *Node) fail(err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() == nil {
+		n.err = err
+		n.halt()
+		close(n.failed)
+	}
+}
+
+func (n *Node) finish() {
+	<-n.ctx.Done()
+	n.leaderChanged.fire()
+	n.config.Network.Close()
+	_ = n.raft.Shutdown().Error() // always nil
+	n.tasks.Wait()
+	close(n.finished)
+}
+
+// Stop ends the member, after handing over if it leads, and closes the Network. It takes bounded time and can be
+// repeated. After it returns nil, the Store and the Machine are no longer in use.
+func (n *Node) Stop() error {
+	if !n.stopping.Swap(true) {
+		if t := n.term.Load(); t != nil && t.ctx.Err() == nil {
+			t.end()
+			n.handOver(t.number)
+		}
+		n.halt()
+	}
+	select {
+	case <-n.finished:
+		return nil
+	case <-time.After(20 * n.config.FailoverTimeout):
+		return errors.New("gave up waiting for the disk or the state machine while stopping")
+	}
+}

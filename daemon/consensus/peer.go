@@ -1,0 +1,158 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+)
+
+// peer is the way to one other member, and what is known about it.
+type peer struct {
+	node *Node
+	id   string
+
+	back   signal // it may be reachable again
+	behind signal // it stood for election with a shorter log than ours
+
+	mu          sync.Mutex
+	idle        []*conn
+	unreachable bool
+	progress    progress
+}
+
+// progress is what a follower has accepted from this member as leader in one term.
+type progress struct {
+	term       uint64
+	matchIndex uint64
+	contact    time.Time
+}
+
+func (n *Node) peer(id string) *peer {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	p := n.peers[id]
+	if p == nil {
+		p = &peer{node: n, id: id}
+		n.peers[id] = p
+	}
+	return p
+}
+
+// Wake says that a member is back, so that whatever waits for it tries again now.
+func (n *Node) Wake(id string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if p := n.peers[id]; p != nil {
+		p.back.fire()
+	}
+}
+
+// call makes one request. Calls run side by side, each on a connection of its own. A request may arrive twice.
+func (p *peer) call(k kind, request, response any) error {
+	if c := p.takeIdle(); c != nil {
+		err := p.exchange(c, k, request, response, nil)
+		// A kept connection may date from before the peer restarted.
+		if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+			return p.note(err)
+		}
+	}
+	return p.callAfresh(k, request, response, nil)
+}
+
+func (p *peer) callAfresh(k kind, request, response any, stream io.Reader) error {
+	n := p.node
+	ctx, cancel := context.WithTimeout(n.ctx, n.config.ioTimeout())
+	defer cancel()
+	raw, err := n.config.Network.Dial(ctx, p.id)
+	if err == nil {
+		err = p.exchange(newConn(n.ctx, raw, n.config.ioTimeout()), k, request, response, stream)
+	}
+	return p.note(err)
+}
+
+func (p *peer) exchange(c *conn, k kind, request, response any, stream io.Reader) error {
+	if err := c.exchange(k, request, response, stream); err != nil {
+		c.close()
+		p.closeIdle()
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) < maxIdleConns {
+		p.idle = append(p.idle, c)
+	} else {
+		c.close()
+	}
+	return nil
+}
+
+func (p *peer) takeIdle() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return nil
+	}
+	c := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	return c
+}
+
+func (p *peer) closeIdle() {
+	for c := p.takeIdle(); c != nil; c = p.takeIdle() {
+		c.close()
+	}
+}
+
+// note passes on a call's result, and logs only a change between failure and success.
+func (p *peer) note(err error) error {
+	p.mu.Lock()
+	changed := p.unreachable != (err != nil)
+	p.unreachable = err != nil
+	p.mu.Unlock()
+	switch {
+	case !changed || p.node.ctx.Err() != nil:
+	case err != nil:
+		p.node.config.Logger.Warn("replica is unreachable", "member", p.id, "error", err)
+	default:
+		p.node.config.Logger.Info("replica is reachable again", "member", p.id)
+		p.back.fire()
+	}
+	return err
+}
+
+// persist repeats try until it succeeds, the peer leaves the cell, or this member stops leading in term.
+// Waiting here keeps failures from Raft, whose own back-off grows to ten seconds and cannot be cut short.
+func (p *peer) persist(term uint64, try func() error) error {
+	n := p.node
+	for pause := n.config.FailoverTimeout / 32; n.leads(term); pause = min(2*pause, n.config.FailoverTimeout/2) {
+		back := p.back.next()
+		err := try()
+		if err == nil || !n.isServer(p.id) || !sleep(n.ctx, pause, back) {
+			return err
+		}
+	}
+	return ErrNotLeader
+}
+
+func (p *peer) accepted(term, matchIndex uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if term == p.progress.term {
+		matchIndex = max(matchIndex, p.progress.matchIndex)
+	}
+	if term >= p.progress.term {
+		p.progress = progress{term, matchIndex, time.Now()}
+	}
+}
+
+func (p *peer) progressIn(term uint64) progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.progress.term != term {
+		return progress{}
+	}
+	return p.progress
+}

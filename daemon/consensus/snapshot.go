@@ -1,0 +1,119 @@
+package consensus
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	snapshotVersion = 1
+	// entryCostBytes is what keeping and replaying an entry costs beyond its data, in bytes of snapshot.
+	entryCostBytes = 256
+)
+
+// snapshotSchedule decides, as entries are applied, when a snapshot is due.
+type snapshotSchedule struct {
+	config         *Config
+	due            chan struct{}
+	entries, bytes atomic.Uint64 // applied since the last snapshot
+	stateBytes     atomic.Uint64 // the size of that snapshot
+}
+
+func (s *snapshotSchedule) restart(stateBytes uint64) {
+	s.entries.Store(0)
+	s.bytes.Store(0)
+	s.stateBytes.Store(stateBytes)
+}
+
+func (s *snapshotSchedule) count(logs []*raft.Log) {
+	s.entries.Add(uint64(len(logs)))
+	for _, log := range logs {
+		s.bytes.Add(uint64(len(log.Data)))
+	}
+	if s.isDue() {
+		offer(s.due, struct{}{})
+	}
+}
+
+// isDue also wants the log to weigh half as much as the state, so that snapshots cost a bounded amount per write.
+func (s *snapshotSchedule) isDue() bool {
+	entries, bytes := s.entries.Load(), s.bytes.Load()
+	return (entries >= s.config.SnapshotEntries || bytes >= s.config.SnapshotBytes) &&
+		bytes+entries*entryCostBytes >= s.stateBytes.Load()/2
+}
+
+func (n *Node) takeSnapshots() {
+	for {
+		select {
+		case <-n.snapshots.due:
+		case <-n.ctx.Done():
+			return
+		}
+		if !n.snapshots.isDue() {
+			continue
+		}
+		if err := n.takeSnapshot(); err != nil && !n.stopping.Load() && n.ctx.Err() == nil {
+			n.config.Logger.Warn("could not take a snapshot; the log grows until one succeeds", "error", err)
+			sleep(n.ctx, 40*n.config.FailoverTimeout, nil)
+			offer(n.snapshots.due, struct{}{})
+		}
+	}
+}
+
+// takeSnapshot keeps the log back to the previous snapshot, for followers that lag.
+// So the log holds between one and two intervals, whatever the size of its entries.
+func (n *Node) takeSnapshot() error {
+	s := &n.snapshots
+	entries, bytes := s.entries.Swap(0), s.bytes.Swap(0)
+	config := n.raft.ReloadableConfig()
+	config.TrailingLogs = max(entries, minTrailingEntries)
+	err := errors.Join(n.raft.ReloadConfig(config), n.raft.Snapshot().Error())
+	if err != nil {
+		s.entries.Add(entries)
+		s.bytes.Add(bytes)
+	}
+	return err
+}
+
+// snapshot is the Machine's state on its way to the store.
+type snapshot struct {
+	node  *Node
+	state io.WriterTo
+}
+
+func (s *snapshot) Release() {}
+
+// Persist gives up when the node halts, so that a large state does not delay Stop.
+func (s *snapshot) Persist(sink raft.SnapshotSink) error {
+	size, err := persist(s.state, sink, s.node.ctx.Done())
+	if err == nil {
+		s.node.snapshots.stateBytes.Store(size)
+	}
+	return err
+}
+
+// persist closes the sink itself, because only the first Close reports a failure.
+func persist(state io.WriterTo, sink raft.SnapshotSink, stop <-chan struct{}) (size uint64, err error) {
+	w := bufio.NewWriterSize(writerFunc(func(p []byte) (int, error) {
+		if isClosed(stop) {
+			return 0, ErrStopped
+		}
+		size += uint64(len(p))
+		return sink.Write(p)
+	}), chunkBytes)
+	if _, err = state.WriteTo(w); err == nil {
+		err = w.Flush()
+	}
+	if err != nil {
+		return 0, errors.Join(err, sink.Cancel())
+	}
+	return size, sink.Close()
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }

@@ -1,0 +1,146 @@
+package consensus
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
+
+// Term is one spell of this member's leadership. No two have the same number.
+type Term struct {
+	node   *Node
+	number uint64
+	ctx    context.Context
+	end    context.CancelFunc
+	slots  chan struct{}
+	rounds rounds
+
+	mu      sync.Mutex
+	waiting map[uint64]chan struct{} // by proposal ID; closed when applied
+}
+
+func newTerm(n *Node, number uint64) *Term {
+	t := &Term{node: n, number: number, slots: make(chan struct{}, maxProposals), waiting: map[uint64]chan struct{}{}}
+	t.ctx, t.end = context.WithCancel(n.ctx)
+	t.rounds.voters = map[string]*voterRounds{}
+	return t
+}
+
+// Number is the Raft term.
+func (t *Term) Number() uint64 { return t.number }
+
+// Done is closed when the leadership ends or its hand-over begins.
+func (t *Term) Done() <-chan struct{} { return t.ctx.Done() }
+
+// Propose returns nil once data has been committed in this term and applied to this member's Machine.
+// After ErrNotLeader the term is over and the outcome unknown: the entry may yet be applied, even under a later term.
+// Data must never be changed again, nor exceed MaxEntryBytes. Empty data is committed but not shown to the Machine.
+func (t *Term) Propose(data []byte) error {
+	if len(data) > MaxEntryBytes {
+		t.node.resign(t)
+		return fmt.Errorf("a proposal of %d bytes is over the limit of %d", len(data), MaxEntryBytes)
+	}
+	select {
+	case t.slots <- struct{}{}:
+		defer func() { <-t.slots }()
+	case <-t.Done():
+	}
+	if t.ctx.Err() != nil {
+		return ErrNotLeader
+	}
+	id, applied := t.node.proposals.Add(1), make(chan struct{})
+	t.mu.Lock()
+	t.waiting[id] = applied
+	t.mu.Unlock()
+	// Raft's future can hang, and reports success after a panic. Every failure that it could report ends the term.
+	t.node.raft.ApplyLog(raft.Log{Data: data, Extensions: binary.AppendUvarint(nil, id)}, 0)
+	select {
+	case <-applied:
+	case <-t.Done():
+	}
+	if !isClosed(applied) {
+		return ErrNotLeader
+	}
+	return nil
+}
+
+// applied releases the proposers of entries that the Machine has applied.
+func (t *Term) applied(logs []*raft.Log) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, log := range logs {
+		id, _ := binary.Uvarint(log.Extensions)
+		if applied := t.waiting[id]; applied != nil && log.Term == t.number {
+			close(applied)
+			delete(t.waiting, id)
+		}
+	}
+}
+
+// Terms delivers each leadership of this member once the Machine has applied everything from earlier terms.
+// One that is not taken before it ends is dropped. The channel is never closed.
+func (n *Node) Terms() <-chan *Term { return n.terms }
+
+func (n *Node) announce(t *Term) {
+	if t.Propose(nil) != nil {
+		return
+	}
+	select {
+	case n.terms <- t:
+	case <-t.Done():
+	}
+}
+
+// observe runs on Raft's main loop, so a Term ends before Raft does anything as a follower.
+func (n *Node) observe(o *raft.Observation) bool {
+	switch event := o.Data.(type) {
+	case raft.LeaderObservation:
+		n.setLeader(string(event.LeaderID))
+	case raft.RaftState:
+		var t *Term
+		if event == raft.Leader {
+			t = newTerm(n, o.Raft.CurrentTerm())
+		}
+		if old := n.term.Swap(t); old != nil {
+			old.end()
+		}
+		if t != nil && !n.stopping.Load() {
+			go n.announce(t)
+		}
+	}
+	return false
+}
+
+// leads reports whether Raft may still send as the leader of term. That outlasts Done during a hand-over.
+func (n *Node) leads(term uint64) bool {
+	t := n.term.Load()
+	return t != nil && t.number == term && n.resigned.Load() != term
+}
+
+// resign ends a term without help from Raft's main loop, which may be stuck in a write. Heartbeats cease,
+// so the others elect a leader, and Raft steps down when it finds that it has no quorum.
+func (n *Node) resign(t *Term) {
+	if t.ctx.Err() == nil {
+		n.resigned.Store(t.number)
+		t.end()
+		n.leaderChanged.fire()
+	}
+}
+
+// checkTerm runs periodically on a leader.
+func (n *Node) checkTerm(t *Term) {
+	alone := len(n.voters()) == 1
+	switch hung := n.diskHung(); {
+	case hung && !alone && n.leads(t.number):
+		n.config.Logger.Warn("the disk is not answering; stepping aside as master", "waited", n.config.Store.WriteStalledFor())
+		n.resign(t)
+	case !hung && alone && n.resigned.Load() == t.number:
+		n.stand() // a lone voter always has its quorum, and would never step down
+	}
+	t.advanceRounds() // the voters may have changed
+}
+
+func (n *Node) diskHung() bool { return n.config.Store.WriteStalledFor() >= n.config.stallLimit() }

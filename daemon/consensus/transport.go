@@ -1,0 +1,102 @@
+package consensus
+
+import (
+	"io"
+
+	"github.com/hashicorp/raft"
+)
+
+// transport sends Raft's requests. Its address methods also work without a node.
+type transport struct{ node *Node }
+
+var _ raft.WithPreVote = transport{}
+
+func (t transport) Consumer() <-chan raft.RPC     { return t.node.inbox }
+func (t transport) LocalAddr() raft.ServerAddress { return raft.ServerAddress(t.node.config.ID) }
+
+func (transport) EncodePeer(id raft.ServerID, _ raft.ServerAddress) []byte { return []byte(id) }
+func (transport) DecodePeer(id []byte) raft.ServerAddress                  { return raft.ServerAddress(id) }
+
+// SetHeartbeatHandler declines Raft's fast path, which changes the term outside the main loop:
+// a deposed leader could then append under its successor's term.
+func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline declines pipelining, which can deadlock replication while heartbeats go on.
+func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// AppendEntries sends the entries in parts of bounded size, and stops at the first that is rejected.
+func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress,
+	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	p := t.node.peer(string(id))
+	part := *request
+	for rest := request.Entries; ; {
+		count := entriesThatFit(rest)
+		part.Entries, rest = rest[:count], rest[count:]
+		end := part.PrevLogEntry + uint64(count)
+		// A follower commits up to this index whatever it holds there, so name only what this message vouches for.
+		part.LeaderCommitIndex = min(request.LeaderCommitIndex, end)
+		err := p.persist(part.Term, func() error { return p.call(kindAppend, &part, response) })
+		if err != nil || !response.Success {
+			return err
+		}
+		p.accepted(part.Term, end)
+		if len(rest) == 0 {
+			return nil
+		}
+		part.PrevLogEntry, part.PrevLogTerm = end, part.Entries[count-1].Term
+	}
+}
+
+func entriesThatFit(entries []*raft.Log) int {
+	size := 0
+	for i, e := range entries {
+		if size += len(e.Data); size > maxAppendBytes && i > 0 {
+			return i
+		}
+	}
+	return len(entries)
+}
+
+// InstallSnapshot cannot rewind the snapshot, so it reports a failure, but only once the peer answers again.
+func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress,
+	request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, snapshot io.Reader) error {
+	if !t.node.leads(request.Term) {
+		return ErrNotLeader
+	}
+	p := t.node.peer(string(id))
+	err := p.callAfresh(kindSnapshot, request, response, snapshot)
+	if err != nil {
+		_ = p.persist(request.Term, func() error { return p.call(kindTerm, &termRequest{}, &termResponse{}) })
+	} else if response.Success {
+		p.accepted(request.Term, request.LastLogIndex)
+	}
+	return err
+}
+
+// RequestPreVote asks again if the voter that refused then stands itself with a shorter log. It has given up on the
+// old leader and cannot win, and Raft would let a whole election timeout pass.
+func (t transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress,
+	request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
+	p := t.node.peer(string(id))
+	behind := p.behind.next()
+	err := p.call(kindPreVote, request, response)
+	if err == nil && (response.Granted || response.Term > request.Term) {
+		return nil
+	}
+	if sleep(t.node.ctx, 2*t.node.config.FailoverTimeout, behind) && isClosed(behind) {
+		return p.call(kindPreVote, request, response)
+	}
+	return err
+}
+
+func (t transport) RequestVote(id raft.ServerID, _ raft.ServerAddress,
+	request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
+	return t.node.peer(string(id)).call(kindVote, request, response)
+}
+
+func (t transport) TimeoutNow(id raft.ServerID, _ raft.ServerAddress,
+	request *raft.TimeoutNowRequest, response *raft.TimeoutNowResponse) error {
+	return t.node.peer(string(id)).call(kindTimeoutNow, request, response)
+}
