@@ -125,12 +125,26 @@ func (db *database) view(read func(*bbolt.Tx) error) error {
 func (db *database) update(write func(*bbolt.Tx) error) error {
 	err := db.beforeCommit()
 	if err == nil {
-		err = guard(func() error { return db.bolt.Update(write) })
+		err = guard(func() error { return db.transact(write) })
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", databaseName, err)
 	}
 	return nil
+}
+
+// transact differs from bbolt's Update in surviving a panic, after which Update would walk
+// the broken tree again and die holding the write lock.
+func (db *database) transact(write func(*bbolt.Tx) error) error {
+	tx, err := db.bolt.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // does nothing after Commit
+	if err := write(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // load verifies every live record and returns all but the entries.
