@@ -1,0 +1,544 @@
+/* libchubby: the C client of the Chubby lock service. This header is the reference.
+ *
+ * Statuses   A call returns a chubby_status. After a failure, chubby_error_detail() says why. A
+ *            call that fails sets its pointer results to NULL. The library never prints or exits.
+ *
+ * Handles    The opaque types are checked: one that was closed gives CHUBBY_CLOSED, and NULL or
+ *            one of another type gives CHUBBY_INVALID_ARGUMENT. The call that closes a handle
+ *            accepts NULL. Closing a session closes its holds, handles, watchers and followers.
+ *
+ * Ownership  Arguments are copied before the call returns. A `T **` result is yours: a handle
+ *            goes to its own close, anything else is one block for chubby_free(). Results marked
+ *            "optional" may be NULL. Text is UTF-8 and ends in NUL; bytes are pointer and length.
+ *
+ * Options    Start an options struct from its _INIT macro (all zero, but for its size), or pass
+ *            NULL for the defaults.
+ *
+ * Timeouts   In milliseconds, or CHUBBY_FOREVER. With 0, a call waits for nothing but the cell's
+ *            answer, which the session's timeout bounds. A call that runs out of time gives
+ *            CHUBBY_TIMEOUT, or CHUBBY_UNAVAILABLE if it had no connection. A change that had been
+ *            sent gives CHUBBY_OUTCOME_UNKNOWN instead, also when it is cancelled.
+ *
+ * Two forms  Each slow call chubby_x() has a twin chubby_x_start() that returns a chubby_op at
+ *            once. Only calls with a timeout other than the _start forms, and chubby_close(), block.
+ *
+ * Threads    Any call may be made from any thread, and any handle closed while others use it.
+ *
+ * Signals    The library's threads take none of your signals, and a signal does not end a wait.
+ *            No call may be made from a signal handler.
+ *
+ * Fork       In a child, inherited holds are invalid, closing an inherited handle does nothing,
+ *            and other calls on one give CHUBBY_FORKED. The child neither ends the parent's
+ *            session nor keeps it alive. It may connect anew with the shared library; with the
+ *            static library chubby_connect() gives CHUBBY_FORKED until the child calls exec.
+ */
+#ifndef CHUBBY_H
+#define CHUBBY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifndef CHUBBY_API
+#define CHUBBY_API extern
+#endif
+
+/* ---- Statuses and common types ---- */
+
+/* The numbers never change. */
+typedef enum chubby_status {
+    CHUBBY_OK = 0,
+    CHUBBY_NOT_FOUND = 1,
+    CHUBBY_ALREADY_EXISTS = 2,
+    CHUBBY_NOT_EMPTY = 3,
+    CHUBBY_CONFLICT = 4, /* the generation did not match */
+    CHUBBY_TIMEOUT = 5,
+    CHUBBY_LOCK_BUSY = 6,
+    CHUBBY_LOCK_LOST = 7,
+    CHUBBY_STALE_SEQUENCER = 8,
+    CHUBBY_SESSION_EXPIRED = 9,
+    CHUBBY_OUTCOME_UNKNOWN = 10, /* the change may or may not have been made */
+    CHUBBY_PERMISSION_DENIED = 11,
+    CHUBBY_LIMIT_EXCEEDED = 12,
+    CHUBBY_INVALID_ARGUMENT = 13,
+    CHUBBY_UNAVAILABLE = 14,
+    CHUBBY_FORKED = 15,
+    CHUBBY_CANCELLED = 16,
+    CHUBBY_CLOSED = 17,
+    CHUBBY_INTERNAL = 18,
+    CHUBBY_WOULD_BLOCK = 100, /* the operation is not done, or the answer is not in the cache */
+    CHUBBY_BUFFER_TOO_SMALL = 101
+} chubby_status;
+
+#define CHUBBY_FOREVER (-1)
+
+typedef struct chubby_session chubby_session;   /* chubby_close */
+typedef struct chubby_op chubby_op;             /* a chubby_op_take call, or chubby_op_free */
+typedef struct chubby_hold chubby_hold;         /* chubby_hold_release */
+typedef struct chubby_handle chubby_handle;     /* chubby_handle_close */
+typedef struct chubby_watcher chubby_watcher;   /* chubby_watch_close */
+typedef struct chubby_follower chubby_follower; /* chubby_follow_close */
+
+/* Flags. Each call names those that it takes, and refuses others. */
+#define CHUBBY_IF_GENERATION 0x01u /* if_generation applies; 0 means "must not exist" */
+#define CHUBBY_RECURSIVE 0x02u
+#define CHUBBY_EPHEMERAL 0x04u /* the file goes with its handle or its session */
+#define CHUBBY_REPLACE 0x08u   /* take the name over from an existing file */
+#define CHUBBY_SHARED 0x10u
+#define CHUBBY_EXCLUSIVE 0x20u
+#define CHUBBY_NO_CACHE 0x40u
+#define CHUBBY_NO_WITNESS 0x80u /* the session outlives this process's death by its lease */
+
+/* The library's version. The string is static. */
+CHUBBY_API const char *chubby_version(void);
+
+/* A short description of a status. The string is static. */
+CHUBBY_API const char *chubby_strerror(chubby_status status);
+
+/* The message of the last call that failed on this thread; good until the next one fails. */
+CHUBBY_API const char *chubby_error_detail(void);
+
+/* Frees a block that the library returned. Like free(), it accepts NULL and checks nothing. */
+CHUBBY_API void chubby_free(void *block);
+
+/* ---- Sessions ---- */
+
+typedef struct chubby_connect_options {
+    uint32_t size;
+    uint32_t flags;          /* CHUBBY_NO_CACHE, CHUBBY_NO_WITNESS */
+    const char *cell;        /* NULL: $CHUBBY_CELL, else the credentials', else the local daemon */
+    const char *credentials; /* a file's name; NULL: $CHUBBY_CREDENTIALS */
+    int64_t lease_ms;        /* 0: 12 s */
+    int64_t timeout_ms;      /* for calls given the timeout 0; 0: 10 s */
+    int64_t grace_ms;        /* give up after this long in jeopardy; 0: never */
+} chubby_connect_options;
+#define CHUBBY_CONNECT_OPTIONS_INIT {sizeof(chubby_connect_options), 0, NULL, NULL, 0, 0, 0}
+
+typedef enum chubby_state {
+    CHUBBY_STATE_SAFE = 0,
+    CHUBBY_STATE_JEOPARDY = 1, /* the lease ran out unconfirmed: holds are invalid, calls wait */
+    CHUBBY_STATE_EXPIRED = 2,
+    CHUBBY_STATE_CLOSED = 3
+} chubby_state;
+
+/* Opens a session. The _start form gives the session at once, for its descriptor; other calls on
+ * it give CHUBBY_UNAVAILABLE until the operation succeeds, and it must be closed either way. */
+CHUBBY_API chubby_status chubby_connect(const chubby_connect_options *options, int64_t timeout_ms,
+                                        chubby_session **session);
+CHUBBY_API chubby_status chubby_connect_start(const chubby_connect_options *options,
+                                              int64_t timeout_ms, chubby_session **session,
+                                              chubby_op **op);
+
+/* Ends the session, which frees its locks and ephemeral files and wakes every call on it. It takes
+ * about 2 s at most when the cell is down. The _start form keeps the handle and its descriptor:
+ * follow it with chubby_close(), which does not block once the operation is done. */
+CHUBBY_API chubby_status chubby_close(chubby_session *session);
+CHUBBY_API chubby_status chubby_close_start(chubby_session *session, chubby_op **op);
+
+/* Cancels every operation and blocking call that is now in progress on the session. To cancel one
+ * call alone, use its _start form, chubby_op_wait() and chubby_op_cancel(). */
+CHUBBY_API chubby_status chubby_cancel_all(chubby_session *session);
+
+CHUBBY_API chubby_status chubby_session_state(chubby_session *session, chubby_state *state);
+CHUBBY_API chubby_status chubby_session_id(chubby_session *session, uint64_t *id);
+CHUBBY_API chubby_status chubby_session_principal(chubby_session *session, char **principal);
+
+/* Orders the end of any session, for administrators. Its locks go when its lease has run out. */
+CHUBBY_API chubby_status chubby_expire_session(chubby_session *session, uint64_t id,
+                                               int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_expire_session_start(chubby_session *session, uint64_t id,
+                                                     int64_t timeout_ms, chubby_op **op);
+
+/* ---- Files ---- */
+
+typedef struct chubby_metadata {
+    uint64_t instance;   /* differs between nodes that had the same path */
+    uint64_t generation; /* of the contents */
+    uint64_t acl_generation;
+    uint64_t size;
+    uint32_t checksum; /* CRC-32C of the contents */
+    uint8_t is_dir;
+    uint8_t ephemeral;
+} chubby_metadata;
+
+/* Conditions on a write or a delete. */
+typedef struct chubby_change_options {
+    uint32_t size;
+    uint32_t flags;         /* CHUBBY_IF_GENERATION; for a delete also CHUBBY_RECURSIVE */
+    uint64_t if_generation; /* else CHUBBY_CONFLICT; refused without its flag unless 0 */
+    const char *sequencer;  /* must stand, else CHUBBY_STALE_SEQUENCER; NULL for none, never "" */
+} chubby_change_options;
+#define CHUBBY_CHANGE_OPTIONS_INIT {sizeof(chubby_change_options), 0, 0, NULL}
+
+/* Reads a whole file. A NUL that length does not count follows the data. length and metadata are
+ * optional. Result: chubby_op_take_data. */
+CHUBBY_API chubby_status chubby_read(chubby_session *session, const char *path, int64_t timeout_ms,
+                                     char **data, size_t *length, chubby_metadata *metadata);
+CHUBBY_API chubby_status chubby_read_start(chubby_session *session, const char *path,
+                                           int64_t timeout_ms, chubby_op **op);
+
+/* Reads from the consistent cache alone, into your buffer; metadata->size is the length, also with
+ * CHUBBY_BUFFER_TOO_SMALL. On CHUBBY_WOULD_BLOCK use chubby_read(), which fills the cache. */
+CHUBBY_API chubby_status chubby_read_cached(chubby_session *session, const char *path, void *buffer,
+                                            size_t capacity, chubby_metadata *metadata);
+
+/* Describes a node. metadata is optional. Result: chubby_op_take_metadata. The _cached form gives
+ * CHUBBY_WOULD_BLOCK rather than ask the cell. */
+CHUBBY_API chubby_status chubby_stat(chubby_session *session, const char *path, int64_t timeout_ms,
+                                     chubby_metadata *metadata);
+CHUBBY_API chubby_status chubby_stat_start(chubby_session *session, const char *path,
+                                           int64_t timeout_ms, chubby_op **op);
+CHUBBY_API chubby_status chubby_stat_cached(chubby_session *session, const char *path,
+                                            chubby_metadata *metadata);
+
+/* chubby_stat(), with absence as 0 in *exists. Result: chubby_op_take_number. */
+CHUBBY_API chubby_status chubby_exists(chubby_session *session, const char *path,
+                                       int64_t timeout_ms, int *exists);
+CHUBBY_API chubby_status chubby_exists_start(chubby_session *session, const char *path,
+                                             int64_t timeout_ms, chubby_op **op);
+
+/* Writes a whole file, creating it and its parents where missing. metadata is optional.
+ * Result: chubby_op_take_metadata. */
+CHUBBY_API chubby_status chubby_write(chubby_session *session, const char *path, const void *data,
+                                      size_t length, const chubby_change_options *options,
+                                      int64_t timeout_ms, chubby_metadata *metadata);
+CHUBBY_API chubby_status chubby_write_start(chubby_session *session, const char *path,
+                                            const void *data, size_t length,
+                                            const chubby_change_options *options,
+                                            int64_t timeout_ms, chubby_op **op);
+
+/* Gives the sorted names in a directory, followed by NULL. count is optional.
+ * Result: chubby_op_take_names. */
+CHUBBY_API chubby_status chubby_list(chubby_session *session, const char *path, int64_t timeout_ms,
+                                     char ***names, size_t *count);
+CHUBBY_API chubby_status chubby_list_start(chubby_session *session, const char *path,
+                                           int64_t timeout_ms, chubby_op **op);
+
+/* Makes a directory and its parents. One that exists is no error. */
+CHUBBY_API chubby_status chubby_mkdir(chubby_session *session, const char *path,
+                                      int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_mkdir_start(chubby_session *session, const char *path,
+                                            int64_t timeout_ms, chubby_op **op);
+
+/* Deletes a node. A directory with children gives CHUBBY_NOT_EMPTY unless CHUBBY_RECURSIVE. */
+CHUBBY_API chubby_status chubby_delete(chubby_session *session, const char *path,
+                                       const chubby_change_options *options, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_delete_start(chubby_session *session, const char *path,
+                                             const chubby_change_options *options,
+                                             int64_t timeout_ms, chubby_op **op);
+
+typedef enum chubby_step_kind {
+    CHUBBY_STEP_CHECK = 1, /* the node exists, or meets the options */
+    CHUBBY_STEP_WRITE = 2,
+    CHUBBY_STEP_DELETE = 3
+} chubby_step_kind;
+
+typedef struct chubby_step {
+    chubby_step_kind kind;
+    const char *path;
+    const void *data; /* for a write */
+    size_t length;
+    const chubby_change_options *options; /* a sequencer guards the whole transaction */
+} chubby_step;
+
+/* Applies the steps in order, all or none. metadata is optional, with room for one entry for each
+ * step. Result: chubby_op_take_metadata. */
+CHUBBY_API chubby_status chubby_transaction(chubby_session *session, const chubby_step *steps,
+                                            size_t count, int64_t timeout_ms,
+                                            chubby_metadata *metadata);
+CHUBBY_API chubby_status chubby_transaction_start(chubby_session *session, const chubby_step *steps,
+                                                  size_t count, int64_t timeout_ms, chubby_op **op);
+
+/* Who may use a node. Each list holds principals ("alice@host", "alice@*", "*"), then NULL. */
+typedef struct chubby_acl_lists {
+    const char *const *read;
+    const char *const *write;
+    const char *const *admin;
+} chubby_acl_lists;
+
+/* Result: chubby_op_take_acl. */
+CHUBBY_API chubby_status chubby_acl(chubby_session *session, const char *path, int64_t timeout_ms,
+                                    chubby_acl_lists **acl);
+CHUBBY_API chubby_status chubby_acl_start(chubby_session *session, const char *path,
+                                          int64_t timeout_ms, chubby_op **op);
+
+/* Replaces the lists that are not NULL. */
+CHUBBY_API chubby_status chubby_set_acl(chubby_session *session, const char *path,
+                                        const chubby_acl_lists *acl, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_set_acl_start(chubby_session *session, const char *path,
+                                              const chubby_acl_lists *acl, int64_t timeout_ms,
+                                              chubby_op **op);
+
+/* ---- Locks ---- */
+
+typedef struct chubby_lock_options {
+    uint32_t size;
+    uint32_t flags;   /* CHUBBY_SHARED */
+    const void *note; /* others see it while the request holds or waits */
+    size_t note_length;
+    int64_t lock_delay_ms; /* how long the lock stays taken after the holder fails */
+    int64_t limit;         /* share with at most this many holders; 0 for no semaphore */
+} chubby_lock_options;
+#define CHUBBY_LOCK_OPTIONS_INIT {sizeof(chubby_lock_options), 0, NULL, 0, 0, 0}
+
+/* Waits in line for the lock on a path; the timeout 0 tries once. CHUBBY_LOCK_BUSY when the time
+ * is up. After any failure the caller neither waits nor holds. Two calls exclude each other even
+ * in one session. Result: chubby_op_take_hold. */
+CHUBBY_API chubby_status chubby_lock_acquire(chubby_session *session, const char *path,
+                                             const chubby_lock_options *options, int64_t timeout_ms,
+                                             chubby_hold **hold);
+CHUBBY_API chubby_status chubby_lock_acquire_start(chubby_session *session, const char *path,
+                                                   const chubby_lock_options *options,
+                                                   int64_t timeout_ms, chubby_op **op);
+
+/* 1 while the lock is certainly yours, else 0. Local and instant. It is 0 in jeopardy and 1 again
+ * if the session survives, and 0 for NULL and for a released or inherited hold. */
+CHUBBY_API int chubby_hold_valid(chubby_hold *hold);
+
+/* 1 once the hold can never be valid again (also NULL, released or inherited), else 0. */
+CHUBBY_API int chubby_hold_lost(chubby_hold *hold);
+
+/* The fencing token, above that of every earlier grant in the cell. */
+CHUBBY_API chubby_status chubby_hold_token(chubby_hold *hold, uint64_t *token);
+
+/* Text that names this hold, for guarded changes and chubby_check(). */
+CHUBBY_API chubby_status chubby_hold_sequencer(chubby_hold *hold, char **sequencer);
+
+/* CHUBBY_OK as soon as the hold is invalid, else CHUBBY_TIMEOUT. */
+CHUBBY_API chubby_status chubby_hold_wait_invalid(chubby_hold *hold, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_hold_wait_invalid_start(chubby_hold *hold, int64_t timeout_ms,
+                                                        chubby_op **op);
+
+/* CHUBBY_OK as soon as the hold is valid, else CHUBBY_LOCK_LOST or CHUBBY_TIMEOUT. */
+CHUBBY_API chubby_status chubby_hold_wait_valid(chubby_hold *hold, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_hold_wait_valid_start(chubby_hold *hold, int64_t timeout_ms,
+                                                      chubby_op **op);
+
+CHUBBY_API chubby_status chubby_hold_set_note(chubby_hold *hold, const void *note, size_t length,
+                                              int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_hold_set_note_start(chubby_hold *hold, const void *note,
+                                                    size_t length, int64_t timeout_ms,
+                                                    chubby_op **op);
+
+/* Frees the lock and closes the hold, at once in both forms. The release reaches the cell even
+ * after a timeout or a cancel. CHUBBY_LOCK_LOST if the lock had been lost. */
+CHUBBY_API chubby_status chubby_hold_release(chubby_hold *hold, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_hold_release_start(chubby_hold *hold, int64_t timeout_ms,
+                                                   chubby_op **op);
+
+/* A holder or a waiter. */
+typedef struct chubby_request {
+    uint64_t session;
+    uint64_t token; /* 0 for a waiter */
+    const char *principal;
+    const char *host;
+    const char *note; /* followed by a NUL that note_length does not count */
+    size_t note_length;
+    int64_t since_unix_ms;
+    uint32_t pid;
+    uint32_t limit;
+    uint8_t shared;
+    uint8_t broken; /* released by force, and not yet gone */
+} chubby_request;
+
+/* List a lock's holders or waiters, in order. Result: chubby_op_take_requests. */
+CHUBBY_API chubby_status chubby_holders(chubby_session *session, const char *path,
+                                        int64_t timeout_ms, chubby_request **requests,
+                                        size_t *count);
+CHUBBY_API chubby_status chubby_holders_start(chubby_session *session, const char *path,
+                                              int64_t timeout_ms, chubby_op **op);
+CHUBBY_API chubby_status chubby_waiters(chubby_session *session, const char *path,
+                                        int64_t timeout_ms, chubby_request **requests,
+                                        size_t *count);
+CHUBBY_API chubby_status chubby_waiters_start(chubby_session *session, const char *path,
+                                              int64_t timeout_ms, chubby_op **op);
+
+/* Gives the token if the hold stands, on path unless that is NULL, and exclusively with the flag
+ * CHUBBY_EXCLUSIVE; else CHUBBY_STALE_SEQUENCER. token is optional.
+ * Result: chubby_op_take_number. */
+CHUBBY_API chubby_status chubby_check(chubby_session *session, const char *sequencer,
+                                      const char *path, uint32_t flags, int64_t timeout_ms,
+                                      uint64_t *token);
+CHUBBY_API chubby_status chubby_check_start(chubby_session *session, const char *sequencer,
+                                            const char *path, uint32_t flags, int64_t timeout_ms,
+                                            chubby_op **op);
+
+/* Takes a lock from its holders, and counts them in the optional *holds. It needs the path's admin
+ * list. The next grant waits until they know. Result: chubby_op_take_number. */
+CHUBBY_API chubby_status chubby_force_release(chubby_session *session, const char *path,
+                                              int64_t timeout_ms, uint64_t *holds);
+CHUBBY_API chubby_status chubby_force_release_start(chubby_session *session, const char *path,
+                                                    int64_t timeout_ms, chubby_op **op);
+
+/* ---- Handles: bound to one instance of a node, and CHUBBY_NOT_FOUND once that has gone ---- */
+
+/* Creates a file, or gives CHUBBY_ALREADY_EXISTS. Flags: CHUBBY_EPHEMERAL, CHUBBY_REPLACE.
+ * Result: chubby_op_take_handle. */
+CHUBBY_API chubby_status chubby_create(chubby_session *session, const char *path, const void *data,
+                                       size_t length, uint32_t flags, int64_t timeout_ms,
+                                       chubby_handle **handle);
+CHUBBY_API chubby_status chubby_create_start(chubby_session *session, const char *path,
+                                             const void *data, size_t length, uint32_t flags,
+                                             int64_t timeout_ms, chubby_op **op);
+
+/* Result: chubby_op_take_handle. */
+CHUBBY_API chubby_status chubby_open(chubby_session *session, const char *path, int64_t timeout_ms,
+                                     chubby_handle **handle);
+CHUBBY_API chubby_status chubby_open_start(chubby_session *session, const char *path,
+                                           int64_t timeout_ms, chubby_op **op);
+
+CHUBBY_API chubby_status chubby_handle_instance(chubby_handle *handle, uint64_t *instance);
+
+/* As chubby_read(), chubby_write() and chubby_lock_acquire(). */
+CHUBBY_API chubby_status chubby_handle_read(chubby_handle *handle, int64_t timeout_ms, char **data,
+                                            size_t *length, chubby_metadata *metadata);
+CHUBBY_API chubby_status chubby_handle_read_start(chubby_handle *handle, int64_t timeout_ms,
+                                                  chubby_op **op);
+CHUBBY_API chubby_status chubby_handle_write(chubby_handle *handle, const void *data, size_t length,
+                                             const chubby_change_options *options,
+                                             int64_t timeout_ms, chubby_metadata *metadata);
+CHUBBY_API chubby_status chubby_handle_write_start(chubby_handle *handle, const void *data,
+                                                   size_t length,
+                                                   const chubby_change_options *options,
+                                                   int64_t timeout_ms, chubby_op **op);
+CHUBBY_API chubby_status chubby_handle_lock(chubby_handle *handle,
+                                            const chubby_lock_options *options, int64_t timeout_ms,
+                                            chubby_hold **hold);
+CHUBBY_API chubby_status chubby_handle_lock_start(chubby_handle *handle,
+                                                  const chubby_lock_options *options,
+                                                  int64_t timeout_ms, chubby_op **op);
+
+/* Closes the handle, at once in both forms, and deletes the ephemeral file that it created. */
+CHUBBY_API chubby_status chubby_handle_close(chubby_handle *handle, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_handle_close_start(chubby_handle *handle, int64_t timeout_ms,
+                                                   chubby_op **op);
+
+/* ---- Watches ---- */
+
+typedef enum chubby_event_kind {
+    CHUBBY_EVENT_CREATED = 1,
+    CHUBBY_EVENT_CHANGED = 2,
+    CHUBBY_EVENT_DELETED = 3,
+    CHUBBY_EVENT_LOCK = 4,
+    CHUBBY_EVENT_FAILOVER = 5,
+    CHUBBY_EVENT_JEOPARDY = 6,
+    CHUBBY_EVENT_SAFE = 7,
+    CHUBBY_EVENT_RESYNC = 8 /* changes may have been missed: read again */
+} chubby_event_kind;
+
+typedef struct chubby_event {
+    chubby_event_kind kind;
+    const char *path;
+    uint64_t instance;
+} chubby_event;
+
+/* Watches a path, which need not exist, and its children; with CHUBBY_RECURSIVE, its subtree. The
+ * watch is active on return. Result: chubby_op_take_watcher. */
+CHUBBY_API chubby_status chubby_watch(chubby_session *session, const char *path, uint32_t flags,
+                                      int64_t timeout_ms, chubby_watcher **watcher);
+CHUBBY_API chubby_status chubby_watch_start(chubby_session *session, const char *path,
+                                            uint32_t flags, int64_t timeout_ms, chubby_op **op);
+
+/* Gives the next event, or CHUBBY_TIMEOUT, or CHUBBY_SESSION_EXPIRED. With the timeout 0 it never
+ * blocks. A failure loses no event. Too many unread events merge into one resync. */
+CHUBBY_API chubby_status chubby_watch_next(chubby_watcher *watcher, int64_t timeout_ms,
+                                           chubby_event **event);
+
+/* Ends the watch and wakes those who wait on it. */
+CHUBBY_API chubby_status chubby_watch_close(chubby_watcher *watcher);
+
+/* Keeps a copy of a file, which need not exist, up to date. Result: chubby_op_take_follower. */
+CHUBBY_API chubby_status chubby_follow(chubby_session *session, const char *path,
+                                       int64_t timeout_ms, chubby_follower **follower);
+CHUBBY_API chubby_status chubby_follow_start(chubby_session *session, const char *path,
+                                             int64_t timeout_ms, chubby_op **op);
+
+/* Gives the last known contents, as chubby_read() does, even in an outage. The optional *stale is
+ * 1 when they may be out of date, and is also set with CHUBBY_NOT_FOUND. */
+CHUBBY_API chubby_status chubby_follow_get(chubby_follower *follower, char **data, size_t *length,
+                                           chubby_metadata *metadata, int *stale);
+
+CHUBBY_API chubby_status chubby_follow_close(chubby_follower *follower);
+
+/* ---- Operations ---- */
+
+/* CHUBBY_OK once the operation is done, whatever its outcome. CHUBBY_WOULD_BLOCK if it is still
+ * running after the timeout, which does not disturb it. */
+CHUBBY_API chubby_status chubby_op_wait(chubby_op *op, int64_t timeout_ms);
+
+/* Asks the operation to end soon, with CHUBBY_CANCELLED. It may have succeeded already. */
+CHUBBY_API chubby_status chubby_op_cancel(chubby_op *op);
+
+/* Cancels and closes the operation, and undoes what it had gained: a hold is released, and a
+ * handle (with its ephemeral file), watcher or follower is closed. */
+CHUBBY_API chubby_status chubby_op_free(chubby_op *op);
+
+/* Each of these returns the outcome of a finished operation and closes it; the results are those
+ * of the blocking form. They never block: while it runs they give CHUBBY_WOULD_BLOCK and leave it
+ * open, as they do with CHUBBY_INVALID_ARGUMENT for an operation with another kind of result.
+ * chubby_op_take() is for calls that name no result. Operations stay open when their session
+ * closes. */
+CHUBBY_API chubby_status chubby_op_take(chubby_op *op);
+CHUBBY_API chubby_status chubby_op_take_number(chubby_op *op, uint64_t *number);
+CHUBBY_API chubby_status chubby_op_take_data(chubby_op *op, char **data, size_t *length,
+                                             chubby_metadata *metadata);
+/* count is the room in metadata: 1, or a transaction's steps. */
+CHUBBY_API chubby_status chubby_op_take_metadata(chubby_op *op, chubby_metadata *metadata,
+                                                 size_t count);
+CHUBBY_API chubby_status chubby_op_take_names(chubby_op *op, char ***names, size_t *count);
+CHUBBY_API chubby_status chubby_op_take_acl(chubby_op *op, chubby_acl_lists **acl);
+CHUBBY_API chubby_status chubby_op_take_requests(chubby_op *op, chubby_request **requests,
+                                                 size_t *count);
+CHUBBY_API chubby_status chubby_op_take_hold(chubby_op *op, chubby_hold **hold);
+CHUBBY_API chubby_status chubby_op_take_handle(chubby_op *op, chubby_handle **handle);
+CHUBBY_API chubby_status chubby_op_take_watcher(chubby_op *op, chubby_watcher **watcher);
+CHUBBY_API chubby_status chubby_op_take_follower(chubby_op *op, chubby_follower **follower);
+
+/* ---- Event loops ---- */
+
+#ifdef _WIN32
+typedef void *chubby_descriptor; /* the HANDLE of a manual-reset event */
+#else
+typedef int chubby_descriptor;
+#endif
+
+typedef enum chubby_notice_kind {
+    CHUBBY_NOTICE_OP = 1,    /* op is done: take its result */
+    CHUBBY_NOTICE_WATCH = 2, /* chubby_watch_next(watcher, 0, ...) has an event or an error */
+    CHUBBY_NOTICE_STATE = 3  /* the session entered state */
+} chubby_notice_kind;
+
+typedef struct chubby_notice {
+    chubby_notice_kind kind;
+    chubby_state state;
+    chubby_op *op;
+    chubby_watcher *watcher;
+    void *tag; /* as given to chubby_op_notify() or chubby_watch_notify() */
+} chubby_notice;
+
+/* Gives the session's descriptor, which is readable exactly while chubby_drain() has notices. It
+ * is close-on-exec. Only poll it: it belongs to the session, and chubby_close() closes it. */
+CHUBBY_API chubby_status chubby_session_descriptor(chubby_session *session,
+                                                   chubby_descriptor *descriptor);
+
+/* Asks for one notice when the operation is done, or at once if it is. */
+CHUBBY_API chubby_status chubby_op_notify(chubby_op *op, void *tag);
+
+/* Asks for a notice when the watcher has an event, and again after each chubby_watch_next() that
+ * leaves more. A watcher that you do not read sends no further notice. */
+CHUBBY_API chubby_status chubby_watch_notify(chubby_watcher *watcher, void *tag);
+
+/* Takes up to capacity notices, oldest first, waiting up to the timeout for one; with 0 it never
+ * blocks. None is CHUBBY_OK with *count 0. Changes of state need no asking; the last 64 are kept.
+ * Closing an operation or a watcher withdraws its notice. */
+CHUBBY_API chubby_status chubby_drain(chubby_session *session, int64_t timeout_ms,
+                                      chubby_notice *notices, size_t capacity, size_t *count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
