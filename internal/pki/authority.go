@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -23,11 +22,14 @@ type Key struct{ private ed25519.PrivateKey }
 // NewKey makes a key.
 func NewKey() Key { return Key{ed25519.NewKeyFromSeed(randomBytes(ed25519.SeedSize))} }
 
-// Public returns the half that Authority.Sign takes.
-func (k Key) Public() []byte { return k.private.Public().(ed25519.PublicKey) }
+// Public returns the half that Authority.Sign takes, in PKIX form.
+func (k Key) Public() []byte {
+	der, _ := x509.MarshalPKIXPublicKey(k.private.Public()) // fails only for unknown key types
+	return der
+}
 
 func (k Key) matches(cert *x509.Certificate) bool {
-	return ed25519.PublicKey(k.Public()).Equal(cert.PublicKey)
+	return k.private.Public().(ed25519.PublicKey).Equal(cert.PublicKey)
 }
 
 // Fingerprint identifies a cell's authority: 160 bits of its certificate's SHA-256.
@@ -80,8 +82,9 @@ func (a *Authority) Sign(id Identity, publicKey []byte) ([]byte, error) {
 	if err := id.check(); err != nil {
 		return nil, err
 	}
-	if len(publicKey) != ed25519.PublicKeySize {
-		return nil, fmt.Errorf("a public key has %d bytes, not %d", ed25519.PublicKeySize, len(publicKey))
+	key, _ := x509.ParsePKIXPublicKey(publicKey)
+	if _, ok := key.(ed25519.PublicKey); !ok {
+		return nil, errors.New("the public key must be Ed25519, in PKIX form")
 	}
 	template := &x509.Certificate{
 		Subject:   id.subject(),
@@ -92,7 +95,7 @@ func (a *Authority) Sign(id Identity, publicKey []byte) ([]byte, error) {
 	if id.Role.IsMember() {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
-	return x509.CreateCertificate(rand.Reader, template, a.cert, ed25519.PublicKey(publicKey), a.key.private)
+	return x509.CreateCertificate(rand.Reader, template, a.cert, key, a.key.private)
 }
 
 // Issue makes a key here and signs it, as a cell's founder does for itself.

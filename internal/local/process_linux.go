@@ -1,0 +1,55 @@
+package local
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Process is a hold on one process, which a later one with the same pid cannot be taken for.
+type Process struct {
+	pidfd *os.File
+	raw   syscall.RawConn
+}
+
+// openProcess returns the process that connected a socket, or nil.
+func openProcess(socket, pid int) *Process {
+	fd, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PEERPIDFD)
+	if errors.Is(err, unix.ENOPROTOOPT) { // before Linux 6.5
+		fd, err = unix.PidfdOpen(pid, 0)
+	}
+	if err != nil {
+		return nil
+	}
+	_ = unix.SetNonblock(fd, true) // hands it to Go's poller; without that Wait proves nothing
+	pidfd := os.NewFile(uintptr(fd), "pidfd")
+	raw, _ := pidfd.SyscallConn() // fails only on nil
+	return &Process{pidfd, raw}
+}
+
+// Wait returns true once every thread of the process has ended, and false if
+// Close came first. It occupies no thread. One goroutine may wait at a time.
+func (p *Process) Wait() (dead bool) { return p.raw.Read(exited) == nil }
+
+// Close gives up the hold and ends Wait. It accepts nil, and may be repeated.
+func (p *Process) Close() {
+	if p != nil {
+		p.pidfd.Close()
+	}
+}
+
+func (p *Process) dead() (dead bool) {
+	_ = p.raw.Control(func(fd uintptr) { dead = exited(fd) })
+	return dead
+}
+
+func exited(pidfd uintptr) bool {
+	fds := []unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}
+	for {
+		if _, err := unix.Poll(fds, 0); !errors.Is(err, unix.EINTR) {
+			return err == nil && fds[0].Revents&unix.POLLIN != 0
+		}
+	}
+}
