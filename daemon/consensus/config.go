@@ -7,6 +7,7 @@ package consensus
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -74,8 +75,8 @@ type Config struct {
 // DefaultFailoverTimeout suits a local network and solid-state disks.
 const DefaultFailoverTimeout = 250 * time.Millisecond
 
-// MaxEntryBytes is the largest proposal.
-const MaxEntryBytes = 32 << 20
+// MaxEntryBytes is the largest proposal: with its ID, it makes an entry of at most 8 MiB.
+const MaxEntryBytes = 8<<20 - binary.MaxVarintLen64
 
 const (
 	minFailoverTimeout     = 10 * time.Millisecond

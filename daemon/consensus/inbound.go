@@ -68,6 +68,11 @@ func (n *Node) answer(request any, c *conn) (any, error) {
 		if n.lastPosition().compare(position{r.LastLogTerm, r.LastLogIndex}) > 0 {
 			defer n.peer(string(r.ID)).behind.fire()
 		}
+	case *raft.TimeoutNowRequest:
+		// Only a follower acts on this. A heartbeat makes one of a member that is still asking for pre-votes.
+		if n.raft.State() == raft.Candidate {
+			_, _ = n.deliver(&raft.AppendEntriesRequest{RPCHeader: r.RPCHeader, Term: n.raft.CurrentTerm()}, nil)
+		}
 	case *termRequest:
 		return &termResponse{n.raft.CurrentTerm()}, nil
 	case *surveyRequest:

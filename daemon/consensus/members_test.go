@@ -1,0 +1,76 @@
+package consensus
+
+import (
+	"testing"
+	"time"
+)
+
+func TestStandbyIsPromotedOnlyWhenCurrentAndAnswering(t *testing.T) {
+	simulate(t, 1, Config{}, func(c *cell) {
+		n := c.nodes["a"]
+		c.wantError(n.Promote(c.briefly(), "b"), "not a replica")
+		c.addStandby("b")
+		c.settle()
+		c.kill("b")
+		time.Sleep(10 * hop)
+		c.wantError(n.Promote(c.briefly(), "b"), "has not caught up")
+
+		c.write(1, 0)
+		c.disk("b").inject(faults{delay: 3 * timeout})
+		c.start("b")
+		promoted := inBackground(func() error { return n.Promote(c.Context(), "b") })
+		time.Sleep(2 * timeout)
+		c.wantVoters("a")
+		c.must(<-promoted)
+		c.must(n.AddStandby(c.Context(), "b"))
+		c.must(n.Promote(c.Context(), "b"))
+		c.wantVoters("a", "b")
+	})
+}
+
+func TestChangesThatWouldLoseQuorumAreRefused(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		n := c.nodes["a"]
+		c.wantError(c.nodes["b"].Remove(c.Context(), "c"), ErrNotLeader.Error())
+		c.kill("c")
+		c.wantError(n.Remove(c.Context(), "b"), "no quorum")
+		c.wantError(n.Demote(c.Context(), "a"), "no quorum")
+		c.must(n.Remove(c.Context(), "c"))
+		c.must(n.Remove(c.Context(), "c"))
+		c.must(n.Demote(c.Context(), "b"))
+		c.wantError(n.Remove(c.Context(), "a"), "only voter")
+		c.wantVoters("a")
+		c.undisturbed(10 * timeout)
+	})
+}
+
+func TestLeaderRemovesItself(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.within(atOnce, "the removal and the election", func() {
+			c.must(c.nodes["a"].Remove(c.Context(), "a"))
+			c.elected()
+		})
+		c.wantVoters("b", "c")
+		c.undisturbed(10 * timeout)
+	})
+}
+
+func TestServersAndStatsShowProgress(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.addStandby("d")
+		c.settle()
+		c.kill("c")
+		c.write(2, 0)
+		time.Sleep(2 * timeout)
+		stats := c.nodes["b"].Stats()
+		if stats.Term != c.term.Number() || stats.AppliedIndex != stats.LastIndex || time.Since(stats.LastContact) > timeout {
+			c.Errorf("b has %+v", stats)
+		}
+		for _, s := range c.nodes["a"].Servers() {
+			up := s.ID != "c"
+			if s.Voter != (s.ID != "d") || (s.MatchIndex == stats.LastIndex) != up || (time.Since(s.LastContact) < timeout) != up {
+				c.Errorf("a sees %+v", s)
+			}
+		}
+	})
+}

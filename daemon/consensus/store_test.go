@@ -1,0 +1,146 @@
+package consensus
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func (c *cell) wantFailure(id, text string) {
+	c.Helper()
+	c.await(id+" to fail", func() bool { return isClosed(c.nodes[id].Failed()) })
+	c.wantError(c.nodes[id].Err(), text)
+	c.stop(id)
+}
+
+func TestLeaderWithBrokenDiskStopsAndIsReplaced(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.disk("a").inject(faults{write: errDisk})
+		c.wantError(c.term.Propose([]byte("x")), ErrNotLeader.Error())
+		c.wantFailure("a", errDisk.Error())
+		c.elected()
+		c.undisturbed(10 * timeout)
+	})
+}
+
+func TestVoterThatCannotStoreItsTermDoesNotVote(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.disk("c").inject(faults{write: errDisk})
+		c.kill("a")
+		c.wantFailure("c", errDisk.Error())
+		if c.nodes["b"].term.Load() != nil {
+			c.Fatal("b was elected")
+		}
+	})
+}
+
+func TestUnreadableEntryStopsFollowerWithoutSkippingIt(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		m := c.nodes["b"].config.Machine.(*words)
+		c.disk("b").inject(faults{read: errDisk})
+		c.write(3, 0)
+		c.wantFailure("b", errDisk.Error())
+		if m.String() != "first " {
+			c.Fatalf("state is %q", m)
+		}
+	})
+}
+
+func TestBackgroundStoreFailureStopsMember(t *testing.T) {
+	simulate(t, 1, Config{}, func(c *cell) {
+		close(c.disk("a").failed)
+		c.wantFailure("a", errDisk.Error())
+		c.wantError(c.term.Confirm(), ErrNotLeader.Error())
+	})
+}
+
+func TestMachinePanicIsNeverSuccess(t *testing.T) {
+	simulate(t, 1, Config{}, func(c *cell) {
+		c.wantError(c.term.Propose([]byte("panic")), ErrNotLeader.Error())
+		c.wantFailure("a", "panicked: as asked")
+	})
+}
+
+func TestFailedRestoreStopsFollower(t *testing.T) {
+	simulate(t, 1, Config{}, func(c *cell) {
+		c.startWith("b", &words{failRestore: true})
+		c.must(c.term.node.AddStandby(c.Context(), "b"))
+		c.wantFailure("b", "cannot restore")
+	})
+}
+
+func TestLeaderWithHungDiskStepsAside(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.disk("a").inject(faults{delay: time.Hour})
+		c.within(6*timeout, "stepping aside", func() { c.wantError(c.term.Propose([]byte("x")), ErrNotLeader.Error()) })
+		if leader, _ := c.nodes["a"].Leader(); leader == "a" {
+			c.Fatal("a still names itself")
+		}
+		c.elected()
+		c.write(1, 0)
+		c.disk("a").inject(faults{})
+		c.undisturbed(10 * timeout)
+		c.settle()
+	})
+}
+
+func TestLoneVoterWaitsForItsDisk(t *testing.T) {
+	simulate(t, 1, Config{}, func(c *cell) {
+		c.disk("a").inject(faults{delay: time.Minute})
+		c.write(1, 0)
+	})
+}
+
+func TestSlowDisksCauseNoElection(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		for id := range c.nodes {
+			c.disk(id).inject(faults{delay: 3 * timeout})
+		}
+		c.write(20, 0)
+	})
+}
+
+func TestStopIsBoundedWithHungDisk(t *testing.T) {
+	simulate(t, 1, Config{}, func(c *cell) {
+		c.disk("a").inject(faults{delay: time.Hour})
+		inBackground(func() error { return c.term.Propose([]byte("x")) })
+		time.Sleep(hop)
+		c.within(20*timeout, "stopping", func() { c.wantError(c.nodes["a"].Stop(), "gave up") })
+	})
+}
+
+func TestBootstrapRefusesUsedStore(t *testing.T) {
+	simulate(t, 1, Config{}, func(c *cell) {
+		c.stop("a")
+		c.wantError(Bootstrap(c.stores["a"], "a", strings.NewReader("")), "already belongs")
+	})
+}
+
+func TestReplayFoundsNewCellFromSurvivor(t *testing.T) {
+	simulate(t, 3, Config{SnapshotEntries: 40}, func(c *cell) {
+		c.write(100, 0)
+		c.settle()
+		want := c.state("a")
+		for _, id := range []string{"c", "b", "a"} {
+			c.kill(id)
+		}
+		m := new(words)
+		c.wantError(Replay(c.stores["d"], m), "never received")
+		c.must(Replay(c.stores["b"], m))
+		c.must(Bootstrap(c.stores["d"], "d", m.Snapshot()))
+		c.start("d")
+		c.elected()
+		if c.state("d") != want {
+			c.Fatalf("state is %q, want %q", c.state("d"), want)
+		}
+	})
+}
+
+func TestStartRefusesBadSettings(t *testing.T) {
+	simulate(t, 0, Config{}, func(c *cell) {
+		_, err := Start(Config{})
+		c.wantError(err, "needs an ID")
+		_, err = Start(Config{ID: "a", Store: c.stores["a"], Network: c.listen("a"), Machine: new(words), FailoverTimeout: 250})
+		c.wantError(err, "10ms or more")
+	})
+}
