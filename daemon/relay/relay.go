@@ -1,0 +1,177 @@
+// Package relay serves the local socket. It tells the master who each program
+// is, carries all of them on one connection, and reports those that die.
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+)
+
+const (
+	acceptPause     = 50 * time.Millisecond // after an error, such as running out of descriptors
+	firstRoutePause = 5 * time.Millisecond
+	maxRoutePause   = 500 * time.Millisecond
+)
+
+// Upstream finds the master.
+type Upstream interface {
+	// Route blocks until a master is known and connects to it. After an error
+	// it is called again, after a short pause.
+	Route(ctx context.Context) (Route, error)
+}
+
+// Route is a way to one master.
+type Route struct {
+	// Conn leads to the master's relay service. Where this member is the master
+	// it is one end of a net.Pipe, and carries only reports of death.
+	Conn net.Conn
+	// Changed is closed when that member may no longer be the master.
+	Changed <-chan struct{}
+	// Adopt is set only where this member is the master. It takes over a local
+	// client's link, whose Hello has been read and has its Peer. It may block,
+	// and must close or finish the link in the end.
+	Adopt func(*wire.Link, *wire.Hello)
+}
+
+// Config is what Start needs.
+type Config struct {
+	Listener net.Listener // from local.Listen; Stop closes it
+	Upstream Upstream
+	Status   func(context.Context) *wire.Status // answers with or without a master
+	Logger   *slog.Logger                       // nil is silent
+
+	timing timing // for tests
+}
+
+type timing struct {
+	hello  time.Duration // for a client to say Hello
+	answer time.Duration // for the master to send anything at all after a Hello
+	absent time.Duration // for a session to expire once its client is away and a master is there
+}
+
+var defaultTiming = timing{hello: 10 * time.Second, answer: 5 * time.Second, absent: 2 * wire.MaxLease}
+
+// Relay is a running relay.
+type Relay struct {
+	config  Config
+	log     *slog.Logger
+	ctx     context.Context // ends at Stop
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	trunk   *trunk        // nil while there is no master
+	routed  chan struct{} // closed when trunk is next set
+	watches map[watchKey]*watch
+}
+
+// Start begins to serve.
+func Start(config Config) *Relay {
+	config.timing = cmp.Or(config.timing, defaultTiming)
+	r := &Relay{
+		config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		routed: make(chan struct{}), watches: map[watchKey]*watch{},
+	}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.running.Go(r.acceptLoop)
+	r.running.Go(r.routeLoop)
+	return r
+}
+
+// Stop closes the socket and its connections. It ends no session.
+func (r *Relay) Stop() {
+	r.cancel()
+	r.config.Listener.Close()
+	r.running.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, w := range r.watches {
+		r.dropLocked(w)
+	}
+}
+
+func (r *Relay) acceptLoop() {
+	for failing := false; ; {
+		conn, err := r.config.Listener.Accept()
+		switch {
+		case err == nil:
+			r.running.Go(func() { r.serve(conn) })
+		case r.ctx.Err() != nil || errors.Is(err, net.ErrClosed):
+			return
+		default:
+			if !failing {
+				r.log.Warn("cannot accept local connections", "error", err)
+			}
+			time.Sleep(acceptPause)
+		}
+		failing = err != nil
+	}
+}
+
+// routeLoop keeps one trunk to the master. It pauses only while attempts keep failing.
+func (r *Relay) routeLoop() {
+	for pause := time.Duration(0); r.ctx.Err() == nil; pause = min(max(2*pause, firstRoutePause), maxRoutePause) {
+		route, err := r.config.Upstream.Route(r.ctx)
+		if err == nil {
+			t := newTrunk(route, r.config.timing.answer)
+			err = r.use(t)
+			if time.Since(t.since) > maxRoutePause {
+				pause = 0
+			}
+		}
+		r.log.Debug("no connection to the master", "error", pki.Explain(err))
+		select {
+		case <-time.After(pause):
+		case <-route.Changed:
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+// use serves through a trunk until it breaks or the master changes.
+func (r *Relay) use(t *trunk) error {
+	broken := make(chan struct{})
+	defer close(broken)
+	go func() {
+		select {
+		case <-t.route.Changed:
+		case <-r.ctx.Done():
+		case <-broken:
+		}
+		t.link.Close()
+	}()
+	r.setTrunk(t)
+	err := t.receive()
+	r.setTrunk(nil) // before the clients hear of it, so that their next Hello is held
+	t.close()
+	return err
+}
+
+func (r *Relay) setTrunk(t *trunk) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.trunk = t
+	if t == nil {
+		r.routed = make(chan struct{})
+		return
+	}
+	for _, w := range r.watches {
+		r.reportLocked(w)
+	}
+	close(r.routed)
+}
+
+// currentTrunk returns the trunk, or nil and a channel that is closed when there is one.
+func (r *Relay) currentTrunk() (*trunk, <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.trunk, r.routed
+}
