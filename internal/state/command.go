@@ -1,0 +1,144 @@
+package state
+
+import (
+	"slices"
+
+	"chubby/internal/wire"
+)
+
+// done is the result of every command that succeeds with nothing to say.
+var done = &wire.Result{}
+
+// theMaster stands in for a session in the master's own commands.
+var theMaster = &session{sessionRecord: &sessionRecord{info: &wire.OpenSession{Admin: true}}}
+
+func failure(code wire.Code, format string, args ...any) *wire.Result {
+	return &wire.Result{Error: wire.Errorf(code, format, args...)}
+}
+
+func (m *Machine) apply(c *wire.Command) {
+	if c.Session == 0 {
+		m.reply(0, c.Seq, m.runForMaster(c))
+		return
+	}
+	s := m.sessions[c.Session]
+	if s == nil {
+		return
+	}
+	m.ownSession(s)
+	s.acknowledge(c.Acks)
+	if _, closing := c.Op.(*wire.Command_CloseSession); closing {
+		if !s.finished(c.Seq) {
+			m.endSession(s, s.doomed)
+		}
+		return
+	}
+	if !s.reach(c.Seq) {
+		m.reply(s.id, c.Seq, tooManyCalls)
+		return
+	}
+	switch result, open := s.calls[c.Seq]; {
+	case !open, result == parked:
+	case result == unseen:
+		m.answer(s, c.Seq, m.runForSession(s, c))
+	default:
+		m.reply(s.id, c.Seq, result)
+	}
+}
+
+func (m *Machine) runForMaster(c *wire.Command) *wire.Result {
+	switch op := c.Op.(type) {
+	case *wire.Command_OpenSession:
+		return m.openSession(op.OpenSession)
+	case *wire.Command_Enrol:
+		return m.enrol(op.Enrol)
+	case *wire.Command_EndSession:
+		if s := m.sessions[op.EndSession.GetSession()]; s != nil {
+			m.endSession(s, true)
+		}
+	case *wire.Command_Sweep:
+		m.sweep(op.Sweep.GetInstance())
+	case *wire.Command_Reap:
+		m.reap(op.Reap.GetSession(), op.Reap.GetRequest())
+	case *wire.Command_EndDelay:
+		m.endDelay(op.EndDelay.GetPath(), op.EndDelay.GetToken())
+	case *wire.Command_Thaw:
+		m.thaw()
+	case *wire.Command_SetCaching:
+		m.setCaching(op.SetCaching.GetSessions(), op.SetCaching.GetCaching())
+	default:
+		if err := validate(c); err != nil {
+			return &wire.Result{Error: err}
+		}
+		return m.administer(theMaster, c)
+	}
+	return done
+}
+
+// runForSession returns the command's result, or parked if that comes later.
+func (m *Machine) runForSession(s *session, c *wire.Command) *wire.Result {
+	if err := validate(c); err != nil {
+		return &wire.Result{Error: err}
+	}
+	switch op := c.Op.(type) {
+	case *wire.Command_Release:
+		return m.release(s, op.Release.GetRequest())
+	case *wire.Command_Abandon:
+		return m.abandon(s, op.Abandon.GetSeq())
+	}
+	if s.doomed {
+		return expired
+	}
+	switch op := c.Op.(type) {
+	case *wire.Command_Edit:
+		return m.edit(s, c.Seq, op.Edit)
+	case *wire.Command_Acquire:
+		return m.acquire(s, c.Seq, op.Acquire)
+	case *wire.Command_SetNote:
+		return m.setNote(s, op.SetNote)
+	}
+	return m.administer(s, c)
+}
+
+func (m *Machine) administer(s *session, c *wire.Command) *wire.Result {
+	if op, ok := c.Op.(*wire.Command_ForceRelease); ok {
+		return m.forceRelease(s, op.ForceRelease)
+	}
+	if err := s.needAdministrator(); err != nil {
+		return &wire.Result{Error: err}
+	}
+	switch op := c.Op.(type) {
+	case *wire.Command_ExpireSession:
+		return m.expireSession(op.ExpireSession.GetSession())
+	case *wire.Command_AddInvitation:
+		return m.addInvitation(op.AddInvitation)
+	case *wire.Command_RevokeInvitation:
+		return m.revokeInvitation(op.RevokeInvitation.GetName())
+	case *wire.Command_AddCredential:
+		return m.addCredential(op.AddCredential)
+	case *wire.Command_RevokeCredential:
+		return m.revokeCredentials(op.RevokeCredential.GetName())
+	case *wire.Command_RemoveMember:
+		return m.removeMember(op.RemoveMember.GetName())
+	}
+	return failure(wire.Code_INVALID_ARGUMENT, "this call needs a session")
+}
+
+// validate repeats the master's check, so that nothing in the log can harm the machine.
+func validate(c *wire.Command) *wire.Error {
+	var hollow bool
+	switch op := c.Op.(type) {
+	case *wire.Command_Edit:
+		hollow = op.Edit == nil || slices.Contains(op.Edit.Steps, nil) || slices.Contains(op.Edit.Guards, nil)
+	case *wire.Command_Acquire:
+		hollow = op.Acquire == nil
+	case *wire.Command_SetNote:
+		hollow = op.SetNote == nil
+	case *wire.Command_ForceRelease:
+		hollow = op.ForceRelease == nil
+	}
+	if hollow {
+		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the call lacks its arguments")
+	}
+	return c.Validate()
+}

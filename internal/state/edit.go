@@ -1,0 +1,254 @@
+package state
+
+import (
+	"slices"
+	"strings"
+
+	"chubby/internal/wire"
+)
+
+// replacement is what undoes one change to the tree.
+type replacement struct {
+	path string
+	old  *node
+}
+
+// editor applies the steps of one Edit.
+type editor struct {
+	*Machine
+	by  *session
+	seq uint64
+}
+
+// edit applies all of the steps or none.
+func (m *Machine) edit(s *session, seq uint64, edit *wire.Edit) *wire.Result {
+	counter, changes := m.counter, len(m.effects.Changes)
+	stats, err := editor{m, s, seq}.run(edit)
+	if err != nil {
+		for _, r := range slices.Backward(m.undo) {
+			m.replace(r.path, r.old)
+		}
+		m.counter = counter
+		m.effects.Changes = slices.Delete(m.effects.Changes, changes, len(m.effects.Changes))
+	}
+	m.undo = emptied(m.undo)
+	return &wire.Result{Error: err, Stats: stats}
+}
+
+func (e editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
+	for _, guard := range edit.Guards {
+		if err := e.checkGuard(e.by, guard); err != nil {
+			return nil, err
+		}
+	}
+	before := e.storedBytes
+	stats := make([]*wire.Stat, len(edit.Steps))
+	for i, step := range edit.Steps {
+		n, err := e.step(step)
+		if err != nil {
+			return nil, err
+		}
+		stats[i] = n.stat()
+	}
+	if e.storedBytes > before && uint64(e.storedBytes) > e.quotaBytes {
+		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED,
+			"the change to %q would take the cell's data to %d bytes, past its quota of %d; delete files or raise the quota",
+			e.effects.Changes[len(e.effects.Changes)-1].Path, e.storedBytes, e.quotaBytes)
+	}
+	return stats, nil
+}
+
+// step returns the node that the step leaves, if any.
+func (e editor) step(step *wire.Step) (*node, *wire.Error) {
+	p := e.find(step.Path)
+	if step.Kind == wire.Step_CLOSE {
+		if p.node.isEphemeral(e.by.id, step.Instance) {
+			e.remove(p)
+		}
+		return nil, nil
+	}
+	if err := e.checkConditions(p, step); err != nil {
+		return nil, err
+	}
+	switch step.Kind {
+	case wire.Step_WRITE:
+		return e.write(p, step)
+	case wire.Step_CREATE:
+		return e.create(p, step)
+	case wire.Step_MKDIR:
+		return e.mkdir(p, step)
+	case wire.Step_DELETE:
+		return nil, e.delete(p, step.Recursive)
+	case wire.Step_SET_ACL:
+		return e.setACL(p, step.Acl)
+	}
+	if p.node == nil && step.IfGeneration == nil {
+		return nil, p.notFound()
+	}
+	return p.node, nil
+}
+
+func (e editor) checkConditions(p place, step *wire.Step) *wire.Error {
+	needed := mayWrite
+	switch step.Kind {
+	case wire.Step_CHECK:
+		needed = mayRead
+	case wire.Step_SET_ACL:
+		needed = mayAdmin
+	}
+	if err := e.by.need(needed, p.path, p.nearest); err != nil {
+		return err
+	}
+	if err := p.needInstance(step.Instance); err != nil {
+		return err
+	}
+	if step.IfGeneration == nil {
+		return nil
+	}
+	return p.needGeneration(*step.IfGeneration)
+}
+
+func (p place) needGeneration(want uint64) *wire.Error {
+	switch {
+	case p.node == nil && want != 0:
+		return wire.Errorf(wire.Code_CONFLICT, "%q does not exist, so it is not at generation %d", p.path, want)
+	case p.node != nil && want == 0:
+		return wire.Errorf(wire.Code_CONFLICT, "%q exists already, at generation %d", p.path, p.node.generation)
+	case p.node != nil && want != p.node.generation:
+		return wire.Errorf(wire.Code_CONFLICT, "%q is at generation %d, not %d; read it again", p.path, p.node.generation, want)
+	}
+	return nil
+}
+
+func (e editor) write(p place, step *wire.Step) (*node, *wire.Error) {
+	switch {
+	case p.node == nil:
+		return e.add(p, step)
+	case p.node.dir != nil:
+		return nil, p.notAFile()
+	case p.node.ephemeral != nil && p.node.ephemeral.session != e.by.id:
+		return nil, wire.Errorf(wire.Code_PERMISSION_DENIED, "%q is an ephemeral file of another session, which alone may write it; replace it instead", p.path)
+	}
+	n := *p.node
+	n.generation = e.nextNumber()
+	n.setData(step.Data)
+	return e.update(p, &n), nil
+}
+
+func (e editor) create(p place, step *wire.Step) (*node, *wire.Error) {
+	switch {
+	case p.node == nil:
+		return e.add(p, step)
+	case !step.Replace:
+		return nil, wire.Errorf(wire.Code_ALREADY_EXISTS, "%q exists already", p.path)
+	case p.node.dir != nil:
+		return nil, p.notAFile()
+	}
+	// The new file keeps the old one's ACL: to write a file is not to choose who may read it.
+	e.remove(p)
+	n, err := e.build(p.path, p.node.acl, step)
+	if err == nil {
+		e.put(p.path, n)
+	}
+	return n, err
+}
+
+func (e editor) mkdir(p place, step *wire.Step) (*node, *wire.Error) {
+	switch {
+	case step.Ephemeral:
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%q cannot be an ephemeral directory; only files are ephemeral", p.path)
+	case p.node == nil:
+		return e.add(p, step)
+	case p.node.dir == nil:
+		return nil, wire.Errorf(wire.Code_ALREADY_EXISTS, "%q exists already, and is a file", p.path)
+	}
+	return p.node, nil
+}
+
+// add creates a missing node and its missing parents, which enter the tree as one chain.
+func (e editor) add(p place, step *wire.Step) (*node, *wire.Error) {
+	end := len(p.path) - len(p.missing) - 1
+	if p.nearest.dir == nil {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "cannot create %q: %q is a file, not a directory", p.path, p.path[:end])
+	}
+	var top, last *node
+	var topPath string
+	for name := range strings.SplitSeq(p.missing, "/") {
+		end += 1 + len(name)
+		n, err := e.build(p.path[:end], p.nearest.acl, step)
+		if err != nil {
+			return nil, err
+		}
+		if top == nil {
+			top, topPath = n, p.path[:end]
+		} else {
+			last.dir.children.Set(strings.Clone(name), n)
+		}
+		last = n
+	}
+	e.put(topPath, top)
+	return last, nil
+}
+
+// build makes and announces the step's node, or one of its parents.
+func (e editor) build(path string, acl *sharedACL, step *wire.Step) (*node, *wire.Error) {
+	n := e.newNode(acl)
+	switch {
+	case len(path) < len(step.Path) || step.Kind == wire.Step_MKDIR:
+		n.dir = &directory{epoch: e.epoch}
+	case step.Ephemeral && e.by.files >= wire.MaxEphemeralFiles:
+		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot create %q: the session has its limit of %d ephemeral files; close some first", path, wire.MaxEphemeralFiles)
+	case step.Ephemeral:
+		n.ephemeral = &ephemeral{session: e.by.id, seq: e.seq, instance: n.instance, path: path}
+		fallthrough
+	default:
+		n.setData(step.Data)
+	}
+	e.announce(wire.Event_CREATED, path, n)
+	return n, nil
+}
+
+func (e editor) delete(p place, recursive bool) *wire.Error {
+	switch {
+	case p.node == nil:
+		return p.notFound()
+	case p.path == "/":
+		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the root cannot be deleted; delete what is in it")
+	case !p.node.hasChildren():
+	case !recursive:
+		return wire.Errorf(wire.Code_NOT_EMPTY, "%q is not empty; delete it recursively, or empty it first", p.path)
+	case !e.by.info.Admin && !e.by.mayWriteBelow(p.node):
+		return wire.Errorf(wire.Code_PERMISSION_DENIED, "%q has no write permission for something under %q, so nothing was deleted", e.by.info.Principal, p.path)
+	}
+	e.remove(p)
+	return nil
+}
+
+func (e editor) setACL(p place, change *wire.AclChange) (*node, *wire.Error) {
+	if p.node == nil {
+		return nil, p.notFound()
+	}
+	n := *p.node
+	n.acl, n.aclGeneration = e.share(changedACL(n.acl.Acl, change)), e.nextNumber()
+	return e.update(p, &n), nil
+}
+
+func (e editor) update(p place, n *node) *node {
+	e.put(p.path, n)
+	e.announce(wire.Event_CHANGED, p.path, n)
+	return n
+}
+
+func (e editor) remove(p place) {
+	e.put(p.path, nil)
+	e.announceDeletion(p.path, p.node)
+}
+
+// put changes the tree in a way that can be undone.
+func (e editor) put(path string, n *node) {
+	e.undo = append(e.undo, replacement{path: path, old: e.replace(path, n)})
+}
+
+func (p place) notAFile() *wire.Error {
+	return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%q is a directory, not a file; list it, or name a file in it", p.path)
+}

@@ -1,0 +1,117 @@
+package state
+
+import (
+	"iter"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+// Effects are what the master must tell clients, or act on, after a batch.
+type Effects struct {
+	Replies []Reply  // every completion: first results, repeats to duplicates and later grants
+	Changes []Change // in order
+
+	Opened []uint64 // sessions
+	Doomed []uint64
+	Ended  []uint64
+
+	Broken  []*wire.RequestRef // forced holds, to reap unless their owners release them
+	Delays  []Delay            // to end when they have run
+	Orphans []*wire.Orphan     // to sweep
+
+	Frozen        bool // a Thaw is owed; set by Outstanding alone
+	RosterChanged bool
+}
+
+// Reply is the result of one command. Session 0 is the master.
+type Reply struct {
+	Session uint64
+	Seq     uint64
+	Result  *wire.Result
+}
+
+// Change is what watches hear of.
+type Change struct {
+	Kind     wire.Event_Kind
+	Path     string
+	Instance uint64    // 0 for a lock
+	ACL      *wire.Acl // of the node; for a lock, of the nearest node
+
+	// Below yields the descendants of a deleted directory, parents first, and is nil where there
+	// were none. It may be used at any later time, from any goroutine.
+	Below iter.Seq[Change]
+}
+
+// Delay is a place among a lock's holders that a failed holder keeps for its lock-delay.
+type Delay struct {
+	Path     string
+	Token    uint64
+	Duration time.Duration
+}
+
+// Outstanding returns the work that a new master inherits, as if it had all just come about.
+func (m *Machine) Outstanding() *Effects {
+	e := &Effects{Orphans: m.orphans.Values(), Frozen: m.frozen}
+	for id, s := range m.sessionLog.Scan {
+		e.Opened = append(e.Opened, id)
+		if s.doomed {
+			e.Doomed = append(e.Doomed, id)
+		}
+	}
+	for _, r := range m.requestLog.Scan {
+		switch r.phase {
+		case forced:
+			e.Broken = append(e.Broken, r.ref())
+		case delayed:
+			e.Delays = append(e.Delays, r.delay())
+		}
+	}
+	return e
+}
+
+func (e *Effects) reset() {
+	*e = Effects{Replies: emptied(e.Replies), Changes: emptied(e.Changes)}
+}
+
+// emptied returns a scratch slice for reuse. It pins nothing, and lets an unusually large one go.
+func emptied[T any](s []T) []T {
+	const keptItems = 1 << 14
+	if cap(s) > keptItems {
+		return nil
+	}
+	clear(s)
+	return s[:0]
+}
+
+func (m *Machine) reply(session, seq uint64, result *wire.Result) {
+	m.effects.Replies = append(m.effects.Replies, Reply{Session: session, Seq: seq, Result: result})
+}
+
+func (m *Machine) announce(kind wire.Event_Kind, path string, n *node) {
+	m.effects.Changes = append(m.effects.Changes, n.change(kind, path))
+}
+
+func (n *node) change(kind wire.Event_Kind, path string) Change {
+	return Change{Kind: kind, Path: path, Instance: n.instance, ACL: n.acl.Acl}
+}
+
+// announceDeletion reports a node that has left the tree, and so will never change again.
+func (m *Machine) announceDeletion(path string, n *node) {
+	c := n.change(wire.Event_DELETED, path)
+	if n.hasChildren() {
+		c.Below = func(yield func(Change) bool) { n.yieldDeleted(path, yield) }
+	}
+	m.effects.Changes = append(m.effects.Changes, c)
+}
+
+func (n *node) yieldDeleted(path string, yield func(Change) bool) bool {
+	more := true
+	n.dir.children.Scan(func(name string, child *node) bool {
+		childPath := wire.Join(path, name)
+		more = yield(child.change(wire.Event_DELETED, childPath)) &&
+			(child.dir == nil || child.yieldDeleted(childPath, yield))
+		return more
+	})
+	return more
+}

@@ -1,0 +1,61 @@
+package state
+
+import (
+	"cmp"
+
+	"chubby/internal/wire"
+)
+
+// ephemeral ties a file to the command that created it. It never changes.
+type ephemeral struct {
+	session  uint64
+	seq      uint64
+	instance uint64
+	path     string
+}
+
+func (e *ephemeral) less(other *ephemeral) bool {
+	return cmp.Or(cmp.Compare(e.session, other.session), cmp.Compare(e.seq, other.seq), cmp.Compare(e.instance, other.instance)) < 0
+}
+
+func (m *Machine) accountEphemeral(e *ephemeral, sign int64) {
+	if sign > 0 {
+		m.ephemerals.Set(e)
+	} else {
+		m.ephemerals.Delete(e)
+	}
+	if s := m.sessions[e.session]; s != nil {
+		s.files += int32(sign)
+	}
+}
+
+// orphanFiles leaves to a sweep the files that a range of a session's commands created.
+func (m *Machine) orphanFiles(session, firstSeq, lastSeq uint64) {
+	m.ephemerals.Ascend(&ephemeral{session: session, seq: firstSeq}, func(e *ephemeral) bool {
+		if e.session != session || e.seq > lastSeq {
+			return false
+		}
+		if _, known := m.orphans.Get(e.instance); !known {
+			orphan := &wire.Orphan{Path: e.path, Instance: e.instance, Session: session}
+			m.orphans.Set(e.instance, orphan)
+			m.effects.Orphans = append(m.effects.Orphans, orphan)
+		}
+		return true
+	})
+}
+
+// sweep deletes an orphan, unless somebody has deleted or replaced it meanwhile.
+func (m *Machine) sweep(instance uint64) {
+	orphan, ok := m.orphans.Delete(instance)
+	if !ok {
+		return
+	}
+	if n := m.find(orphan.Path).node; n.isEphemeral(orphan.Session, instance) {
+		m.replace(orphan.Path, nil)
+		m.announceDeletion(orphan.Path, n)
+	}
+}
+
+func (n *node) isEphemeral(session, instance uint64) bool {
+	return n != nil && n.instance == instance && n.ephemeral != nil && n.ephemeral.session == session
+}

@@ -1,0 +1,184 @@
+package state
+
+import "chubby/internal/wire"
+
+var (
+	cancelled   = failure(wire.Code_CANCELLED, "the lock request was released before it was granted")
+	unknownHold = failure(wire.Code_LOCK_LOST, "the session does not hold that lock; it may have been released already")
+)
+
+// WouldWait reports whether a request would be left in the queue if it applied now. A try never is.
+func (m *Machine) WouldWait(a *wire.Acquire) bool { return !a.GetTry() && m.busy(a) }
+
+func (m *Machine) busy(a *wire.Acquire) bool {
+	l, _ := m.locks.Get(a.GetPath())
+	return m.frozen || l != nil && (l.waiters() > 0 || !l.admits(a.GetShared(), a.GetLimit()))
+}
+
+func (m *Machine) acquire(s *session, seq uint64, a *wire.Acquire) *wire.Result {
+	if err := m.checkAcquire(s, a); err != nil {
+		return &wire.Result{Error: err}
+	}
+	r := m.addRequest(&requestRecord{
+		epoch: m.epoch, number: m.nextNumber(), session: s.id, seq: seq, sinceUnixMs: m.unixMs,
+		path: a.Path, note: a.Note, shared: a.Shared, limit: a.Limit, delayMs: a.LockDelayMs,
+	})
+	m.unsettle(r.lock, false)
+	return parked
+}
+
+func (m *Machine) checkAcquire(s *session, a *wire.Acquire) *wire.Error {
+	p := m.find(a.Path)
+	if err := s.need(mayWrite, p.path, p.nearest); err != nil {
+		return err
+	}
+	if err := p.needInstance(a.Instance); err != nil {
+		return err
+	}
+	if len(s.requests) >= wire.MaxLockRequests {
+		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot lock %q: the session holds or awaits its limit of %d locks; release some first", a.Path, wire.MaxLockRequests)
+	}
+	if a.Try && m.busy(a) {
+		return wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q is busy: %s", a.Path, m.whyBusy(a.Path))
+	}
+	return nil
+}
+
+// whyBusy names no holder, since the caller need not have read permission.
+func (m *Machine) whyBusy(path string) string {
+	switch l, _ := m.locks.Get(path); {
+	case m.frozen:
+		return "the cell was just restored, and grants no lock until the old leases have run out"
+	case l.delays == l.holders:
+		return "its holder failed, and the lock-delay has not yet passed"
+	case l.waiters() > 0:
+		return "it is held, and others are waiting for it"
+	}
+	return "it is held"
+}
+
+func (m *Machine) release(s *session, seq uint64) *wire.Result {
+	r := s.requests[seq]
+	if r == nil {
+		if result, open := s.calls[seq]; open && result == unseen {
+			m.answer(s, seq, cancelled) // it overtook its Acquire, which must not take the lock later
+		}
+		return unknownHold
+	}
+	result := done
+	if r.phase == waiting {
+		m.answer(s, seq, cancelled)
+	} else if !r.stands() {
+		result = r.lost()
+	}
+	m.withdraw(r, s.doomed)
+	return result
+}
+
+func (r *request) lost() *wire.Result {
+	if r.phase == held {
+		return failure(wire.Code_LOCK_LOST, "the lock %q was lost: its session expired", r.path)
+	}
+	return failure(wire.Code_LOCK_LOST, "the lock %q was lost: an administrator released it by force", r.path)
+}
+
+// withdraw removes a request. The hold of an owner that failed keeps its place for its lock-delay.
+func (m *Machine) withdraw(r *request, failed bool) {
+	m.removeRequest(r)
+	if failed && r.delayMs > 0 && (r.phase == held || r.phase == forced) {
+		kept := m.addRequest(&requestRecord{
+			epoch: m.epoch, phase: delayed, number: r.number, token: r.token,
+			path: r.path, shared: r.shared, limit: r.limit, delayMs: r.delayMs,
+		})
+		m.effects.Delays = append(m.effects.Delays, kept.delay())
+	}
+}
+
+func (m *Machine) endDelay(path string, token uint64) {
+	if r := m.holder(path, token); r != nil && r.phase == delayed {
+		m.removeRequest(r)
+	}
+}
+
+// holder returns what has that place among the path's holders, if anything.
+func (m *Machine) holder(path string, token uint64) *request {
+	if r := m.tokens[token]; r != nil && r.path == path {
+		return r
+	}
+	return nil
+}
+
+func (m *Machine) setNote(s *session, op *wire.SetNote) *wire.Result {
+	r := s.requests[op.Request]
+	switch {
+	case r == nil:
+		return unknownHold
+	case r.phase != waiting && !r.stands():
+		return r.lost()
+	}
+	m.unsettle(r.lock, r.phase == held && string(r.note) != string(op.Note))
+	m.ownRequest(r)
+	r.note = op.Note
+	return done
+}
+
+func (m *Machine) forceRelease(s *session, op *wire.ForceRelease) *wire.Result {
+	if err := s.need(mayAdmin, op.Path, m.find(op.Path).nearest); err != nil {
+		return &wire.Result{Error: err}
+	}
+	before := len(m.effects.Broken)
+	if r := m.holder(op.Path, op.Token); r != nil {
+		m.force(r)
+	} else if l, ok := m.locks.Get(op.Path); ok && op.Token == 0 {
+		l.queue.Scan(func(_ uint64, r *request) bool {
+			m.force(r)
+			return r.phase != waiting
+		})
+	}
+	return &wire.Result{Count: uint64(len(m.effects.Broken) - before)}
+}
+
+func (m *Machine) force(r *request) {
+	if r.phase != held {
+		return
+	}
+	m.ownRequest(r)
+	r.phase = forced
+	r.owner.mark(r.seq, true)
+	m.unsettle(r.lock, true)
+	m.effects.Broken = append(m.effects.Broken, r.ref())
+}
+
+func (m *Machine) reap(session, seq uint64) {
+	s := m.sessions[session]
+	if s == nil {
+		return
+	}
+	if r := s.requests[seq]; r != nil && r.phase == forced {
+		m.withdraw(r, true)
+		m.addRequest(&requestRecord{epoch: m.epoch, phase: reaped, number: m.nextNumber(), session: session, seq: seq, path: r.path})
+	}
+}
+
+func (m *Machine) thaw() {
+	if !m.frozen {
+		return
+	}
+	m.frozen = false
+	for _, l := range m.locks.Scan {
+		m.unsettle(l, false)
+	}
+}
+
+func (m *Machine) checkGuard(s *session, g *wire.Guard) *wire.Error {
+	if err := s.need(mayRead, g.Path, m.find(g.Path).nearest); err != nil {
+		return err
+	}
+	switch r := m.holder(g.Path, g.Token); {
+	case r == nil || !r.stands():
+		return wire.Errorf(wire.Code_STALE_SEQUENCER, "the sequencer is stale: token %d does not hold the lock %q", g.Token, g.Path)
+	case g.Exclusive && r.shared:
+		return wire.Errorf(wire.Code_STALE_SEQUENCER, "the sequencer will not do: token %d holds the lock %q shared, not exclusively", g.Token, g.Path)
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+// Package state is the replicated machine of a cell: its tree, locks, sessions and roster.
+//
+// Commands go in, and results and effects come out. The machine has no clock, goroutine or disk,
+// and the same batches always give the same state, effects and snapshot bytes.
+//
+// A Machine is not safe for concurrent use. The data and messages that it returns never change
+// and may be kept; callers must not change them either.
+//
+// The fields of a Machine are of two sorts. The image is what a snapshot holds. It is copied on
+// write: each mutable part notes the epoch that it was made in, a snapshot starts a new epoch, and
+// a part from an earlier epoch is cloned before it changes. All else is an index of the image,
+// which is changed in place and which Restore rebuilds.
+package state
+
+import (
+	"cmp"
+
+	"github.com/tidwall/btree"
+
+	"chubby/internal/wire"
+)
+
+// image is the state that is stored.
+type image struct {
+	index      uint64
+	counter    uint64 // the last token, instance, generation, session ID or request number
+	frozen     bool
+	root       *node
+	roster     *wire.Roster
+	admissions []admission                       // replaced whole, like the roster
+	sessionLog btree.Map[uint64, *sessionRecord] // by ID
+	requestLog btree.Map[uint64, *requestRecord] // by number
+	orphans    btree.Map[uint64, *wire.Orphan]   // by instance, until swept
+}
+
+// Machine is one replica's copy of the cell's state.
+type Machine struct {
+	image
+	epoch uint64
+
+	sessions    map[uint64]*session
+	locks       btree.Map[string, *lock]
+	tokens      map[uint64]*request // all that have a place among a lock's holders
+	acls        map[string]*sharedACL
+	ephemerals  *btree.BTreeG[*ephemeral]
+	revoked     map[string]bool
+	nodes       int64
+	storedBytes int64
+
+	// These last for one batch or one command.
+	unixMs     int64
+	quotaBytes uint64
+	effects    Effects
+	undo       []replacement
+	unsettled  []*lock
+}
+
+// Stats are the sizes of a machine.
+type Stats struct {
+	Sessions    uint64
+	Nodes       uint64 // the root included
+	Locks       uint64
+	StoredBytes uint64 // what counts against the quota
+	Frozen      bool
+}
+
+// New returns a machine with an empty tree and an empty roster.
+func New() *Machine {
+	m := blank()
+	everyone := []string{"*"}
+	m.root = m.newNode(m.share(&wire.Acl{Read: everyone, Write: everyone}))
+	m.root.dir = &directory{}
+	m.account("", m.root, +1)
+	return m
+}
+
+// Found returns the machine of a new cell, whose only member is first.
+func Found(first *wire.Member) *Machine {
+	m := New()
+	m.setRoster(&wire.Roster{Members: []*wire.Member{first}})
+	return m
+}
+
+func blank() *Machine {
+	return &Machine{
+		image:      image{roster: &wire.Roster{}},
+		sessions:   map[uint64]*session{},
+		tokens:     map[uint64]*request{},
+		acls:       map[string]*sharedACL{},
+		ephemerals: btree.NewBTreeGOptions((*ephemeral).less, btree.Options{NoLocks: true}),
+	}
+}
+
+// Apply applies the log entry at index, unless it was logged in another term than the batch names.
+// The effects are valid until the next Apply. The machine may keep any part of the batch.
+func (m *Machine) Apply(index, term uint64, b *wire.Batch) *Effects {
+	m.index = index
+	m.effects.reset()
+	if b == nil || b.Term != term {
+		return &m.effects
+	}
+	m.unixMs, m.quotaBytes = b.UnixMs, cmp.Or(b.QuotaBytes, wire.DefaultQuotaBytes)
+	for _, c := range b.Commands {
+		if c != nil {
+			m.apply(c)
+			m.settleLocks()
+		}
+	}
+	return &m.effects
+}
+
+// Index returns the index of the last entry applied.
+func (m *Machine) Index() uint64 { return m.index }
+
+// Stats returns the machine's sizes.
+func (m *Machine) Stats() Stats {
+	return Stats{
+		Sessions:    uint64(len(m.sessions)),
+		Nodes:       uint64(m.nodes),
+		Locks:       uint64(m.locks.Len()),
+		StoredBytes: uint64(m.storedBytes),
+		Frozen:      m.frozen,
+	}
+}
+
+// Reincarnate turns the machine into that of a new cell with the same permanent files, whose only
+// member is first and whose numbers all lie above counterFloor. It grants no lock until a Thaw.
+func (m *Machine) Reincarnate(first *wire.Member, counterFloor uint64) {
+	for _, file := range m.ephemerals.Items() {
+		m.replace(file.path, nil)
+	}
+	m.sessions, m.tokens = map[uint64]*session{}, map[uint64]*request{}
+	m.sessionLog.Clear()
+	m.requestLog.Clear()
+	m.orphans.Clear()
+	m.locks.Clear()
+	m.restartRoster(first)
+	m.index, m.counter, m.frozen = 0, max(m.counter, counterFloor), true
+}
+
+func (m *Machine) nextNumber() uint64 {
+	m.counter++
+	return m.counter
+}

@@ -1,0 +1,190 @@
+package state
+
+import (
+	"strings"
+
+	"chubby/internal/wire"
+)
+
+// previewRequests is how many holders, and how many waiters, a listing of locks shows of each.
+const previewRequests = 8
+
+// Query answers any query but BACKUP. For WATCH it only checks the permission.
+func (m *Machine) Query(session uint64, q *wire.Query) *wire.Answer {
+	a := &wire.Answer{Id: q.GetId()}
+	switch s := m.sessions[session]; {
+	case s == nil || s.doomed:
+		a.Error = expired.Error
+	case q == nil:
+		a.Error = wire.Errorf(wire.Code_INVALID_ARGUMENT, "the query is empty")
+	default:
+		a.Error = m.query(s, q, &page{Answer: a})
+	}
+	return a
+}
+
+func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
+	if err := q.Validate(); err != nil {
+		return err
+	}
+	switch q.Kind {
+	case wire.Query_CHECK:
+		return m.checkGuard(s, q.Guard)
+	case wire.Query_SESSIONS:
+		m.listSessions(s, q.AfterNumber, a)
+		return nil
+	case wire.Query_ROSTER:
+		err := s.needAdministrator()
+		if err == nil {
+			a.Roster = m.publicRoster()
+		}
+		return err
+	}
+	p := m.find(q.Path)
+	if q.Kind != wire.Query_ACL || !s.has(mayAdmin, p.nearest.acl.Acl) { // who may set it may see it
+		if err := s.need(mayRead, p.path, p.nearest); err != nil {
+			return err
+		}
+	}
+	switch q.Kind {
+	case wire.Query_READ, wire.Query_STAT, wire.Query_LIST, wire.Query_ACL:
+		return queryNode(p, q, a)
+	case wire.Query_HOLDERS, wire.Query_WAITERS:
+		m.listRequests(q, a)
+	case wire.Query_LOCKS:
+		m.listLocks(s, q, a)
+	case wire.Query_WATCH:
+	default:
+		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the cell does not know this query; upgrade its members")
+	}
+	return nil
+}
+
+// page is an answer that fills up.
+type page struct {
+	*wire.Answer
+	bytes int
+}
+
+// fits takes room for one more item, or notes that another page follows.
+func (p *page) fits(itemBytes int) bool {
+	const itemFramingBytes, answerFramingBytes = 4, 128
+	p.bytes += itemBytes + itemFramingBytes
+	p.More = p.bytes > wire.MaxPageBytes-answerFramingBytes
+	return !p.More
+}
+
+func queryNode(p place, q *wire.Query, a *page) *wire.Error {
+	switch n := p.node; {
+	case n == nil:
+		return p.notFound()
+	case q.Kind == wire.Query_READ && n.dir != nil:
+		return p.notAFile()
+	case q.Kind == wire.Query_LIST && n.dir == nil:
+		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%q is a file, not a directory; read it instead", p.path)
+	case q.Kind == wire.Query_READ:
+		a.Data = n.data
+	case q.Kind == wire.Query_ACL:
+		a.Acl = n.acl.Acl
+	case q.Kind == wire.Query_LIST:
+		n.dir.children.Ascend(successor(q.After), func(name string, child *node) bool {
+			entry := &wire.Entry{Name: name, IsDir: child.dir != nil}
+			if a.fits(entry.SizeVT()) {
+				a.Entries = append(a.Entries, entry)
+			}
+			return !a.More
+		})
+	}
+	a.Stat = p.node.stat()
+	return nil
+}
+
+// successor returns the least string above s.
+func successor(s string) string { return s + "\x00" }
+
+func (m *Machine) listRequests(q *wire.Query, a *page) {
+	if l, ok := m.locks.Get(q.Path); ok {
+		l.visit(q.Kind == wire.Query_WAITERS, q.AfterNumber, func(r *wire.Request) bool {
+			if a.fits(r.SizeVT()) {
+				a.Requests = append(a.Requests, r)
+			}
+			return !a.More
+		})
+	}
+}
+
+// visit yields the lock's waiters, or else its holders, that come after a number.
+func (l *lock) visit(waiters bool, after uint64, yield func(*wire.Request) bool) {
+	from := after
+	if waiters {
+		firstWaiter, _, ok := l.queue.GetAt(l.holders)
+		if !ok {
+			return
+		}
+		from = max(from, firstWaiter)
+	}
+	l.queue.Ascend(from, func(number uint64, r *request) bool {
+		return number == after || r.phase == delayed || (r.phase == waiting) == waiters && yield(r.describe())
+	})
+}
+
+func (r *request) describe() *wire.Request {
+	info := r.owner.info
+	return &wire.Request{
+		Number: r.number, Session: r.session, Principal: info.Principal, Host: info.Host, Pid: info.Pid,
+		Note: r.note, SinceUnixMs: r.sinceUnixMs, Token: r.token, Shared: r.shared, Limit: r.limit,
+		Broken: r.phase != waiting && !r.stands(),
+	}
+}
+
+// listLocks leaves out the locks that the session may not read.
+func (m *Machine) listLocks(s *session, q *wire.Query, a *page) {
+	add := func(l *lock) bool {
+		if s.has(mayRead, m.find(l.path).nearest.acl.Acl) {
+			if summary := m.describeLock(l); a.fits(summary.SizeVT()) {
+				a.Locks = append(a.Locks, summary)
+			}
+		}
+		return !a.More
+	}
+	if l, ok := m.locks.Get(q.Path); ok && q.Path > q.After && !add(l) {
+		return
+	}
+	prefix := wire.Join(q.Path, "")
+	m.locks.Ascend(successor(max(prefix, q.After)), func(path string, l *lock) bool {
+		return strings.HasPrefix(path, prefix) && add(l)
+	})
+}
+
+func (m *Machine) describeLock(l *lock) *wire.Lock {
+	preview := func(waiters bool) (list []*wire.Request) {
+		l.visit(waiters, 0, func(r *wire.Request) bool {
+			list = append(list, r)
+			return len(list) < previewRequests
+		})
+		return list
+	}
+	return &wire.Lock{
+		Path: l.path, Holders: preview(false), Waiters: preview(true),
+		HolderCount: uint32(l.holders - l.delays), WaiterCount: uint32(l.waiters()), Delayed: l.delays > 0 || m.frozen,
+	}
+}
+
+func (m *Machine) listSessions(asker *session, after uint64, a *page) {
+	m.sessionLog.Ascend(after, func(id uint64, record *sessionRecord) bool {
+		if id != after && (asker.info.Admin || record.info.Principal == asker.info.Principal) {
+			if s := m.sessions[id].describe(); a.fits(s.SizeVT()) {
+				a.Sessions = append(a.Sessions, s)
+			}
+		}
+		return !a.More
+	})
+}
+
+func (s *session) describe() *wire.Session {
+	return &wire.Session{
+		Id: s.id, Principal: s.info.Principal, Host: s.info.Host, Pid: s.info.Pid, LeaseMs: s.info.LeaseMs,
+		SinceUnixMs: s.sinceUnixMs, Holds: uint32(s.holds), Waits: uint32(s.waits), Files: uint32(s.files),
+		Witnessed: s.info.Witnessed, Doomed: s.doomed,
+	}
+}

@@ -1,0 +1,211 @@
+package state
+
+import (
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"chubby/internal/wire"
+)
+
+// phase is how far a lock request has come. Snapshots store these numbers.
+type phase uint8
+
+const (
+	waiting phase = iota
+	held
+	forced  // marked as broken, but still among the holders
+	reaped  // a mark alone: it has a session and no lock
+	delayed // a place alone: it has a lock and no session
+)
+
+// requestRecord is the stored part of a request. Call ownRequest before changing it.
+type requestRecord struct {
+	epoch       uint64
+	number      uint64 // rises in order of arrival
+	session     uint64
+	seq         uint64
+	token       uint64
+	sinceUnixMs int64
+	path        string
+	note        []byte
+	limit       uint32
+	delayMs     uint32
+	shared      bool
+	phase       phase
+}
+
+type request struct {
+	*requestRecord
+	owner *session // nil when delayed
+	lock  *lock    // nil when reaped
+}
+
+// lock exists while it has a request. Since nobody overtakes, its holders are the front of its queue.
+type lock struct {
+	path    string
+	queue   btree.Map[uint64, *request] // by number
+	limits  btree.Map[uint32, int]      // how many holders stated each limit
+	holders int                         // lock-delay places included
+	delays  int
+
+	unsettled bool
+	changed   bool // in a way that watches hear of
+}
+
+func (r *requestRecord) ref() *wire.RequestRef {
+	return &wire.RequestRef{Session: r.session, Request: r.seq}
+}
+
+func (r *requestRecord) delay() Delay {
+	return Delay{Path: r.path, Token: r.token, Duration: time.Duration(r.delayMs) * time.Millisecond}
+}
+
+// stands reports whether the request is a hold that passes checks.
+func (r *request) stands() bool { return r.phase == held && !r.owner.doomed }
+
+func (l *lock) waiters() int { return l.queue.Len() - l.holders }
+
+// admits reports whether a request could hold the lock beside its present holders.
+func (l *lock) admits(shared bool, limit uint32) bool {
+	if l.holders == 0 {
+		return true
+	}
+	if _, first, _ := l.queue.Min(); !shared || !first.shared {
+		return false
+	}
+	if least, _, ok := l.limits.Min(); ok && (limit == 0 || least < limit) {
+		limit = least
+	}
+	return limit == 0 || uint64(l.holders) < uint64(limit)
+}
+
+// ownRequest makes the request's record safe to change.
+func (m *Machine) ownRequest(r *request) {
+	if r.epoch != m.epoch {
+		record := *r.requestRecord
+		record.epoch = m.epoch
+		r.requestRecord = &record
+		m.requestLog.Set(r.number, &record)
+	}
+}
+
+// addRequest enters a request of any phase in the image, its session and its lock.
+func (m *Machine) addRequest(record *requestRecord) *request {
+	r := &request{requestRecord: record}
+	m.requestLog.Set(r.number, record)
+	if r.phase != delayed {
+		r.owner = m.sessions[r.session]
+		if r.owner.requests == nil {
+			r.owner.requests = map[uint64]*request{}
+		}
+		r.owner.requests[r.seq] = r
+	}
+	if r.phase != reaped {
+		if r.lock, _ = m.locks.Get(r.path); r.lock == nil {
+			r.lock = &lock{path: r.path}
+			m.locks.Set(r.path, r.lock)
+		}
+		r.lock.queue.Set(r.number, r)
+	}
+	m.count(r, +1)
+	return r
+}
+
+// removeRequest undoes addRequest. The lock stays until it is settled.
+func (m *Machine) removeRequest(r *request) {
+	m.count(r, -1)
+	m.requestLog.Delete(r.number)
+	if r.owner != nil {
+		delete(r.owner.requests, r.seq)
+	}
+	if r.lock != nil {
+		r.lock.queue.Delete(r.number)
+		m.unsettle(r.lock, r.phase == held || r.phase == forced)
+	}
+}
+
+// count counts a request in (+1) or out (-1) of all that depends on its phase.
+func (m *Machine) count(r *request, sign int) {
+	switch r.phase {
+	case waiting:
+		r.owner.waits += int32(sign)
+	case held, forced:
+		r.owner.holds += int32(sign)
+		m.countHolder(r, sign)
+	case delayed:
+		r.lock.delays += sign
+		m.countHolder(r, sign)
+	}
+	if r.phase == forced || r.phase == reaped {
+		r.owner.mark(r.seq, sign > 0)
+	}
+}
+
+func (m *Machine) countHolder(r *request, sign int) {
+	r.lock.holders += sign
+	if sign > 0 {
+		m.tokens[r.token] = r
+	} else {
+		delete(m.tokens, r.token)
+	}
+	if r.limit == 0 {
+		return
+	}
+	if n, _ := r.lock.limits.Get(r.limit); n+sign > 0 {
+		r.lock.limits.Set(r.limit, n+sign)
+	} else {
+		r.lock.limits.Delete(r.limit)
+	}
+}
+
+func (s *session) mark(seq uint64, marked bool) {
+	switch {
+	case !marked:
+		delete(s.marks, seq)
+	case s.marks == nil:
+		s.marks = map[uint64]bool{seq: true}
+	default:
+		s.marks[seq] = true
+	}
+}
+
+// unsettle notes that a lock's queue has changed, and whether its holders have.
+func (m *Machine) unsettle(l *lock, changed bool) {
+	l.changed = l.changed || changed
+	if !l.unsettled {
+		l.unsettled = true
+		m.unsettled = append(m.unsettled, l)
+	}
+}
+
+// settleLocks ends every command. It alone grants locks, so that none goes to a request that the
+// same command takes away.
+func (m *Machine) settleLocks() {
+	for _, l := range m.unsettled {
+		for !m.frozen && l.waiters() > 0 {
+			_, next, _ := l.queue.GetAt(l.holders)
+			if !l.admits(next.shared, next.limit) {
+				break
+			}
+			m.grant(next)
+			l.changed = true
+		}
+		if l.changed {
+			m.effects.Changes = append(m.effects.Changes, Change{Kind: wire.Event_LOCK, Path: l.path, ACL: m.find(l.path).nearest.acl.Acl})
+		}
+		if l.queue.Len() == 0 {
+			m.locks.Delete(l.path)
+		}
+		l.unsettled, l.changed = false, false
+	}
+	m.unsettled = emptied(m.unsettled)
+}
+
+func (m *Machine) grant(r *request) {
+	m.ownRequest(r)
+	m.count(r, -1)
+	r.phase, r.token, r.sinceUnixMs = held, m.nextNumber(), m.unixMs
+	m.count(r, +1)
+	m.answer(r.owner, r.seq, &wire.Result{Token: r.token})
+}

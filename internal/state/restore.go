@@ -1,0 +1,162 @@
+package state
+
+import (
+	"io"
+	"math"
+	"strings"
+
+	"chubby/internal/wire"
+)
+
+// Restore reads a snapshot to its end. Unless the reader itself fails, an error is one of
+// ErrNotSnapshot, ErrNewerFormat, ErrTruncated and ErrDamaged.
+func Restore(r io.Reader) (*Machine, error) {
+	blocks, err := newBlockReader(r)
+	if err != nil {
+		return nil, err
+	}
+	l := &loader{decoder: decoder{blocks: blocks}, m: blank()}
+	l.load()
+	if err := l.close(); err != nil {
+		return nil, err
+	}
+	return l.m, nil
+}
+
+// loader builds a machine from a snapshot, and checks all that the machine relies on.
+type loader struct {
+	decoder
+	m    *Machine
+	acls []*sharedACL
+}
+
+func (l *loader) load() {
+	m := l.m
+	m.index, m.counter, m.frozen = l.number(), l.upTo(math.MaxInt64), l.flag()
+	roster := &wire.Roster{}
+	l.message(roster)
+	m.setRoster(roster)
+	for range l.each {
+		a := admission{member: l.text(maxIDBytes), invitation: &wire.Invitation{}}
+		l.message(a.invitation)
+		m.admissions = append(m.admissions, a)
+	}
+	for range l.each {
+		l.session()
+	}
+	for range l.each {
+		l.request()
+	}
+	for range l.each {
+		orphan := &wire.Orphan{}
+		l.message(orphan)
+		l.require(isClean(orphan.Path), "an orphan has a bad path")
+		m.orphans.Set(orphan.Instance, orphan)
+	}
+	m.root = l.node("", "")
+	l.require(m.root.dir != nil, "the root is not a directory")
+}
+
+// issued reads a number that came from the counter.
+func (l *loader) issued() uint64 { return l.upTo(l.m.counter) }
+
+func isClean(path string) bool {
+	clean, err := wire.CleanPath(path)
+	return err == nil && clean == path
+}
+
+func (l *loader) session() {
+	s := &sessionRecord{id: l.issued(), info: &wire.OpenSession{}}
+	l.message(s.info)
+	s.sinceUnixMs, s.caching, s.doomed, s.nextSeq = int64(l.number()), l.flag(), l.flag(), l.upTo(math.MaxInt64)
+	for range l.each {
+		if s.calls == nil {
+			s.calls = map[uint64]*wire.Result{}
+		}
+		seq, result := l.number(), unseen
+		switch l.upTo(callAnswered) {
+		case callParked:
+			result = parked
+		case callAnswered:
+			result = &wire.Result{}
+			l.message(result)
+		}
+		s.calls[seq] = result
+		l.require(seq < s.nextSeq && len(s.calls) <= maxOpenCalls, "a session has impossible calls")
+	}
+	if last, _, _ := l.m.sessionLog.Max(); l.require(s.id > last, "the sessions are out of order") {
+		l.m.addSession(s)
+	}
+}
+
+func (l *loader) request() {
+	r := &requestRecord{
+		number: l.issued(), phase: phase(l.upTo(uint64(delayed))), session: l.issued(), seq: l.number(),
+		token: l.issued(), sinceUnixMs: int64(l.number()), path: l.text(wire.MaxPathBytes), note: l.bytes(wire.MaxNoteBytes),
+		shared: l.flag(), limit: uint32(l.upTo(math.MaxUint32)), delayMs: uint32(l.upTo(math.MaxUint32)),
+	}
+	last, _, _ := l.m.requestLog.Max()
+	l.require(r.number > last && isClean(r.path), "a lock request is out of order or has a bad path")
+	if r.phase != delayed {
+		s := l.m.sessions[r.session]
+		l.require(s != nil && s.mayOwn(r.seq), "a lock request does not fit its session")
+	}
+	if r.phase != waiting && r.phase != reaped {
+		queue, _ := l.m.locks.Get(r.path)
+		l.require(r.token != 0 && l.m.tokens[r.token] == nil, "a hold has no token of its own")
+		l.require(queue == nil || queue.waiters() == 0 && queue.admits(r.shared, r.limit), "the holds of a lock conflict")
+	}
+	if l.err == nil {
+		l.m.addRequest(r)
+	}
+}
+
+// mayOwn reports whether seq has been applied and names no request yet.
+func (s *session) mayOwn(seq uint64) bool {
+	result, open := s.calls[seq]
+	return seq < s.nextSeq && (!open || result != unseen) && s.requests[seq] == nil
+}
+
+// node reads a node and all below it. The root's directory and name are empty.
+func (l *loader) node(dir, name string) *node {
+	n := &node{instance: l.issued()}
+	n.generation = n.instance + l.upTo(l.m.counter-n.instance)
+	n.aclGeneration = n.instance + l.upTo(l.m.counter-n.instance)
+	n.acl = l.acl()
+	switch l.upTo(kindDirectory) {
+	case kindDirectory:
+		l.m.account(name, &node{acl: n.acl, dir: &directory{}}, +1)
+		n.dir = l.directory(wire.Join(dir, name))
+		return n
+	case kindEphemeral:
+		n.ephemeral = &ephemeral{session: l.issued(), seq: l.number(), instance: n.instance, path: wire.Join(dir, name)}
+		_, twin := l.m.ephemerals.Get(n.ephemeral)
+		l.require(!twin, "two files are the same instance")
+	}
+	n.setData(l.bytes(wire.MaxFileBytes))
+	l.m.account(name, n, +1)
+	return n
+}
+
+func (l *loader) directory(path string) *directory {
+	dir, last := &directory{}, ""
+	room := wire.MaxPathBytes - len(wire.Join(path, ""))
+	for range l.each {
+		name := l.text(wire.MaxNameBytes)
+		if l.require(name > last && len(name) <= room && !strings.Contains(name, "/"), "a directory has a bad name in it") {
+			dir.children.Load(name, l.node(path, name))
+		}
+		last = name
+	}
+	return dir
+}
+
+func (l *loader) acl() *sharedACL {
+	number := int(l.upTo(uint64(len(l.acls))))
+	if number == len(l.acls) {
+		acl := &wire.Acl{}
+		l.message(acl)
+		l.acls = append(l.acls, l.m.share(acl))
+	}
+	return l.acls[number]
+}

@@ -1,0 +1,176 @@
+package state
+
+import (
+	"hash/crc32"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"chubby/internal/wire"
+)
+
+// What a node costs against the quota besides its name and contents: about the memory it takes.
+const (
+	fileOverheadBytes = 128
+	dirOverheadBytes  = 256
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// node is a file or a directory. Once in the tree it never changes, but is replaced by a copy.
+type node struct {
+	data          []byte
+	instance      uint64
+	generation    uint64
+	aclGeneration uint64
+	acl           *sharedACL
+	dir           *directory // nil for a file
+	ephemeral     *ephemeral // nil for a permanent node
+	checksum      uint32
+}
+
+// directory holds a node's children. It may change only in the epoch that it was made in.
+type directory struct {
+	epoch    uint64
+	children btree.Map[string, *node]
+}
+
+func (m *Machine) newNode(acl *sharedACL) *node {
+	number := m.nextNumber()
+	return &node{instance: number, generation: number, aclGeneration: number, acl: acl}
+}
+
+func (n *node) setData(data []byte) {
+	n.data, n.checksum = data, crc32.Checksum(data, castagnoli)
+}
+
+func (n *node) hasChildren() bool { return n.dir != nil && n.dir.children.Len() > 0 }
+
+func (n *node) stat() *wire.Stat {
+	if n == nil {
+		return &wire.Stat{}
+	}
+	return &wire.Stat{
+		Instance: n.instance, Generation: n.generation, AclGeneration: n.aclGeneration,
+		Size: uint64(len(n.data)), Checksum: n.checksum, IsDir: n.dir != nil, Ephemeral: n.ephemeral != nil,
+	}
+}
+
+// place is where a path leads.
+type place struct {
+	path    string
+	node    *node  // nil if there is none
+	nearest *node  // that node, or else its nearest ancestor, which may be a file
+	missing string // the end of the path that does not exist, without a leading slash
+}
+
+// find follows a clean path.
+func (m *Machine) find(path string) place {
+	n, rest := m.root, strings.TrimPrefix(path, "/")
+	for rest != "" && n.dir != nil {
+		name, below, _ := strings.Cut(rest, "/")
+		child, ok := n.dir.children.Get(name)
+		if !ok {
+			break
+		}
+		n, rest = child, below
+	}
+	if rest != "" {
+		return place{path: path, nearest: n, missing: rest}
+	}
+	return place{path: path, node: n, nearest: n}
+}
+
+// Exists reports whether there is a node at a clean path.
+func (m *Machine) Exists(path string) bool { return m.find(path).node != nil }
+
+func (p place) notFound() *wire.Error {
+	return wire.Errorf(wire.Code_NOT_FOUND, "%q does not exist", p.path)
+}
+
+// needInstance checks that a handle's node is still there. Instance 0 stands for no handle.
+func (p place) needInstance(instance uint64) *wire.Error {
+	if instance == 0 || p.node != nil && p.node.instance == instance {
+		return nil
+	}
+	return wire.Errorf(wire.Code_NOT_FOUND, "%q was deleted or replaced after it was opened; open it again", p.path)
+}
+
+// replace puts n, with all below it, at a path whose parent is a directory. A nil n deletes.
+// It returns what was there.
+func (m *Machine) replace(path string, n *node) (old *node) {
+	name := path[strings.LastIndexByte(path, '/')+1:]
+	switch {
+	case path == "/":
+		old, m.root = m.root, n
+	case n == nil:
+		old, _ = m.ownDirectory(wire.Parent(path)).children.Delete(name)
+	default:
+		old, _ = m.ownDirectory(wire.Parent(path)).children.Set(strings.Clone(name), n)
+	}
+	if old != nil && n != nil && old.instance == n.instance { // the same children and owner
+		m.storedBytes += int64(len(n.data) - len(old.data))
+		m.accountACL(n.acl, +1)
+		m.accountACL(old.acl, -1)
+		return old
+	}
+	m.account(name, old, -1)
+	m.account(name, n, +1)
+	return old
+}
+
+// ownDirectory returns the directory at path, safe to change.
+func (m *Machine) ownDirectory(path string) *directory {
+	m.root = m.current(m.root)
+	dir := m.root.dir
+	for rest := path[1:]; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		child, _ := dir.children.Get(name)
+		owned := m.current(child)
+		if owned != child {
+			dir.children.Set(strings.Clone(name), owned)
+		}
+		dir = owned.dir
+	}
+	return dir
+}
+
+// current returns a directory's node, or a copy of it where a snapshot may share it.
+func (m *Machine) current(n *node) *node {
+	if n.dir.epoch == m.epoch {
+		return n
+	}
+	clone, children := *n, n.dir.children // by value, since Copy writes to its receiver
+	clone.dir = &directory{epoch: m.epoch, children: *children.Copy()}
+	return &clone
+}
+
+// account counts a node and all below it in (+1) or out (-1) of the totals and indexes.
+func (m *Machine) account(name string, n *node, sign int64) {
+	if n == nil {
+		return
+	}
+	m.nodes += sign
+	m.storedBytes += sign * n.costBytes(name)
+	m.accountACL(n.acl, sign)
+	if n.ephemeral != nil {
+		m.accountEphemeral(n.ephemeral, sign)
+	}
+	if n.dir != nil {
+		n.dir.children.Scan(func(name string, child *node) bool {
+			m.account(name, child, sign)
+			return true
+		})
+	}
+}
+
+func (n *node) costBytes(name string) int64 {
+	switch {
+	case n.dir != nil:
+		return int64(dirOverheadBytes + len(name))
+	case n.ephemeral != nil:
+		return int64(fileOverheadBytes + len(name) + len(n.data) + len(n.ephemeral.path))
+	}
+	return int64(fileOverheadBytes + len(name) + len(n.data))
+}
