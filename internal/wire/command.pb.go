@@ -243,6 +243,7 @@ type Batch struct {
 	UnixMs        int64                  `protobuf:"varint,2,opt,name=unix_ms,json=unixMs,proto3" json:"unix_ms,omitempty"` // the master's wall clock: for display and for invitations, never for leases
 	QuotaBytes    uint64                 `protobuf:"varint,3,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
 	Commands      []*Command             `protobuf:"bytes,4,rep,name=commands,proto3" json:"commands,omitempty"`
+	Version       uint32                 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"` // a replica that is older stops rather than apply it in its own way
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +304,13 @@ func (x *Batch) GetCommands() []*Command {
 		return x.Commands
 	}
 	return nil
+}
+
+func (x *Batch) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
 }
 
 // Command is one step of the machine.
@@ -2486,13 +2494,14 @@ const file_command_proto_rawDesc = "" +
 	"\rcommand.proto\x12\x06chubby\"C\n" +
 	"\x05Error\x12 \n" +
 	"\x04code\x18\x01 \x01(\x0e2\f.chubby.CodeR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\x82\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\x9c\x01\n" +
 	"\x05Batch\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x17\n" +
 	"\aunix_ms\x18\x02 \x01(\x03R\x06unixMs\x12\x1f\n" +
 	"\vquota_bytes\x18\x03 \x01(\x04R\n" +
 	"quotaBytes\x12+\n" +
-	"\bcommands\x18\x04 \x03(\v2\x0f.chubby.CommandR\bcommands\"\x87\t\n" +
+	"\bcommands\x18\x04 \x03(\v2\x0f.chubby.CommandR\bcommands\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\"\x87\t\n" +
 	"\aCommand\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x12\n" +

@@ -27,8 +27,8 @@ type Message interface {
 // Link carries ordered streams of messages over one connection.
 //
 // A frame is the payload's length and the stream's number, each four bytes and big-endian, then
-// the payload. A client uses stream 0 alone. A relay numbers its clients' streams from 1 and never
-// reuses a number on a link. An empty payload, in either direction, closes a stream; frames that
+// the payload. A client uses stream 0 alone. A relay numbers its clients' streams from 1, and opens
+// them in that order. An empty payload, in either direction, closes a stream; frames that
 // come later for it are dropped. Closing stream 0 is closing the link.
 //
 // Sending never blocks: frames that queue up during one write go out together in the next. A peer

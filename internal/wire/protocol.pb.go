@@ -904,7 +904,7 @@ type Welcome struct {
 	Principal     string                 `protobuf:"bytes,4,opt,name=principal,proto3" json:"principal,omitempty"`
 	Witnessed     bool                   `protobuf:"varint,5,opt,name=witnessed,proto3" json:"witnessed,omitempty"` // this relay may report the session's death
 	Addresses     []string               `protobuf:"bytes,6,rep,name=addresses,proto3" json:"addresses,omitempty"`  // of the replicas
-	Renewal       *Renewal               `protobuf:"bytes,7,opt,name=renewal,proto3" json:"renewal,omitempty"`      // counted from when the Hello was sent
+	Renewal       *Renewal               `protobuf:"bytes,7,opt,name=renewal,proto3" json:"renewal,omitempty"`      // for a new session only; counted from when the Hello was sent
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -31,6 +31,12 @@ func (c *Command) Validate() *Error {
 	return Errorf(Code_INVALID_ARGUMENT, "the cell does not know this call; upgrade its members")
 }
 
+// NeedsPreparing reports whether the master works on a command, and may refuse it, before it
+// goes into the log.
+func (c *Command) NeedsPreparing() bool {
+	return c.GetAddCredential() != nil || c.GetRemoveMember() != nil
+}
+
 // Validate checks a query and cleans its paths in place.
 func (q *Query) Validate() *Error {
 	switch q.Kind {

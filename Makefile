@@ -1,0 +1,43 @@
+BUILD   := build
+PREFIX  ?= /usr/local
+DESTDIR ?=
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty 2>/dev/null)),0.0.0-g$(or $(shell git rev-parse --short HEAD 2>/dev/null),0))
+
+GO_SOURCES := go.mod go.sum $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './$(BUILD)/*')
+GO_LDFLAGS := -s -w -X main.version=$(VERSION)
+
+.PHONY: all demo test test-go lint lint-go install install-bin cross clean
+all: $(BUILD)/bin/chubby lib
+
+include bindings/c/rules.mk
+include bindings/python/rules.mk
+
+$(BUILD)/bin/chubby: $(GO_SOURCES)
+	CGO_ENABLED=0 go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $@ ./cmd/chubby
+
+$(BUILD)/windows/chubby.exe: $(GO_SOURCES)
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $@ ./cmd/chubby
+
+cross: $(BUILD)/windows/chubby.exe
+
+demo: all examples-c
+	@python3 demo/demo.py
+
+test: test-go test-c test-python
+
+test-go: all examples-c
+	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 ./...
+
+lint: lint-go lint-c lint-python
+
+lint-go:
+	golangci-lint run ./...
+	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/...
+
+install: install-bin install-c
+
+install-bin: $(BUILD)/bin/chubby
+	install -D -m 755 $< '$(DESTDIR)$(PREFIX)/bin/chubby'
+
+clean:
+	rm -rf $(BUILD) dist

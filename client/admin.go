@@ -1,0 +1,97 @@
+package client
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+// CellStatus is one member's view of its cell.
+type CellStatus = wire.Status
+
+// Status asks whichever member answers first. It needs neither a session nor a quorum.
+func Status(ctx context.Context, opts Options) (*CellStatus, error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	endpoints, err := findEndpoints(opts)
+	if err != nil {
+		return nil, err
+	}
+	return askStatus(ctx, &opts, endpoints)
+}
+
+func askStatus(ctx context.Context, opts *Options, endpoints *endpoints) (*CellStatus, error) {
+	ctx, cancel := opts.bound(ctx)
+	defer cancel()
+	c, err := findMember(ctx, opts, endpoints, &wire.Hello{Status: true}, "")
+	if err != nil {
+		return nil, err
+	}
+	c.link.Close()
+	if status := c.reply.GetStatus(); status != nil {
+		return status, nil
+	}
+	return nil, refusal(c.reply)
+}
+
+// SessionInfo describes a session of the cell.
+type SessionInfo struct {
+	ID                  uint64
+	Principal, Host     string
+	PID                 int
+	Lease               time.Duration
+	Since               time.Time
+	Holds, Waits, Files int
+	Witnessed           bool // its host's daemon reports its death
+	Expiring            bool
+}
+
+// Sessions lists the sessions of this principal, or for an administrator, all.
+func (s *Session) Sessions(ctx context.Context) ([]SessionInfo, error) {
+	pages, err := s.pages(ctx, func(last *wire.Answer) *wire.Query {
+		return &wire.Query{Kind: wire.Query_SESSIONS, AfterNumber: lastOf(last.GetSessions()).GetId()}
+	})
+	var sessions []SessionInfo
+	for _, page := range pages {
+		for _, i := range page.Sessions {
+			sessions = append(sessions, SessionInfo{
+				ID: i.Id, Principal: i.Principal, Host: i.Host, PID: int(i.Pid),
+				Lease: time.Duration(i.LeaseMs) * time.Millisecond, Since: time.UnixMilli(i.SinceUnixMs),
+				Holds: int(i.Holds), Waits: int(i.Waits), Files: int(i.Files), Witnessed: i.Witnessed, Expiring: i.Doomed,
+			})
+		}
+	}
+	return sessions, err
+}
+
+// ExpireSession orders a session's end. Its locks are freed when its client has heard, or its
+// lease has run out.
+func (s *Session) ExpireSession(ctx context.Context, id uint64) error {
+	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_ExpireSession{ExpireSession: &wire.ExpireSession{Session: id}}})
+	return err
+}
+
+// RemoveMember takes a member out of the cell for good, and revokes its certificate.
+func (s *Session) RemoveMember(ctx context.Context, name string) error {
+	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_RemoveMember{RemoveMember: &wire.Revoke{Name: name}}})
+	return err
+}
+
+// Backup writes the cell's state as of one instant. The timeout bounds each part, not the whole.
+func (s *Session) Backup(ctx context.Context, w io.Writer) error {
+	for offset, more := uint64(0), true; more; {
+		answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_BACKUP, AfterNumber: offset})
+		if err != nil {
+			return err
+		}
+		if _, err := w.Write(answer.Data); err != nil {
+			return err
+		}
+		offset, more = offset+uint64(len(answer.Data)), answer.More
+	}
+	return nil
+}

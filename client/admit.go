@@ -1,0 +1,125 @@
+package client
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"time"
+
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+)
+
+// Invitation describes an invitation that can still be used.
+type Invitation struct {
+	ID      string
+	Agent   bool
+	Expires time.Time
+}
+
+// Credential describes a credentials file that was issued.
+type Credential struct {
+	ID, Name string
+	Admin    bool
+	Issued   time.Time
+}
+
+// Invite returns a token with which one replica, or any number of agents, can join.
+// The cell keeps only a hash of its secret.
+func (s *Session) Invite(ctx context.Context, agent bool, ttl time.Duration) (token string, err error) {
+	if ttl < time.Millisecond {
+		return "", wire.Errorf(wire.Code_INVALID_ARGUMENT, "an invitation needs a positive time to live, such as 1h")
+	}
+	addresses, fingerprint, err := s.directions(ctx)
+	if err != nil {
+		return "", err
+	}
+	role := pki.RoleReplica
+	if agent {
+		role = pki.RoleAgent
+	}
+	invitation := pki.NewInvitation(fingerprint, addresses, role, time.Now().Add(ttl))
+	hash := sha256.Sum256(invitation.Secret)
+	record := &wire.Invitation{Id: invitation.ID, SecretHash: hash[:], Agent: agent, TtlMs: uint64(ttl.Milliseconds())}
+	if _, err := s.command(ctx, &wire.Command{Op: &wire.Command_AddInvitation{AddInvitation: record}}); err != nil {
+		return "", err
+	}
+	return invitation.Token(), nil
+}
+
+// directions returns what a newcomer needs to find the cell and to know it.
+func (s *Session) directions(ctx context.Context) (addresses []string, ca pki.Fingerprint, err error) {
+	status, err := askStatus(ctx, &s.opts, s.endpoints)
+	if err != nil {
+		return nil, ca, err
+	}
+	for _, m := range status.Members {
+		if m.Role != "agent" && m.Address != "" {
+			addresses = append(addresses, m.Address)
+		}
+	}
+	fingerprint, err := hex.DecodeString(status.CaFingerprint)
+	if err != nil || len(fingerprint) != len(ca) {
+		return nil, ca, wire.Errorf(wire.Code_INTERNAL, "the cell's fingerprint %q is malformed", status.CaFingerprint)
+	}
+	return addresses, pki.Fingerprint(fingerprint), nil
+}
+
+// Invitations lists the invitations that can still be used.
+func (s *Session) Invitations(ctx context.Context) ([]Invitation, error) {
+	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_ROSTER})
+	var invitations []Invitation
+	for _, i := range answer.GetRoster().GetInvitations() {
+		invitations = append(invitations, Invitation{i.Id, i.Agent, time.UnixMilli(i.ExpiresUnixMs)})
+	}
+	return invitations, err
+}
+
+// RevokeInvitation makes an invitation useless.
+func (s *Session) RevokeInvitation(ctx context.Context, id string) error {
+	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_RevokeInvitation{RevokeInvitation: &wire.Revoke{Name: id}}})
+	return err
+}
+
+// IssueCredentials returns a credentials file for a principal. Its key never leaves this process.
+func (s *Session) IssueCredentials(ctx context.Context, name string, admin bool) (file []byte, err error) {
+	if err := pki.ValidName(name); err != nil {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
+	}
+	addresses, _, err := s.directions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key := pki.NewKey()
+	record := &wire.Credential{Name: name, Admin: admin, PublicKey: key.Public()}
+	result, err := s.command(ctx, &wire.Command{Op: &wire.Command_AddCredential{AddCredential: record}})
+	if err != nil {
+		return nil, err
+	}
+	chain, err := x509.ParseCertificates(result.Certificate)
+	if err != nil || len(chain) != 2 {
+		return nil, wire.Errorf(wire.Code_INTERNAL, "the cell's certificate is malformed")
+	}
+	credentials, err := pki.NewCredentials(chain[1].Raw, chain[0].Raw, key, addresses)
+	if err != nil {
+		return nil, wire.ToError(err)
+	}
+	return credentials.Marshal(), nil
+}
+
+// Credentials lists the credentials that are in force.
+func (s *Session) Credentials(ctx context.Context) ([]Credential, error) {
+	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_ROSTER})
+	var credentials []Credential
+	for _, c := range answer.GetRoster().GetCredentials() {
+		credentials = append(credentials, Credential{c.Id, c.Name, c.Admin, time.UnixMilli(c.IssuedUnixMs)})
+	}
+	return credentials, err
+}
+
+// RevokeCredentials shuts out all credentials of that name and expires their sessions.
+func (s *Session) RevokeCredentials(ctx context.Context, name string) error {
+	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: &wire.Revoke{Name: name}}})
+	return err
+}

@@ -1,0 +1,134 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"chubby/internal/local"
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+)
+
+// endpoints is where a cell may be found, and how to reach it.
+type endpoints struct {
+	dial  func(ctx context.Context, address string) (net.Conn, error)
+	given []string // from the user; names in them are resolved at each dial
+	local bool
+
+	mu      sync.Mutex
+	learned []string // from the cell, its master first
+}
+
+func findEndpoints(o Options) (*endpoints, error) {
+	cell, credentials := strings.TrimSpace(o.Cell), o.Credentials
+	if env := strings.TrimSpace(o.Getenv("CHUBBY_CELL")); cell == "" && (credentials == "" || !local.IsAddress(env)) {
+		cell = env
+	}
+	if credentials == "" {
+		credentials = strings.TrimSpace(o.Getenv("CHUBBY_CREDENTIALS"))
+	}
+	if cell == "" && credentials == "" {
+		var err error
+		if cell, err = defaultSocket(o.Getenv); err != nil {
+			return nil, err
+		}
+	}
+	e := &endpoints{given: []string{cell}, local: local.IsAddress(cell), dial: o.Dial}
+	if !e.local {
+		if err := e.useNetwork(cell, credentials); err != nil {
+			return nil, err
+		}
+	} else if e.dial == nil {
+		e.dial = local.Dial
+	}
+	return e, nil
+}
+
+func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
+	if e.given, err = parseAddresses(cell); err != nil || e.dial != nil {
+		return err
+	}
+	if credentialsPath == "" {
+		return wire.Errorf(wire.Code_PERMISSION_DENIED, "reaching %q over the network needs credentials: make them with `chubby credentials issue NAME -o FILE`, and pass --credentials or set CHUBBY_CREDENTIALS", cell)
+	}
+	credentials, err := pki.LoadCredentials(credentialsPath)
+	if errors.Is(err, fs.ErrPermission) {
+		return wire.Errorf(wire.Code_PERMISSION_DENIED, "%v", err)
+	} else if err != nil {
+		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
+	}
+	if len(e.given) == 0 {
+		e.given = credentials.Addresses
+	}
+	if len(e.given) == 0 {
+		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the credentials in %q name no address; pass --cell or set CHUBBY_CELL", credentialsPath)
+	}
+	dialer := tls.Dialer{Config: credentials.DialConfig(pki.ServiceClient, "")}
+	e.dial = func(ctx context.Context, address string) (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp", address)
+	}
+	return nil
+}
+
+func parseAddresses(list string) ([]string, error) {
+	var addresses []string
+	for _, item := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }) {
+		host, port, err := net.SplitHostPort(item)
+		if err != nil {
+			host, port = strings.Trim(item, "[]"), wire.DefaultPort
+		}
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || strings.ContainsAny(host, `/\`) {
+			return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "bad cell address %q: write host[:port],... or unix:PATH (pipe:NAME on Windows)", item)
+		}
+		addresses = append(addresses, net.JoinHostPort(host, port))
+	}
+	return addresses, nil
+}
+
+// all lists the addresses to try, the likeliest first.
+func (e *endpoints) all() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var all []string
+	for _, address := range slices.Concat(e.learned, e.given) {
+		if !slices.Contains(all, address) {
+			all = append(all, address)
+		}
+	}
+	return all
+}
+
+func (e *endpoints) learn(master string, replicas []string) {
+	if !e.local {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.learned = append([]string{master}, replicas...)
+	}
+}
+
+// shutOut reports whether a failure to connect is one that waiting does not mend.
+func shutOut(err error) bool {
+	return errors.Is(err, pki.ErrWrongCell) || errors.Is(err, pki.ErrRefused) ||
+		errors.Is(err, pki.ErrVersion) || errors.Is(err, fs.ErrPermission)
+}
+
+// defaultSocket chooses the system service wherever one is installed, running or not. Where there
+// is neither that nor a development cell, waiting would not help.
+func defaultSocket(getenv func(string) string) (string, error) {
+	address, err := local.DefaultAddress(getenv)
+	if err == nil && address != local.ServiceAddress() && strings.HasPrefix(address, "unix:") {
+		_, err = os.Stat(strings.TrimPrefix(address, "unix:"))
+	}
+	if err != nil {
+		return "", wire.Errorf(wire.Code_UNAVAILABLE, "no cell runs on this host (%v); start one with `chubby dev`, install the service, or name one with --cell or --credentials (CHUBBY_CELL, CHUBBY_CREDENTIALS)", err)
+	}
+	return address, nil
+}

@@ -1,0 +1,129 @@
+package client
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+// LockOptions say how to take a lock. The zero value waits for an exclusive hold.
+type LockOptions struct {
+	Shared    bool
+	Limit     int  // share with at most this many holders in all; implies Shared
+	Try       bool // ErrLockBusy instead of waiting
+	Note      []byte
+	LockDelay time.Duration // how long the lock stays closed if this holder fails
+
+	// Linger keeps the cell waiting after a forced release or an administrator's expiry, until
+	// Release, Close or the end of the lease. The hold reads invalid at once all the same, and
+	// Remaining is the time left for stopping the work that it protected.
+	Linger bool
+}
+
+// Lock takes the lock at path, waiting in line until the context ends. After an error the caller
+// neither holds nor waits.
+func (s *Session) Lock(ctx context.Context, path string, o LockOptions) (*Hold, error) {
+	return s.lock(ctx, path, 0, o)
+}
+
+func (s *Session) lock(ctx context.Context, path string, instance uint64, o LockOptions) (*Hold, error) {
+	command, err := o.command(path, instance)
+	if err != nil {
+		return nil, err
+	}
+	if o.Try {
+		var cancel context.CancelFunc
+		ctx, cancel = s.opts.bound(ctx)
+		defer cancel()
+	}
+	acquire := command.GetAcquire()
+	h := &Hold{session: s, path: acquire.Path, exclusive: !acquire.Shared, linger: o.Linger}
+	err = s.run(ctx, &call{command: command, hold: h})
+	if wire.CodeOf(err) == wire.Code_TIMEOUT && !o.Try {
+		return nil, wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q did not come free in time", h.path)
+	} else if err != nil {
+		return nil, err
+	}
+	// A grant may have lain unread while this process was paused. Only the cell knows if it stands.
+	if err := h.WaitValid(ctx); err != nil {
+		return nil, s.dropGrant(ctx, h, err)
+	}
+	return h, nil
+}
+
+func (s *Session) dropGrant(ctx context.Context, h *Hold, cause error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return s.err
+	}
+	if release := h.startRelease(); release != nil {
+		s.makeBarrier(release)
+	}
+	if ctx.Err() != nil {
+		return s.whyUnanswered(ctx)
+	}
+	return cause
+}
+
+func (o LockOptions) command(path string, instance uint64) (*wire.Command, error) {
+	if o.Limit < 0 || o.Limit > math.MaxInt32 {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "a lock cannot have a limit of %d holders", o.Limit)
+	}
+	if err := wire.CheckLockDelay(o.LockDelay); err != nil {
+		return nil, err
+	}
+	command := &wire.Command{Op: &wire.Command_Acquire{Acquire: &wire.Acquire{
+		Path: path, Instance: instance, Shared: o.Shared || o.Limit > 0, Limit: uint32(o.Limit), Try: o.Try, Note: o.Note,
+		LockDelayMs: uint32((o.LockDelay + time.Millisecond - 1).Milliseconds()),
+	}}}
+	return command, command.Validate().Err()
+}
+
+// CheckOptions narrow what a sequencer must stand for.
+type CheckOptions struct {
+	Path      string // empty for any
+	Exclusive bool
+}
+
+// Check returns the token of the hold that a sequencer names, or ErrStaleSequencer if it no longer stands.
+func (s *Session) Check(ctx context.Context, sequencer string, o CheckOptions) (uint64, error) {
+	guard, err := s.guardOf(sequencer)
+	if err != nil {
+		return 0, err
+	}
+	if o.Path != "" {
+		path, err := wire.CleanPath(o.Path)
+		if err != nil {
+			return 0, err
+		}
+		if path != guard.Path {
+			return 0, wire.Errorf(wire.Code_STALE_SEQUENCER, "the sequencer is for %q, not %q", guard.Path, path)
+		}
+	}
+	guard.Exclusive = guard.Exclusive || o.Exclusive
+	if _, err := s.query(ctx, &wire.Query{Kind: wire.Query_CHECK, Guard: guard}); err != nil {
+		return 0, err
+	}
+	return guard.Token, nil
+}
+
+func (s *Session) guardOf(text string) (*wire.Guard, error) {
+	sequencer, err := wire.ParseSequencer(text)
+	if err != nil {
+		return nil, err
+	}
+	if sequencer.Cell != s.cell {
+		return nil, wire.Errorf(wire.Code_STALE_SEQUENCER, "the sequencer comes from another cell, or from before this one was restored")
+	}
+	return &wire.Guard{Path: sequencer.Path, Token: sequencer.Token, Exclusive: sequencer.Exclusive}, nil
+}
+
+// ForceRelease takes the lock at path from its holders and says how many they were. The next
+// grant waits until they have been told, or their leases have run out.
+func (s *Session) ForceRelease(ctx context.Context, path string) (holds int, err error) {
+	result, err := s.command(ctx, &wire.Command{Op: &wire.Command_ForceRelease{ForceRelease: &wire.ForceRelease{Path: path}}})
+	return int(result.GetCount()), err
+}

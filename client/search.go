@@ -1,0 +1,241 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+)
+
+const (
+	staggerDelay    = 30 * time.Millisecond // before the next address is tried beside a silent one
+	avoidDelay      = time.Second           // before a second connection to a silent master
+	firstRetryDelay = 5 * time.Millisecond
+	firstAttempt    = 2 * time.Second // attempts that run out of time get twice as long, up to
+	longestAttempt  = 16 * time.Second
+	maxAddresses    = 64
+)
+
+// contact is a member's final answer to a Hello, with the link that it came on.
+type contact struct {
+	address string
+	link    *wire.Link
+	reply   *wire.ServerMessage
+	sentAt  time.Duration
+}
+
+// report is news from one address: a contact, a redirect or a failure.
+type report struct {
+	address  string
+	contact  *contact
+	redirect *wire.Redirect
+	err      error
+}
+
+// search says Hello to as many members as it takes for one to answer. Members that are not the
+// master keep the Hello, so the one that is elected answers at once and nobody polls.
+type search struct {
+	opts      *Options
+	endpoints *endpoints
+	hello     *wire.ClientMessage
+	avoid     string
+
+	reports  chan report
+	wake     map[string]chan struct{} // for each address being tried
+	failures map[string]error         // for each whose last attempt failed
+	reached  bool
+}
+
+func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, avoid string) (*contact, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	hello.Version = wire.Version
+	s := &search{
+		opts: opts, endpoints: e, avoid: avoid,
+		hello:   &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}},
+		reports: make(chan report), wake: map[string]chan struct{}{}, failures: map[string]error{},
+	}
+	return s.run(ctx)
+}
+
+func (s *search) run(ctx context.Context) (*contact, error) {
+	untried := s.endpoints.all()
+	for {
+		var stagger <-chan time.Time
+		if len(untried) > 0 {
+			s.try(ctx, untried[0])
+			untried, stagger = untried[1:], time.After(staggerDelay)
+		}
+		if c, err := s.await(ctx, stagger, len(untried) == 0); c != nil || err != nil {
+			return c, err
+		}
+	}
+}
+
+// await handles reports until the search is over or it is time to try another address.
+func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll bool) (*contact, error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, s.giveUp(ctx)
+		case <-stagger:
+			return nil, nil
+		case r := <-s.reports:
+			switch {
+			case r.contact != nil:
+				return r.contact, nil
+			case r.err != nil:
+				s.failures[r.address] = r.err
+				if triedAll {
+					return nil, s.shutOut()
+				}
+				return nil, nil
+			}
+			s.reached = true
+			delete(s.failures, r.address)
+			if r.redirect.Address == "" || s.endpoints.local {
+				return nil, nil
+			}
+			s.try(ctx, r.redirect.Address)
+		}
+	}
+}
+
+// try starts on an address, or cuts short its wait after a failure.
+func (s *search) try(ctx context.Context, address string) {
+	if wake, ok := s.wake[address]; ok {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	} else if len(s.wake) < maxAddresses {
+		s.wake[address] = make(chan struct{}, 1)
+		go s.court(ctx, address, s.wake[address])
+	}
+}
+
+// court tries one address until it answers or the search ends.
+func (s *search) court(ctx context.Context, address string, wake <-chan struct{}) {
+	if address == s.avoid {
+		sleep(ctx, min(avoidDelay, s.opts.Lease/6), nil)
+	}
+	for delay, limit := firstRetryDelay, firstAttempt; ctx.Err() == nil; delay = min(2*delay, time.Second, s.opts.Lease/8) {
+		attempt, stop := context.WithTimeout(ctx, limit)
+		c, err := s.greet(attempt, address)
+		timedOut := attempt.Err() != nil
+		stop()
+		if err == nil {
+			if !s.tell(ctx, report{contact: c}) {
+				c.link.Close()
+			}
+			return
+		}
+		if timedOut {
+			limit, err = min(2*limit, longestAttempt), errors.New("no answer")
+		}
+		s.tell(ctx, report{address: address, err: pki.Explain(err)})
+		sleep(ctx, delay/2+rand.N(delay/2), wake)
+	}
+}
+
+func (s *search) greet(ctx context.Context, address string) (*contact, error) {
+	conn, err := s.endpoints.dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	c := &contact{address: address, link: wire.NewLink(conn), sentAt: s.opts.Clock()}
+	keep := context.AfterFunc(ctx, c.link.Close)
+	c.link.Send(0, s.hello)
+	for {
+		if c.reply, err = receive(c.link); err != nil || c.reply.GetRedirect() == nil {
+			break
+		}
+		s.tell(ctx, report{address: address, redirect: c.reply.GetRedirect()})
+	}
+	if !keep() {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		c.link.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (s *search) tell(ctx context.Context, r report) bool {
+	if ctx.Err() != nil {
+		return false
+	}
+	select {
+	case s.reports <- r:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// shutOut returns an error once every address has failed and one of them turned us away.
+func (s *search) shutOut() error {
+	if len(s.failures) < len(s.wake) {
+		return nil
+	}
+	for address, err := range s.failures {
+		if errors.Is(err, fs.ErrInvalid) {
+			return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
+		}
+		if !shutOut(err) {
+			continue
+		}
+		advice := "get current credentials for this cell with `chubby credentials issue`"
+		if s.endpoints.local {
+			advice = "run as root, as the daemon's user or in the chubby group"
+		}
+		return wire.Errorf(wire.Code_PERMISSION_DENIED, "%s: %v; %s", address, err, advice)
+	}
+	return nil
+}
+
+func (s *search) giveUp(ctx context.Context) error {
+	if err := interrupted(ctx); !errors.Is(err, ErrTimeout) {
+		return err
+	}
+	var causes []string
+	for _, address := range s.endpoints.all() {
+		if err := s.failures[address]; err != nil {
+			causes = append(causes, fmt.Sprintf("%s: %v", address, err))
+		} else {
+			causes = append(causes, address+": waiting for a master")
+		}
+	}
+	advice := "check that its daemons are running and that the address is right"
+	if s.reached || len(s.failures) < len(s.wake) {
+		advice = "a majority of its voters must be running, and `chubby status` shows which are"
+	}
+	return wire.Errorf(wire.Code_UNAVAILABLE, "cannot reach the cell (%s); %s", strings.Join(causes, "; "), advice)
+}
+
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-time.After(d):
+	}
+}
+
+func receive(link *wire.Link) (*wire.ServerMessage, error) {
+	_, payload, err := link.Receive()
+	if err != nil {
+		return nil, err
+	}
+	if len(payload) == 0 {
+		return nil, errors.New("the member closed the connection")
+	}
+	message := &wire.ServerMessage{}
+	return message, message.UnmarshalVT(payload)
+}

@@ -1,0 +1,184 @@
+package client
+
+import (
+	"context"
+	"strings"
+
+	"chubby/internal/wire"
+)
+
+// EventKind says what happened.
+type EventKind int
+
+// The first four concern a path; the others, the session. Their path is the watch's own.
+const (
+	Created     = EventKind(wire.Event_CREATED)
+	Changed     = EventKind(wire.Event_CHANGED) // contents or access lists
+	Deleted     = EventKind(wire.Event_DELETED)
+	LockChanged = EventKind(wire.Event_LOCK) // the holders, or their notes
+	Failover    = EventKind(wire.Event_FAILOVER)
+	InJeopardy  = EventKind(wire.Event_JEOPARDY)
+	SafeAgain   = EventKind(wire.Event_SAFE)
+	Resync      = EventKind(wire.Event_RESYNC) // events may have been lost: read everything again
+)
+
+func (k EventKind) String() string { return strings.ToLower(wire.Event_Kind(k).String()) }
+
+// Event is news of a change. A read that follows it is at least as new.
+type Event struct {
+	Kind     EventKind
+	Path     string
+	Instance uint64
+}
+
+// Watch is a queue of events. It lasts through reconnects and fail-overs.
+type Watch struct {
+	session   *Session
+	path      string
+	recursive bool
+	ready     chan struct{}
+
+	// Guarded by session.mu.
+	id     uint64
+	index  uint64 // it has had every event up to this log index; 0 before it has started
+	active bool   // the master at the other end of the link knows of it
+	events []Event
+	err    error
+}
+
+// Watch reports changes to path and its children, or with recursive to all under it. The path
+// need not exist. It sees every change made after it returns.
+func (s *Session) Watch(ctx context.Context, path string, recursive bool) (*Watch, error) {
+	path, invalid := wire.CleanPath(path)
+	if invalid != nil {
+		return nil, invalid
+	}
+	ctx, cancel := s.opts.bound(ctx)
+	defer cancel()
+	w := &Watch{session: s, path: path, recursive: recursive, ready: make(chan struct{}, 1)}
+	c := &call{query: w.query(), watch: w}
+	err := s.run(ctx, c)
+	if err == nil {
+		err = c.answer.Error.Err()
+	}
+	if err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Watch) query() *wire.Query {
+	return &wire.Query{Id: w.id, Kind: wire.Query_WATCH, Path: w.path, Recursive: w.recursive, AfterNumber: w.index}
+}
+
+// Next waits for an event until the context ends. Giving up loses none.
+func (w *Watch) Next(ctx context.Context) (Event, error) {
+	for {
+		if event, ok, err := w.Poll(); ok || err != nil {
+			return event, err
+		}
+		select {
+		case <-w.ready:
+		case <-ctx.Done():
+			return Event{}, interrupted(ctx)
+		}
+	}
+}
+
+// Poll returns the next event, if there is one. Once the watch has ended and its events have
+// been taken, it returns why.
+func (w *Watch) Poll() (event Event, ok bool, err error) {
+	w.session.mu.Lock()
+	defer w.session.mu.Unlock()
+	if ok = len(w.events) > 0; ok {
+		event, w.events = w.events[0], w.events[1:]
+	} else {
+		err = w.err
+	}
+	if len(w.events) > 0 || w.err != nil {
+		w.signal()
+	}
+	return event, ok, err
+}
+
+// Ready gets a value whenever Poll may have something.
+func (w *Watch) Ready() <-chan struct{} { return w.ready }
+
+// Close ends the watch and drops its events.
+func (w *Watch) Close() {
+	s := w.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.watches[w.id] == w {
+		s.send(&wire.ClientMessage{Body: &wire.ClientMessage_Unwatch{Unwatch: w.id}})
+	}
+	w.events = nil
+	w.fail(wire.Errorf(wire.Code_CLOSED, "the watch on %q is closed", w.path))
+}
+
+func (w *Watch) fail(err error) {
+	delete(w.session.watches, w.id)
+	w.err = err
+	w.signal()
+}
+
+func (w *Watch) signal() {
+	select {
+	case w.ready <- struct{}{}:
+	default:
+	}
+}
+
+// push queues an event. A consumer that falls too far behind gets one resync for all of them.
+func (w *Watch) push(event Event) {
+	if len(w.events) >= wire.MaxQueuedEvents {
+		w.events, event = nil, Event{Kind: Resync, Path: w.path}
+	}
+	w.events = append(w.events, event)
+	w.signal()
+}
+
+func (w *Watch) onStart(answer *wire.Answer) {
+	if answer.Error != nil {
+		w.fail(answer.Error)
+		return
+	}
+	w.active, w.index = true, max(w.index, answer.Index)
+}
+
+func (s *Session) onEvents(m *wire.Events) {
+	w := s.watches[m.GetWatch()]
+	if w == nil {
+		return
+	}
+	w.index = max(w.index, m.Index)
+	for _, e := range m.Events {
+		w.push(Event{EventKind(e.Kind), e.Path, e.Instance})
+	}
+}
+
+func (s *Session) tellWatches(kind EventKind) {
+	for _, w := range s.watches {
+		if w.index != 0 {
+			w.push(Event{Kind: kind, Path: w.path})
+		}
+	}
+}
+
+func (s *Session) advanceWatches(index uint64) {
+	for _, w := range s.watches {
+		if w.active {
+			w.index = max(w.index, index)
+		}
+	}
+}
+
+// resumeWatches asks a new link's master for what the watches have missed.
+func (s *Session) resumeWatches() {
+	for _, w := range s.watches {
+		if w.active = false; w.index != 0 {
+			s.send(queryMessage(w.query()))
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package master
+
+import (
+	"net"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+// helloTimeout is how long a client's connection may stay open without saying what it wants.
+const helloTimeout = 10 * time.Second
+
+// Origin is who is at the other end of a link, by its certificate.
+type Origin struct {
+	ID, Name string
+	Member   bool // a relay, whose Hellos say who its clients are
+	Replica  bool
+	Admin    bool
+}
+
+// link is one connection: a client's, or a relay's with a stream for each of its clients.
+type link struct {
+	*wire.Link
+	server *Server
+	origin Origin
+	single bool // it has stream 0 alone
+
+	// Guarded by Server.mu.
+	streams map[uint32]*stream
+	nextID  uint64
+	served  bool     // by a reign, whose end it shares
+	backlog []func() // answers that wait for the peer to read
+}
+
+// Serve handles a connection until it ends, and closes it.
+func (s *Server) Serve(conn net.Conn, from Origin) {
+	l := &link{Link: wire.NewLink(conn), server: s, origin: from, single: !from.Member}
+	if !l.single {
+		l.serve(nil)
+		return
+	}
+	impatient := time.AfterFunc(helloTimeout, l.Close)
+	_, message, err := l.receive()
+	if impatient.Stop(); err != nil || message.GetHello() == nil {
+		l.Close()
+		return
+	}
+	l.serve(message.GetHello())
+}
+
+// ServeLocal handles a client on this host, whose Hello the relay has read and vouched for.
+func (s *Server) ServeLocal(conn *wire.Link, hello *wire.Hello, from Origin) {
+	l := &link{Link: conn, server: s, origin: from, single: true}
+	l.serve(hello)
+}
+
+func (l *link) serve(hello *wire.Hello) {
+	s := l.server
+	s.tracking.Do(s.trackMaster)
+	defer l.drop()
+	if !l.register() {
+		return
+	}
+	if hello != nil {
+		l.handle(0, &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}})
+	}
+	for {
+		id, message, err := l.receive()
+		if err != nil || l.single && (id != 0 || message == nil) {
+			return
+		}
+		l.handle(id, message)
+		l.WaitUnsent(4 * wire.PauseUnsentBytes)
+	}
+}
+
+// receive returns a nil message for the end of a stream, and for one that makes no sense.
+func (l *link) receive() (uint32, *wire.ClientMessage, error) {
+	id, payload, err := l.Receive()
+	message := &wire.ClientMessage{}
+	if err != nil || len(payload) == 0 || message.UnmarshalVT(payload) != nil {
+		return id, nil, err
+	}
+	return id, message, nil
+}
+
+func (l *link) register() bool {
+	s := l.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.streams = map[uint32]*stream{}
+	s.links[l] = struct{}{}
+	return s.ctx.Err() == nil
+}
+
+func (l *link) drop() {
+	s := l.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.Finish()
+	delete(s.links, l)
+	for _, st := range l.streams {
+		st.close()
+	}
+}
+
+func (l *link) handle(id uint32, message *wire.ClientMessage) {
+	s := l.server
+	var addresses []string
+	if message.GetHello() != nil {
+		addresses = s.Host.Addresses()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch st := l.streams[id]; {
+	case st != nil:
+		st.handle(message)
+	case message.GetHello() != nil && uint64(id) >= l.nextID:
+		// A relay vouches only for a stream's first message, so no stream may start twice.
+		l.nextID = uint64(id) + 1
+		st = &stream{link: l, id: id, hello: message.GetHello(), addresses: addresses}
+		l.streams[id] = st
+		s.onHello(st)
+	}
+}
+
+func (l *link) congested() bool { return len(l.backlog) > 0 || l.Unsent() > wire.PauseUnsentBytes }
+
+// whenClear runs send once the peer has read most of what it was sent. Large answers wait here
+// as a few words each, and the small messages that keep sessions alive pass them.
+func (l *link) whenClear(send func()) {
+	if l.backlog = append(l.backlog, send); len(l.backlog) == 1 {
+		go l.drain()
+	}
+}
+
+func (l *link) drain() {
+	for more := true; more; {
+		l.WaitUnsent(wire.PauseUnsentBytes)
+		l.server.mu.Lock()
+		l.backlog[0]()
+		l.backlog[0], l.backlog = nil, l.backlog[1:]
+		more = len(l.backlog) > 0
+		l.server.mu.Unlock()
+	}
+}

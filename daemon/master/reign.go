@@ -1,0 +1,122 @@
+package master
+
+import (
+	"time"
+
+	"chubby/internal/state"
+	"chubby/internal/wire"
+)
+
+// reign is all that a master knows for one term. None of it is replicated: the next master
+// rebuilds it from the machine, with every timer started anew.
+type reign struct {
+	*Server
+	term     Term
+	over     chan struct{}
+	sessions map[uint64]*session
+	resumed  time.Time // when a session last found this master for the first time
+	alarms
+	proposer
+	rounds
+	gate
+	watchers
+}
+
+// Lead serves as master until the term is over.
+func (s *Server) Lead(term Term) {
+	r := s.begin(term)
+	if r == nil {
+		return
+	}
+	go r.proposeLoop()
+	go r.confirmLoop()
+	select {
+	case <-term.Done():
+		r.resign()
+	case <-r.over:
+	}
+}
+
+func (s *Server) begin(term Term) *reign {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil || s.appliedTerm > term.Number() {
+		return nil
+	}
+	r := &reign{
+		Server: s, term: term, over: make(chan struct{}), sessions: map[uint64]*session{},
+		proposer: newProposer(&s.mu), rounds: newRounds(), gate: newGate(), watchers: watchers{},
+	}
+	s.reign = r
+	r.startAlarms()
+	outstanding := s.machine.Outstanding()
+	r.admit(outstanding.Opened)
+	r.awaitInheritedCaches()
+	outstanding.Opened = nil
+	r.act(outstanding, nil)
+	for st := range s.parked {
+		r.greet(st)
+	}
+	return r
+}
+
+func (r *reign) resign() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.end()
+}
+
+func (r *reign) ended() bool { return r.Server.reign != r }
+
+// end closes the links that the reign served. Their clients find the next master and say again
+// whatever was unanswered.
+func (r *reign) end() {
+	if r.ended() {
+		return
+	}
+	r.Server.reign = nil
+	r.timer.Stop()
+	close(r.over)
+	r.room.Broadcast()
+	for l := range r.links {
+		if l.served {
+			l.Finish()
+		}
+	}
+}
+
+// act carries out what one entry calls for. Invalidations go out before the replies and events,
+// so that nobody who hears of a session's end still finds its files in a cache.
+func (r *reign) act(effects *state.Effects, changes []change) {
+	r.admit(effects.Opened)
+	for _, id := range effects.Doomed {
+		r.doom(id)
+	}
+	r.bury(effects.Ended, effects.Orphans)
+	r.publish(changes)
+	for _, reply := range effects.Replies {
+		r.deliver(reply)
+	}
+	for _, request := range effects.Broken {
+		r.breakHold(request)
+	}
+	for _, delay := range effects.Delays {
+		r.decideAt(time.Now().Add(delay.Duration), &wire.Command{Op: &wire.Command_EndDelay{EndDelay: &wire.EndDelay{Path: delay.Path, Token: delay.Token}}})
+	}
+	if effects.Frozen {
+		r.Logger.Warn("the cell was restored, and grants no lock until the old leases have run out", "wait", wire.MaxLease)
+		r.decideAt(time.Now().Add(wire.MaxLease), &wire.Command{Op: &wire.Command_Thaw{Thaw: &wire.Thaw{}}})
+	}
+}
+
+func (r *reign) deliver(reply state.Reply) {
+	if reply.Session == 0 {
+		r.onDecided(reply.Seq, reply.Result)
+	} else if s := r.sessions[reply.Session]; s != nil && s.stream != nil {
+		s.stream.reply(reply.Seq, reply.Result)
+	}
+}
+
+func (r *reign) decideAt(when time.Time, c *wire.Command) {
+	r.at(when, func() { r.decide(c, nil) })
+}

@@ -1,0 +1,48 @@
+package master
+
+// rounds shares quorum rounds: all that arrives during one waits together for the next.
+type rounds struct {
+	waiting []func()
+	wake    chan struct{}
+}
+
+func newRounds() rounds { return rounds{wake: make(chan struct{}, 1)} }
+
+// confirm runs then for a stream, once a majority has shown that this member was still master
+// after the call. It never runs if the stream or the reign ends first.
+func (r *reign) confirm(st *stream, then func()) {
+	if !st.owe(0) {
+		return
+	}
+	r.rounds.waiting = append(r.rounds.waiting, st.later(then))
+	select {
+	case r.rounds.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *reign) confirmLoop() {
+	defer r.resign()
+	for {
+		select {
+		case <-r.rounds.wake:
+		case <-r.over:
+			return
+		}
+		r.mu.Lock()
+		waiting := r.rounds.waiting
+		r.rounds.waiting = nil
+		r.mu.Unlock()
+		if len(waiting) == 0 {
+			continue
+		}
+		if r.term.Confirm() != nil {
+			return
+		}
+		r.mu.Lock()
+		for _, then := range waiting {
+			then()
+		}
+		r.mu.Unlock()
+	}
+}
