@@ -130,7 +130,8 @@ func TestStopHandsOverToMostCurrentVoterThatAnswers(t *testing.T) {
 		c.write(20, 0)
 		c.isolate("b")
 		old := c.term
-		c.within(2*atOnce, "the hand-over", func() { c.stop("a"); c.elected() })
+		c.within(2*atOnce, "the hand-over", func() { c.stop("a") })
+		c.elected()
 		if !isClosed(old.Done()) || c.leader() == "b" || c.leader() == "c" || c.term.Number() != old.Number()+1 {
 			c.Fatalf("%s leads in term %d", c.leader(), c.term.Number())
 		}

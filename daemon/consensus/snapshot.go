@@ -88,12 +88,17 @@ type snapshot struct {
 func (s *snapshot) Release() {}
 
 // Persist gives up when the node halts, so that a large state does not delay Stop.
+// An error costs only this snapshot; a panic fails the node.
 func (s *snapshot) Persist(sink raft.SnapshotSink) error {
-	size, err := persist(s.state, sink, s.node.ctx.Done())
-	if err == nil {
-		s.node.snapshots.stateBytes.Store(size)
-	}
-	return err
+	var writeErr error
+	err := s.node.useMachine(func() error {
+		var size uint64
+		if size, writeErr = persist(s.state, sink, s.node.ctx.Done()); writeErr == nil {
+			s.node.snapshots.stateBytes.Store(size)
+		}
+		return nil
+	})
+	return errors.Join(err, writeErr)
 }
 
 // persist closes the sink itself, because only the first Close reports a failure.
