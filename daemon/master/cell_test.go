@@ -1,0 +1,273 @@
+package master_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"chubby/client"
+	"chubby/daemon/consensus"
+	"chubby/daemon/master"
+	"chubby/internal/wire"
+)
+
+// cell is two real servers and real clients on virtual time, over a log that the test controls.
+type cell struct {
+	*testing.T
+	ctx     context.Context
+	start   time.Time
+	servers [2]*master.Server
+
+	mu     sync.Mutex
+	index  uint64
+	term   *term
+	leader int
+	missed []consensus.Entry // by the server that does not lead
+}
+
+// term is a leadership. Once deposed it commits and confirms nothing, but does not know.
+type term struct {
+	cell    *cell
+	number  uint64
+	done    chan struct{}
+	deposed bool
+}
+
+func (t *term) Number() uint64        { return t.number }
+func (t *term) Done() <-chan struct{} { return t.done }
+func (t *term) Confirm() error        { return t.Propose(nil) }
+
+func (t *term) Propose(data []byte) error {
+	c := t.cell
+	c.mu.Lock()
+	if t.deposed {
+		c.mu.Unlock()
+		<-t.done
+		return consensus.ErrNotLeader
+	}
+	defer c.mu.Unlock()
+	if data != nil {
+		c.index++
+		entry := consensus.Entry{Index: c.index, Term: t.number, Data: data}
+		c.servers[c.leader].Apply([]consensus.Entry{entry})
+		c.missed = append(c.missed, entry)
+	}
+	return nil
+}
+
+type host struct{}
+
+func (host) Master() (*wire.Redirect, <-chan struct{})    { return &wire.Redirect{}, nil }
+func (host) Addresses() []string                          { return nil }
+func (host) Status(context.Context) *wire.Status          { return &wire.Status{} }
+func (host) Prepare(context.Context, *wire.Command) error { return nil }
+
+func inCell(t *testing.T, test func(c *cell)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		c := &cell{T: t, ctx: t.Context(), start: time.Now().Add(-time.Hour), leader: 1}
+		for i := range c.servers {
+			c.servers[i] = master.New(master.Config{Cell: "cell", ID: strconv.Itoa(i), Host: host{}})
+		}
+		t.Cleanup(func() {
+			for _, s := range c.servers {
+				s.Close()
+			}
+			time.Sleep(time.Minute)
+		})
+		c.depose()
+		test(c)
+	})
+}
+
+// depose elects the other server, and returns what tells the old master so.
+func (c *cell) depose() (tell func()) {
+	c.mu.Lock()
+	old, next := c.term, &term{cell: c, number: 1, done: make(chan struct{})}
+	if old != nil {
+		old.deposed, next.number = true, old.number+1
+	}
+	c.term, c.leader = next, 1-c.leader
+	server := c.servers[c.leader]
+	server.Apply(c.missed)
+	c.missed = nil
+	c.mu.Unlock()
+	go server.Lead(next)
+	synctest.Wait()
+	if old == nil {
+		return nil
+	}
+	tell = sync.OnceFunc(func() { close(old.done) })
+	c.Cleanup(tell)
+	return tell
+}
+
+func (c *cell) failOver() {
+	c.depose()()
+	time.Sleep(100 * time.Millisecond)
+}
+
+func (c *cell) stats() master.Stats { return c.servers[c.leader].Stats() }
+
+// valve holds back one direction of a client's traffic, and lets it all through when opened.
+type valve struct {
+	mu   sync.Mutex
+	shut chan struct{}
+}
+
+func (v *valve) close() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.shut = make(chan struct{})
+}
+
+func (v *valve) open() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.shut != nil {
+		close(v.shut)
+		v.shut = nil
+	}
+}
+
+func (v *valve) carry(from, to net.Conn) {
+	defer to.Close()
+	defer from.Close()
+	for buf := make([]byte, 4096); ; {
+		n, err := from.Read(buf)
+		v.mu.Lock()
+		shut := v.shut
+		v.mu.Unlock()
+		if shut != nil {
+			<-shut
+		}
+		if err == nil {
+			_, err = to.Write(buf[:n])
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// user is a session whose network the test controls.
+type user struct {
+	*client.Session
+	up, down valve
+
+	mu    sync.Mutex
+	conns []net.Conn // the client's ends
+	only  string     // the one address that it can reach, if set
+}
+
+func (u *user) pause()  { u.up.close(); u.down.close() }
+func (u *user) resume() { u.up.open(); u.down.open() }
+
+// cut breaks the user's connections at its own end.
+func (u *user) cut() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, conn := range u.conns {
+		conn.Close()
+	}
+	u.conns = nil
+}
+
+func (u *user) reachOnly(address string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.only = address
+}
+
+func (c *cell) connect() *user { return c.connectAs("admin") }
+
+func (c *cell) connectAs(name string) *user {
+	c.Helper()
+	u := &user{}
+	dial := func(_ context.Context, address string) (net.Conn, error) {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		if u.only != "" && u.only != address {
+			return nil, errors.New("no route")
+		}
+		near, nearProxy := net.Pipe()
+		farProxy, far := net.Pipe()
+		u.conns = append(u.conns, near)
+		go u.up.carry(nearProxy, farProxy)
+		go u.down.carry(farProxy, nearProxy)
+		go c.servers[address[0]-'a'].Serve(far, master.Origin{ID: name, Name: name, Admin: name == "admin"})
+		return near, nil
+	}
+	var err error
+	u.Session, err = client.Connect(c.ctx, client.Options{Cell: "a:1,b:1", Dial: dial, Clock: func() time.Duration { return time.Since(c.start) }})
+	c.ok(err)
+	c.Cleanup(func() { u.resume(); u.Close() })
+	return u
+}
+
+func (c *cell) ok(err error) {
+	c.Helper()
+	if err != nil {
+		c.Fatal(err)
+	}
+}
+
+func (c *cell) fails(err, want error) {
+	c.Helper()
+	if !errors.Is(err, want) {
+		c.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func (c *cell) expect(condition bool, format string, args ...any) {
+	c.Helper()
+	if !condition {
+		c.Fatalf(format, args...)
+	}
+}
+
+func (c *cell) within(d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(c.ctx, d)
+	c.Cleanup(cancel)
+	return ctx
+}
+
+func (c *cell) write(u *user, path, data string) client.Stat {
+	c.Helper()
+	stat, err := u.Write(c.ctx, path, []byte(data), client.WriteOptions{})
+	c.ok(err)
+	return stat
+}
+
+func (c *cell) reads(u *user, path, want string) {
+	c.Helper()
+	data, _, err := u.Read(c.ctx, path)
+	c.ok(err)
+	c.expect(string(data) == want, "%s reads %q, want %q", path, data, want)
+}
+
+func (c *cell) lock(u *user, path string, o client.LockOptions) *client.Hold {
+	c.Helper()
+	hold, err := u.Lock(c.within(5*time.Minute), path, o)
+	c.ok(err)
+	return hold
+}
+
+func timed(f func()) time.Duration {
+	start := time.Now()
+	f()
+	return time.Since(start)
+}
+
+// background starts f, and returns once all is quiet. The result waits for f's error.
+func background(f func() error) func() error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	time.Sleep(10 * time.Millisecond)
+	return func() error { return <-result }
+}
