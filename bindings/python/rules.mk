@@ -1,0 +1,35 @@
+# The Python package. Included by the top Makefile.
+
+PYTHON ?= python3
+PY_DIR := bindings/python
+PY_RUN := PYTHONPATH=$(CURDIR)/$(PY_DIR)/src $(PYTHON)
+PY_PACK := $(PYTHON) $(PY_DIR)/backend/chubby_build.py
+WHEEL_DIR ?= dist
+WINDOWS_LIBRARY ?= $(BUILD)/windows/chubby.dll
+WINDOWS_COMMAND ?= $(BUILD)/windows/chubby.exe
+
+.PHONY: test-python test-python-installed lint-python bench-python wheel wheel-windows
+
+test-python: all
+	$(PY_RUN) -W error -m unittest discover -s $(PY_DIR)/tests
+
+# Installs what is committed, as pip does for a user.
+test-python-installed: all
+	@command -v pytest >/dev/null || { echo "$@ needs pytest on PATH" >&2; exit 1; }
+	$(PY_RUN) -m unittest discover -s $(PY_DIR)/tests -p 'installed_*.py'
+
+lint-python:
+	@command -v ruff >/dev/null && command -v mypy >/dev/null || { echo "$@ needs ruff and mypy on PATH" >&2; exit 1; }
+	ruff check .
+	ruff format --check .
+	cd $(PY_DIR) && mypy --strict src backend examples bench.py
+	cd $(PY_DIR) && mypy --strict --platform win32 --cache-dir .mypy_cache/win32 src
+
+bench-python: all
+	$(PY_RUN) $(PY_DIR)/bench.py
+
+wheel: all
+	$(PY_PACK) --library $(BUILD)/lib/libchubby.so --command $(BUILD)/bin/chubby --output $(WHEEL_DIR)
+
+wheel-windows: $(WINDOWS_LIBRARY) $(WINDOWS_COMMAND)
+	$(PY_PACK) --library $(WINDOWS_LIBRARY) --command $(WINDOWS_COMMAND) --platform win_amd64 --output $(WHEEL_DIR)

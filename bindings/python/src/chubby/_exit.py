@@ -1,0 +1,64 @@
+"""Closes the sessions that are still open when the program ends, which frees their locks at once."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+from ctypes import c_void_p
+
+from ._abi import lib, waiting_lib
+
+_open: set[int | None] = set()
+_exiting_thread: threading.Thread | None = None
+_hooked_pid = 0
+
+
+def remember(session: c_void_p) -> None:
+    _open.add(session.value)
+    _hook_multiprocessing()
+
+
+def close(session: c_void_p) -> None:
+    """Close a session for good. It waits only if the session's closing operation has not finished."""
+    waiting_lib.close(session)
+    _open.discard(session.value)
+
+
+def end_thread_if_exiting() -> None:
+    """End a daemon thread whose session was closed by the program's exit, without a traceback."""
+    if _exiting_thread not in (None, threading.current_thread()):
+        raise SystemExit
+
+
+def _close_all() -> None:
+    global _exiting_thread
+    _exiting_thread = threading.current_thread()
+    sessions = [c_void_p(each) for each in _open.copy()]
+    for session in sessions:  # side by side, so that a cell that is down is waited for once
+        lib.close_start(session, c_void_p())
+    for session in sessions:
+        close(session)
+
+
+def _hook_multiprocessing() -> None:
+    """A process forked by multiprocessing runs that module's finalizers, and no atexit function."""
+    global _hooked_pid
+    util = sys.modules.get("multiprocessing.util")
+    if util and _hooked_pid != os.getpid() and sys.modules["multiprocessing"].parent_process():
+        _hooked_pid = os.getpid()
+        util.Finalize(None, _close_all_if_last_thread, exitpriority=-100)
+
+
+def _close_all_if_last_thread() -> None:
+    """Finalizers run before other threads are joined, and those keep their locks while they work."""
+    others = set(threading.enumerate()) - {threading.current_thread(), threading.main_thread()}
+    if all(thread.daemon for thread in others):
+        _close_all()
+
+
+# Registered on import, so that it runs after the functions of programs that use the package.
+atexit.register(_close_all)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_open.clear)

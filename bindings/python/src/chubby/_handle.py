@@ -1,0 +1,75 @@
+"""Handles, for both forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from ctypes import c_void_p
+from typing import Any, Generic, TypeVar
+
+from . import _args, _lock, _results
+from ._abi import lib
+from ._call import SESSION_TIMEOUT, Call, Resource, in_background
+from .errors import Closed, SessionExpired
+from .values import Stat
+
+L = TypeVar("L", bound=_lock.BaseLock[Any])
+D = TypeVar("D", bound="BaseHandle[Any]")
+
+
+class BaseHandle(Resource, Generic[L]):
+    _lock_type: type[L]
+
+    path: str
+    """The node's path."""
+    instance: int
+    """The instance of the node that this handle is bound to."""
+
+    def __init__(self, session: Resource, path: _args.Path) -> None:
+        super().__init__(session)
+        self.path = str(path)
+
+    def __repr__(self) -> str:
+        return f"<Handle {self.path!r} instance={self.instance}>"
+
+    def _open_with(self: D, start: Callable[..., int], args: tuple[object, ...]) -> Call[D]:
+        def take(op: c_void_p) -> D:
+            _results.check(lib.op_take_handle(op, self._handle))
+            self.instance = _results.get_number(lib.handle_instance, self._handle)
+            return self
+
+        return Call(start, args, take, undo=lambda: in_background(lib.handle_close_start, self._handle))
+
+    def _read(self) -> Call[bytes]:
+        """Return the file's contents."""
+        return Call(lib.handle_read_start, (self._handle, SESSION_TIMEOUT), _results.take_data)
+
+    def _read_with_stat(self) -> Call[tuple[bytes, Stat]]:
+        """Return the file's contents and the metadata that goes with them."""
+        return Call(lib.handle_read_start, (self._handle, SESSION_TIMEOUT), _results.take_data_with_stat)
+
+    def _write(
+        self, data: _args.Data, *, if_generation: int | None = None, sequencer: str | None = None
+    ) -> Call[Stat]:
+        """Replace the file's contents, as `Session.write` does."""
+        raw = _args.data("data", data)
+        args = self._handle, raw, len(raw), _args.change(if_generation, sequencer), SESSION_TIMEOUT
+        return Call(lib.handle_write_start, args, _results.take_stat)
+
+    def lock(
+        self,
+        *,
+        shared: bool = False,
+        limit: int | None = None,
+        timeout: float | None = None,
+        note: _args.Data = b"",
+        lock_delay: float = 0.0,
+    ) -> L:
+        """Return a Lock as `Session.lock` does, which can be acquired only while this instance exists."""
+        options = _lock.options(shared, limit, note, lock_delay)
+        target = (self._handle,)
+        return self._lock_type(self._session, self.path, lib.handle_lock_start, target, options, timeout)
+
+    def _close(self) -> Call[None]:
+        """Close the handle, and delete the ephemeral file that it created. A second close does nothing."""
+        args = self._handle, SESSION_TIMEOUT
+        return Call(lib.handle_close_start, args, _results.take_nothing, {Closed: None, SessionExpired: None})

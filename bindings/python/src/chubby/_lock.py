@@ -1,0 +1,189 @@
+"""Locks and holds, for both forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from ctypes import c_uint64, c_void_p, sizeof
+from typing import Any, Generic, TypeVar
+
+from . import _abi, _args, _exit, _results
+from ._abi import lib
+from ._call import SESSION_TIMEOUT, Call, Resource, in_background, known
+from .errors import Closed, Error, Forked, LockLost, OutcomeUnknown, SessionExpired, Timeout, Unavailable
+
+_INTERRUPTED_RELEASE_MS = 50
+_UNCONFIRMED: dict[type[Error], None] = {Timeout: None, Unavailable: None, OutcomeUnknown: None}
+_GONE = (Closed, LockLost, SessionExpired)
+
+
+class BaseHold(Resource):
+    path: str
+    """The lock's path."""
+    token: int
+    """The fencing token, above that of every earlier grant in the cell."""
+    sequencer: str
+    """Names this hold, for guarded changes and `Session.check`."""
+
+    def __init__(self, lock: BaseLock[Any]) -> None:
+        super().__init__(lock._session)
+        self._lock, self.path = lock, lock.path
+
+    def __repr__(self) -> str:
+        held = "valid" if self.valid else "lost" if self.lost else "in jeopardy"
+        return f"<Hold {self.path!r} token={self.token} {held if self in self._lock._holds else 'released'}>"
+
+    @property
+    def valid(self) -> bool:
+        """Whether the lock is certainly yours. Local and instant; false in jeopardy, true again after it."""
+        return bool(lib.hold_valid(self._handle))
+
+    @property
+    def lost(self) -> bool:
+        """Whether the hold is gone for good, by a release too."""
+        return bool(lib.hold_lost(self._handle))
+
+    def _wait_invalid(self, timeout: float | None = None) -> Call[bool]:
+        """Return True as soon as `valid` is false, or False after `timeout` seconds."""
+        args = self._handle, _args.wait_milliseconds(timeout)
+        answers = {Timeout: False, Forked: True, **dict.fromkeys(_GONE, True)}
+        return Call(lib.hold_wait_invalid_start, args, _results.take_true, answers)
+
+    def _wait_valid(self, timeout: float | None = None) -> Call[bool]:
+        """Return True as soon as `valid` is true; False after `timeout` seconds, or at once when `lost`."""
+        args = self._handle, _args.wait_milliseconds(timeout)
+        answers = dict.fromkeys((Timeout, Forked, *_GONE), False)
+        return Call(lib.hold_wait_valid_start, args, _results.take_true, answers)
+
+    def _set_note(self, note: _args.Data) -> Call[None]:
+        """Replace the note that `Session.holders` shows."""
+        data = _args.data("note", note)
+        args = self._handle, data, len(data), SESSION_TIMEOUT
+        return Call(lib.hold_set_note_start, args, _results.take_nothing)
+
+    def _release(self) -> Call[None]:
+        """Free the lock, or raise LockLost if it had been lost. A second release does nothing.
+
+        The hold is invalid at once. A release that the cell cannot confirm in time is delivered later.
+        """
+        return self._give_up(SESSION_TIMEOUT, _UNCONFIRMED)
+
+    def _give_up(self, timeout_ms: int, answers: dict[type[Error], None]) -> Call[None]:
+        if self._lock._holds.pop(self, None) is None:
+            return known(None)
+        if self._closed_with_session():
+            return Call(None, (), self._raise_closed, answers)
+        args = self._handle, timeout_ms
+        return Call(lib.hold_release_start, args, _results.take_nothing, answers, self._drop)
+
+    def _closed_with_session(self) -> bool:
+        return bool(self.lost and lib.hold_token(self._handle, c_uint64()) == Closed.status)
+
+    def _raise_closed(self, _: c_void_p) -> None:
+        _exit.end_thread_if_exiting()
+        raise LockLost(f"the lock on {self.path} was lost when its session was closed")
+
+    def _drop(self) -> None:
+        self._lock._holds.pop(self, None)
+        self._lock._blocks.pop(self, None)
+        in_background(lib.hold_release_start, self._handle)
+
+
+H = TypeVar("H", bound=BaseHold)
+
+
+class BaseLock(Resource, Generic[H]):
+    """Keeps each hold with its owner, a thread or a task, so that none releases another's by mistake.
+
+    It has no mutex, which a fork or a signal handler could find taken: whoever pops an entry has it.
+    """
+
+    _hold_type: type[H]
+
+    def __init__(
+        self,
+        session: Resource,
+        path: str,
+        start: Callable[..., int],
+        target: tuple[object, ...],
+        options: _abi.LockOptions,
+        timeout: float | None,
+    ) -> None:
+        super().__init__(session)
+        self.path = path
+        self._start, self._target, self._options = start, target, options
+        self._timeout_ms = _args.wait_milliseconds(timeout)
+        self._holds: dict[H, object] = {}  # not yet released, oldest first
+        self._blocks: dict[H, object] = {}  # what each open `with` block will release
+
+    def __repr__(self) -> str:
+        mode = "shared" if self._options.flags & _abi.SHARED else "exclusive"
+        limit = f" limit={self._options.limit}" if self._options.limit else ""
+        return f"<Lock {self.path!r} {mode}{limit} holds={len(self._holds)}>"
+
+    def _owner(self) -> object:
+        raise NotImplementedError
+
+    def _acquire(self, *, timeout: float | None = None) -> Call[H]:
+        """Wait in line and return the Hold, or raise LockBusy. `timeout` replaces the lock's own."""
+        return self._request(self._timeout_ms if timeout is None else _args.wait_milliseconds(timeout), False)
+
+    def _enter(self) -> Call[H]:
+        return self._request(self._timeout_ms, True)
+
+    def _request(self, timeout_ms: int, for_block: bool) -> Call[H]:
+        hold, owner = self._hold_type(self), self._owner()
+
+        def take(op: c_void_p) -> H:
+            _results.check(lib.op_take_hold(op, hold._handle))
+            hold.token = _results.get_number(lib.hold_token, hold._handle)
+            hold.sequencer = _results.get_text(lib.hold_sequencer, hold._handle)
+            self._holds[hold] = owner
+            if for_block or self._resumes_block(owner):
+                self._blocks[hold] = owner
+            return hold
+
+        return Call(self._start, (*self._target, self._options, timeout_ms), take, undo=hold._drop)
+
+    def _resumes_block(self, owner: object) -> bool:
+        """A block that released its hold and acquires again will release the new one."""
+        for hold, its_owner in self._blocks.copy().items():
+            if its_owner is owner and hold not in self._holds:
+                return self._blocks.pop(hold, None) is not None
+        return False
+
+    def _release(self) -> Call[None]:
+        """Release the caller's newest hold; if it has none, the oldest that this object granted."""
+        hold = self._choose(self._holds)
+        if hold is None:
+            raise RuntimeError(f"the lock on {self.path} is not held through this object")
+        return hold._release()
+
+    def _leave(self, error: BaseException | None) -> Call[None]:
+        """End a block. An exception that is leaving it is not hidden, nor an interruption delayed."""
+        hold = self._choose(self._blocks)
+        if hold is None:
+            raise RuntimeError(f"the lock on {self.path} was not entered")
+        self._blocks.pop(hold, None)
+        if error is None:
+            return hold._release()
+        timeout_ms = SESSION_TIMEOUT if isinstance(error, Exception) else _INTERRUPTED_RELEASE_MS
+        return hold._give_up(timeout_ms, {**_UNCONFIRMED, **dict.fromkeys(_GONE)})
+
+    def _choose(self, owners: dict[H, object]) -> H | None:
+        owner, owners = self._owner(), owners.copy()
+        for hold in reversed(owners):
+            if owners[hold] is owner:
+                return hold
+        return next(iter(owners), None)
+
+
+def options(shared: bool, limit: int | None, note: _args.Data, lock_delay: float) -> _abi.LockOptions:
+    data = _args.data("note", note)
+    return _abi.LockOptions(
+        sizeof(_abi.LockOptions),
+        _abi.SHARED if shared or limit is not None else 0,
+        data,
+        len(data),
+        _args.milliseconds("lock_delay", lock_delay),
+        0 if limit is None else _args.integer("limit", limit, least=1, bits=31),
+    )

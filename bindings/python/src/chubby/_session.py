@@ -1,0 +1,268 @@
+"""A session's calls, for both forms. Each private method here describes the public one of its name."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from ctypes import c_int, c_void_p, sizeof
+from typing import Any, Generic, TypeVar
+
+from . import _abi, _args, _cache, _exit, _lock, _results
+from ._abi import lib
+from ._call import SESSION_TIMEOUT, Call, Resource, known
+from ._handle import BaseHandle
+from ._transaction import BaseTransaction
+from ._watch import BaseFollower, BaseWatch
+from .errors import Closed, NotFound, StaleSequencer
+from .values import ACL, Request, Stat, State
+
+L = TypeVar("L", bound=_lock.BaseLock[Any])
+D = TypeVar("D", bound=BaseHandle[Any])
+W = TypeVar("W", bound=BaseWatch)
+F = TypeVar("F", bound=BaseFollower)
+X = TypeVar("X", bound=BaseTransaction)
+
+
+def options(
+    cell: str | None,
+    credentials: _args.FileName | None,
+    lease: float,
+    timeout: float,
+    grace: float | None,
+    cache: bool,
+    witness: bool,
+) -> _abi.ConnectOptions:
+    return _abi.ConnectOptions(
+        sizeof(_abi.ConnectOptions),
+        (0 if cache else _abi.NO_CACHE) | (0 if witness else _abi.NO_WITNESS),
+        None if cell is None else _args.text("cell", cell),
+        _args.file_name("credentials", credentials),
+        _args.positive_milliseconds("lease", lease),
+        _args.positive_milliseconds("timeout", timeout),
+        0 if grace is None else max(1, _args.milliseconds("grace", grace)),  # to the library, 0 is for ever
+    )
+
+
+@contextlib.contextmanager
+def logging_errors(callback: object) -> Iterator[None]:
+    """Keep a failing callback from stopping the others."""
+    try:
+        yield
+    except Exception:
+        logging.getLogger("chubby").exception("the state callback %r failed", callback)
+
+
+class BaseSession(Resource, Generic[L, D, W, F, X]):
+    _lock_type: type[L]
+    _handle_type: type[D]
+    _watch_type: type[W]
+    _follower_type: type[F]
+    _transaction_type: type[X]
+
+    id: int = 0
+    """The session's number in the cell."""
+    principal: str = ""
+    """Who the cell takes this session for, as access lists name it."""
+
+    def __init__(self) -> None:
+        super().__init__(self)
+        self._pid = os.getpid()
+        self._followers: dict[bytes, F] = {}
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id} {self.principal!r} {'inherited' if self._inherited() else self.state}>"
+
+    def _inherited(self) -> bool:
+        return self._pid != os.getpid()
+
+    @property
+    def state(self) -> State:
+        """Safe, jeopardy, expired or closed. Local and instant."""
+        state = c_int()
+        status = lib.session_state(self._handle, state)
+        if status == Closed.status:
+            return State.CLOSED
+        _results.check(status)
+        return _results.STATES[state.value]
+
+    def _require_callback(self, callback: object) -> None:
+        if not callable(callback):
+            raise TypeError(f"callback must be callable, not {type(callback).__name__}")
+        _results.check(lib.session_state(self._handle, c_int()))
+
+    def _connect(self, options: _abi.ConnectOptions) -> Call[None]:
+        def take(op: c_void_p) -> None:
+            _results.take_nothing(op)
+            _exit.remember(self._handle)
+            self.id = _results.get_number(lib.session_id, self._handle)
+            self.principal = _results.get_text(lib.session_principal, self._handle)
+
+        return Call(lib.connect_start, (options, options.timeout_ms, self._handle), take, undo=self._dispose)
+
+    def _end(self) -> Call[None]:
+        """End the session in the cell, after which `_dispose` has nothing to wait for."""
+        return Call(lib.close_start, (self._handle,), _results.take_nothing, {Closed: None})
+
+    def _dispose(self) -> None:
+        _exit.close(self._handle)
+
+    def _about(self, path: _args.Path, *args: object) -> tuple[object, ...]:
+        return self._handle, _args.path(path), *args, SESSION_TIMEOUT
+
+    def _read(self, path: _args.Path) -> Call[bytes]:
+        return Call(lib.read_start, self._about(path), _results.take_data)
+
+    def _read_with_stat(self, path: _args.Path) -> Call[tuple[bytes, Stat]]:
+        """Return a file's contents and the metadata that goes with them."""
+        stats: list[Stat] = []
+        if (data := _cache.read(self._handle, path, stats)) is not None:
+            return known((data, stats[0]))
+        return Call(lib.read_start, self._about(path), _results.take_data_with_stat)
+
+    def _stat(self, path: _args.Path) -> Call[Stat]:
+        """Return a node's metadata."""
+        metadata = _abi.Metadata()
+        status = lib.stat_cached(self._handle, _args.path(path), metadata)
+        if status == _abi.WOULD_BLOCK:
+            return Call(lib.stat_start, self._about(path), _results.take_stat)
+        _results.check(status)
+        return known(_results.stat(metadata))
+
+    def _exists(self, path: _args.Path) -> Call[bool]:
+        """Return whether a node exists."""
+        status = lib.stat_cached(self._handle, _args.path(path), _abi.Metadata())
+        if status in (_abi.OK, NotFound.status):
+            return known(status == _abi.OK)
+        return Call(lib.exists_start, self._about(path), _results.take_flag)
+
+    def _write(
+        self,
+        path: _args.Path,
+        data: _args.Data,
+        *,
+        if_generation: int | None = None,
+        sequencer: str | None = None,
+    ) -> Call[Stat]:
+        """Write a whole file, creating it and its parents. A str is written as UTF-8.
+
+        Raises Conflict unless the file has `if_generation`, where 0 means that it must not exist,
+        and StaleSequencer unless the hold that `sequencer` names still stands.
+        """
+        raw = _args.data("data", data)
+        args = self._about(path, raw, len(raw), _args.change(if_generation, sequencer))
+        return Call(lib.write_start, args, _results.take_stat)
+
+    def _list(self, path: _args.Path) -> Call[list[str]]:
+        """Return the sorted names in a directory."""
+        return Call(lib.list_start, self._about(path), _results.take_names)
+
+    def _mkdir(self, path: _args.Path) -> Call[None]:
+        """Make a directory and its parents. One that exists is no error."""
+        return Call(lib.mkdir_start, self._about(path), _results.take_nothing)
+
+    def _delete(
+        self,
+        path: _args.Path,
+        *,
+        recursive: bool = False,
+        if_generation: int | None = None,
+        sequencer: str | None = None,
+    ) -> Call[None]:
+        """Delete a node, under the same conditions as `write`. One with children needs `recursive`."""
+        args = self._about(path, _args.change(if_generation, sequencer, recursive))
+        return Call(lib.delete_start, args, _results.take_nothing)
+
+    def transaction(self, *, sequencer: str | None = None) -> X:
+        """Return a Transaction, for a with block. It applies only while the hold of `sequencer` stands."""
+        return self._transaction_type(self, sequencer)
+
+    def _create(
+        self, path: _args.Path, data: _args.Data = b"", *, ephemeral: bool = False, replace: bool = False
+    ) -> Call[D]:
+        """Create a file and return its Handle. Raises AlreadyExists unless `replace` takes the name over.
+
+        An ephemeral file is deleted when the handle is closed or the session ends.
+        """
+        raw = _args.data("data", data)
+        flags = (_abi.EPHEMERAL if ephemeral else 0) | (_abi.REPLACE if replace else 0)
+        args = self._about(path, raw, len(raw), flags)
+        return self._handle_type(self, path)._open_with(lib.create_start, args)
+
+    def _open(self, path: _args.Path) -> Call[D]:
+        """Return a Handle that is bound to the node's present instance."""
+        return self._handle_type(self, path)._open_with(lib.open_start, self._about(path))
+
+    def _acl(self, path: _args.Path) -> Call[ACL]:
+        """Return a node's access lists."""
+        return Call(lib.acl_start, self._about(path), _results.take_acl)
+
+    def _set_acl(
+        self,
+        path: _args.Path,
+        *,
+        read: Iterable[str] | None = None,
+        write: Iterable[str] | None = None,
+        admin: Iterable[str] | None = None,
+    ) -> Call[None]:
+        """Replace those of a node's access lists that are given."""
+        lists = _abi.AclLists(
+            _args.principals("read", read), _args.principals("write", write), _args.principals("admin", admin)
+        )
+        return Call(lib.set_acl_start, self._about(path, lists), _results.take_nothing)
+
+    def lock(
+        self,
+        path: _args.Path,
+        *,
+        shared: bool = False,
+        limit: int | None = None,
+        timeout: float | None = None,
+        note: _args.Data = b"",
+        lock_delay: float = 0.0,
+    ) -> L:
+        """Return a Lock on any path, not yet acquired.
+
+        `limit` shares it with at most that many holders. `timeout` bounds the wait: None waits for
+        ever and 0 tries once. Others see `note` while the request holds or waits. After the holder
+        fails, the lock stays taken for `lock_delay` seconds.
+        """
+        target, options = (self._handle, _args.path(path)), _lock.options(shared, limit, note, lock_delay)
+        return self._lock_type(self, str(path), lib.lock_acquire_start, target, options, timeout)
+
+    def _holders(self, path: _args.Path) -> Call[list[Request]]:
+        """Return a lock's holders, in order."""
+        return Call(lib.holders_start, self._about(path), _results.take_requests)
+
+    def _waiters(self, path: _args.Path) -> Call[list[Request]]:
+        """Return a lock's waiters, first in line first."""
+        return Call(lib.waiters_start, self._about(path), _results.take_requests)
+
+    def _check(
+        self, sequencer: str, *, path: _args.Path | None = None, exclusive: bool = False
+    ) -> Call[int | None]:
+        """Return the token if that hold stands, on `path` and exclusively if asked; else None."""
+        where, flags = None if path is None else _args.path(path), _abi.EXCLUSIVE if exclusive else 0
+        args = self._handle, _args.sequencer(sequencer), where, flags, SESSION_TIMEOUT
+        return Call(lib.check_start, args, _results.take_number, {StaleSequencer: None})
+
+    def _force_release(self, path: _args.Path) -> Call[int]:
+        """Take a lock from its holders and return their number. The next grant waits until they know."""
+        return Call(lib.force_release_start, self._about(path), _results.take_number)
+
+    def _expire_session(self, id: int) -> Call[None]:
+        """Order the end of any session. For the cell's administrators."""
+        args = self._handle, _args.integer("id", id), SESSION_TIMEOUT
+        return Call(lib.expire_session_start, args, _results.take_nothing)
+
+    def _watch(self, path: _args.Path, *, recursive: bool = False) -> Call[W]:
+        """Return an active Watch on a path, which need not exist, and its children or its whole subtree."""
+        return self._watch_type(self, path, recursive)._open(_args.path(path))
+
+    def _follow(self, path: _args.Path) -> Call[F]:
+        """Return the session's Follower of a file, which need not exist.
+
+        Only the first call for a path asks the cell. Later ones give the same object until it is closed.
+        """
+        return self._follower_type(self, path, self._followers)._open()

@@ -1,0 +1,83 @@
+"""Transactions, for both forms."""
+
+from __future__ import annotations
+
+from ctypes import c_void_p, pointer
+
+from . import _abi, _args, _results
+from ._abi import lib
+from ._call import SESSION_TIMEOUT, Call, Resource, known
+from .errors import Closed
+from .values import Stat
+
+
+class BaseTransaction(Resource):
+    results: list[Stat]
+    """After the commit, the metadata that each step left, in order."""
+
+    def __init__(self, session: Resource, sequencer: str | None) -> None:
+        super().__init__(session)
+        self.results = []
+        self._guard = None if sequencer is None else _args.sequencer(sequencer)
+        self._steps: list[_abi.Step] = []
+        self._ended = False
+
+    def __repr__(self) -> str:
+        return f"<Transaction steps={len(self._steps)}{' ended' if self._ended else ''}>"
+
+    def check(
+        self, path: _args.Path, *, if_generation: int | None = None, sequencer: str | None = None
+    ) -> None:
+        """Require that the node exists, or has that generation; 0 requires that it does not exist."""
+        self._add(_abi.STEP_CHECK, path, b"", _args.change(if_generation, sequencer))
+
+    def write(
+        self,
+        path: _args.Path,
+        data: _args.Data,
+        *,
+        if_generation: int | None = None,
+        sequencer: str | None = None,
+    ) -> None:
+        """Add a write, as in `Session.write`. A sequencer guards the whole transaction."""
+        self._add(_abi.STEP_WRITE, path, _args.data("data", data), _args.change(if_generation, sequencer))
+
+    def delete(
+        self,
+        path: _args.Path,
+        *,
+        recursive: bool = False,
+        if_generation: int | None = None,
+        sequencer: str | None = None,
+    ) -> None:
+        """Add a delete, as in `Session.delete`. A sequencer guards the whole transaction."""
+        self._add(_abi.STEP_DELETE, path, b"", _args.change(if_generation, sequencer, recursive))
+
+    def _add(self, kind: int, path: _args.Path, data: bytes, options: _abi.ChangeOptions) -> None:
+        self._require_open()
+        self._steps.append(_abi.Step(kind, _args.path(path), data, len(data), pointer(options)))
+
+    def _require_open(self) -> None:
+        if self._ended:
+            raise Closed("the transaction has ended: start another with Session.transaction()")
+
+    def _leave(self, error: BaseException | None) -> Call[None]:
+        count = len(self._steps)
+        if self._guard:
+            self._attach_guard()
+        self._ended = True
+        if error is not None or not self._steps:
+            return known(None)
+        steps = (_abi.Step * len(self._steps))(*self._steps)
+
+        def take(op: c_void_p) -> None:
+            self.results = _results.take_stats(op, len(steps))[:count]
+
+        return Call(lib.transaction_start, (self._session._handle, steps, len(steps), SESSION_TIMEOUT), take)
+
+    def _attach_guard(self) -> None:
+        """A sequencer travels with a step: with one that has none, or else with a check of the root."""
+        if all(step.options[0].sequencer for step in self._steps):
+            self.check("/")
+        free = next(step for step in self._steps if not step.options[0].sequencer)
+        free.options[0].sequencer = self._guard
