@@ -1,0 +1,100 @@
+package installer
+
+import (
+	"crypto/sha1" //nolint:gosec // Windows derives service SIDs with it
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"unicode/utf16"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+
+	"chubby/internal/local"
+	"chubby/internal/wire"
+)
+
+// serviceAccount is a virtual account: it has no password, and no rights but those given to it.
+const serviceAccount = `NT SERVICE\` + serviceName
+
+// serviceSID computes a service's SID, which Windows looks up only while the service exists.
+func serviceSID(name string) string {
+	text, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(strings.ToUpper(name))))
+	sum := sha1.Sum(text) //nolint:gosec // as above
+	sid := "S-1-5-80"
+	for i := 0; i < len(sum); i += 4 {
+		sid += fmt.Sprintf("-%d", binary.LittleEndian.Uint32(sum[i:]))
+	}
+	return sid
+}
+
+// addAccount adds the group that may use the named pipe. The service's own account comes with the service.
+func (controlManager) addAccount(u *undo) error {
+	const groupExists = windows.Errno(2223) // NERR_GroupExists
+	api := windows.NewLazySystemDLL("netapi32.dll")
+	group := struct{ name, comment *uint16 }{ // LOCALGROUP_INFO_1
+		windows.StringToUTF16Ptr(local.ServiceGroup), windows.StringToUTF16Ptr("Users of the " + description),
+	}
+	result, _, _ := api.NewProc("NetLocalGroupAdd").Call(0, 1, uintptr(unsafe.Pointer(&group)), 0)
+	if code := windows.Errno(result); code == groupExists || code == windows.ERROR_ALIAS_EXISTS {
+		return nil
+	} else if code != 0 {
+		return fmt.Errorf("cannot add the local group %s: %w", local.ServiceGroup, code)
+	}
+	u.add(func() error {
+		if result, _, _ := api.NewProc("NetLocalGroupDel").Call(0, uintptr(unsafe.Pointer(group.name))); result != 0 {
+			return fmt.Errorf("cannot remove the local group %s: %w", local.ServiceGroup, windows.Errno(result))
+		}
+		return nil
+	})
+	return nil
+}
+
+// check refuses a data folder that another user made, as anyone can under ProgramData.
+func (controlManager) check(target Service) error {
+	descriptor, err := windows.GetNamedSecurityInfo(target.DataDir, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("cannot use %s: %w", target.DataDir, err)
+	}
+	owner, _, err1 := descriptor.Owner()
+	self, err2 := windows.GetCurrentProcessToken().GetTokenUser()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	if owner != nil && (owner.IsWellKnown(windows.WinBuiltinAdministratorsSid) || owner.IsWellKnown(windows.WinLocalSystemSid) ||
+		owner.Equals(self.User.Sid) || owner.String() == serviceSID(serviceName)) {
+		return nil
+	}
+	return wire.Errorf(wire.Code_PERMISSION_DENIED, "%s belongs to another user, so what it holds cannot be trusted; remove it, or choose another with --data", target.DataDir)
+}
+
+// own leaves the folder to the system, administrators and the service. What it holds inherits that.
+func (controlManager) own(dir string, u *undo) error {
+	before, err1 := windows.GetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
+	private, err2 := windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;" + serviceSID(serviceName) + ")")
+	if err := errors.Join(err1, err2); err != nil {
+		return fmt.Errorf("cannot protect %s: %w", dir, err)
+	}
+	u.add(func() error { return setAccess(dir, before) })
+	return setAccess(dir, private)
+}
+
+func setAccess(dir string, descriptor *windows.SECURITY_DESCRIPTOR) error {
+	list, _, err1 := descriptor.DACL()
+	control, _, err2 := descriptor.Control()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	inheritance := windows.SECURITY_INFORMATION(windows.UNPROTECTED_DACL_SECURITY_INFORMATION)
+	if control&windows.SE_DACL_PROTECTED != 0 {
+		inheritance = windows.PROTECTED_DACL_SECURITY_INFORMATION
+	}
+	if err := windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION|inheritance, nil, nil, list, nil); err != nil {
+		return fmt.Errorf("cannot set who may use %s: %w", dir, err)
+	}
+	return nil
+}

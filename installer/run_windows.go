@@ -1,0 +1,89 @@
+package installer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+
+	"golang.org/x/sys/windows"
+	"golang.org/x/sys/windows/svc"
+	"golang.org/x/sys/windows/svc/eventlog"
+)
+
+// Serve runs the daemon until ctx ends, and has let go of its port and files when it returns.
+// It calls ready once it listens, and writes each line of its log in one call.
+type Serve func(ctx context.Context, log io.Writer, ready func()) error
+
+// Run is the service's entry point. Started by hand, it serves on the console.
+func Run(serve Serve) error {
+	h := &handler{serve: serve}
+	err := svc.Run(serviceName, h)
+	if errors.Is(err, windows.ERROR_FAILED_SERVICE_CONTROLLER_CONNECT) {
+		ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt)
+		defer cancel()
+		return serve(ctx, os.Stderr, func() {})
+	}
+	return errors.Join(err, h.err)
+}
+
+type handler struct {
+	serve Serve
+	err   error
+}
+
+// Execute reports a failure with an exit code, which sets off the recovery actions.
+func (h *handler) Execute(_ []string, requests <-chan svc.ChangeRequest, states chan<- svc.Status) (bool, uint32) {
+	states <- svc.Status{State: svc.StartPending, WaitHint: uint32(startTimeout.Milliseconds())}
+	var log io.Writer = io.Discard // a broken event log must not keep the member down
+	if events, err := eventlog.Open(serviceName); err == nil {
+		defer events.Close()
+		log = eventWriter{events, regexp.MustCompile(`level(?:=|":")(\w+)`)}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	ready, done := make(chan struct{}, 1), make(chan error, 1)
+	go func() { done <- h.serve(ctx, log, func() { ready <- struct{}{} }) }()
+	for {
+		select {
+		case <-ready:
+			states <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptPreShutdown | svc.AcceptShutdown}
+		case request := <-requests:
+			if request.Cmd == svc.Interrogate {
+				states <- request.CurrentStatus
+			} else if request.Cmd == svc.Stop || request.Cmd == svc.PreShutdown || request.Cmd == svc.Shutdown {
+				states <- svc.Status{State: svc.StopPending, WaitHint: uint32(stopTimeout.Milliseconds())}
+				cancel()
+			}
+		case h.err = <-done:
+			if h.err != nil {
+				fmt.Fprintf(log, "level=ERROR Chubby stopped: %v", h.err)
+			}
+			if ctx.Err() != nil {
+				return false, 0 // it was told to stop, so it must stay stopped
+			}
+			return true, 1
+		}
+	}
+}
+
+// eventWriter turns each line of the log, text or JSON, into an event of the line's level.
+type eventWriter struct {
+	events *eventlog.Log
+	level  *regexp.Regexp
+}
+
+func (w eventWriter) Write(line []byte) (int, error) {
+	const eventID = 1
+	report := w.events.Info
+	if found := w.level.FindSubmatch(line); found != nil && string(found[1]) == "ERROR" {
+		report = w.events.Error
+	} else if found != nil && string(found[1]) == "WARN" {
+		report = w.events.Warning
+	}
+	return len(line), report(eventID, string(bytes.TrimSpace(line)))
+}
