@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"syscall"
 
 	"chubby/internal/wire"
 )
@@ -23,6 +24,9 @@ const (
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// signalStatus is the shell's exit status for a death by sig.
+func signalStatus(sig os.Signal) exitStatus { return exitStatus(128 + sig.(syscall.Signal)) }
 
 // usagef makes an error that exits as bad usage.
 func usagef(format string, args ...any) error {
@@ -53,6 +57,9 @@ func exitCode(err error) int {
 
 // report tells the user of err, if there is anything to tell, and returns the exit code.
 func report(err error) int {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == os.Stdout.Name() && errors.Is(err, syscall.EPIPE) {
+		err = signalStatus(syscall.SIGPIPE)
+	}
 	if _, silent := errors.AsType[exitStatus](err); err != nil && !silent {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			notef("%s", line)

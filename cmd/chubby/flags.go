@@ -1,12 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"chubby/client"
+	"chubby/internal/wire"
 )
 
 // cellFlags say how to reach the cell. Empty ones are left to the environment.
@@ -17,11 +22,24 @@ var cellFlags struct {
 
 func addCellFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
-	flags.StringVar(&cellFlags.cell, "cell", "", "the cell's `ADDRESS`: unix:PATH, pipe:NAME or host[:port],... (default $CHUBBY_CELL, else this host's daemon)")
-	flags.StringVar(&cellFlags.credentials, "credentials", "", "a credentials `FILE` (default $CHUBBY_CREDENTIALS)")
-	cellFlags.timeout = 10 * time.Second
+	flags.Func("cell", "the cell's `ADDRESS`: unix:PATH, pipe:NAME or host[:port],... (default $CHUBBY_CELL, else this host's daemon)", setNotEmpty(&cellFlags.cell))
+	flags.Func("credentials", "a credentials `FILE` (default $CHUBBY_CREDENTIALS)", setNotEmpty(&cellFlags.credentials))
+	cellFlags.timeout = client.DefaultTimeout
 	flags.Var((*duration)(&cellFlags.timeout), "timeout", "how long to wait for each answer from the cell")
 }
+
+// setNotEmpty keeps a script's unset variable from choosing the default.
+func setNotEmpty(p *string) func(string) error {
+	return func(text string) error {
+		if *p = text; text == "" {
+			return errors.New("give it a value, or leave it out")
+		}
+		return nil
+	}
+}
+
+// callTimeout is how long to wait for an answer from the cell.
+func callTimeout() time.Duration { return cmp.Or(cellFlags.timeout, client.DefaultTimeout) }
 
 // durationFlag adds a flag that takes 500ms, 12s or a bare number of seconds.
 func durationFlag(cmd *cobra.Command, p *time.Duration, name string, value time.Duration, usage string) {
@@ -60,4 +78,22 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// conditionFlags adds the conditions of a change. An empty one is an error, so that a script's
+// unset variable cannot make the change unconditional.
+func conditionFlags(cmd *cobra.Command, generation **uint64, sequencer *string) {
+	cmd.Flags().Func("if-generation", "only if the generation is `N`, where 0 means that there is no such file", func(text string) error {
+		n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+		if err != nil {
+			return errors.New("pass a generation that 'chubby stat' printed, or 0")
+		}
+		*generation = &n
+		return nil
+	})
+	cmd.Flags().Func("sequencer", "only if the hold that `SEQUENCER` names still stands", func(text string) error {
+		_, err := wire.ParseSequencer(text)
+		*sequencer = text
+		return err.Err()
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -33,7 +34,7 @@ func show(cmd *cobra.Command, value any, fill func(*table)) error {
 		return encoder.Encode(value)
 	}
 	out := bufio.NewWriter(os.Stdout)
-	t := &table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	t := &table{columns: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
 	fill(t)
 	if err := t.columns.Flush(); err != nil {
 		return err
@@ -42,10 +43,20 @@ func show(cmd *cobra.Command, value any, fill func(*table)) error {
 }
 
 // table aligns rows in columns.
-type table struct{ columns *tabwriter.Writer }
+type table struct {
+	columns *tabwriter.Writer
+	names   []string
+}
+
+// heading names the columns. A table with no rows prints nothing.
+func (t *table) heading(names ...string) { t.names = names }
 
 // row adds a line. Its cells are escaped, and an empty one shows as a dash.
 func (t *table) row(cells ...any) {
+	if t.names != nil {
+		fmt.Fprintln(t.columns, strings.Join(t.names, "\t"))
+		t.names = nil
+	}
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
 		if texts[i] = escape(fmt.Sprint(cell)); texts[i] == "" {
@@ -91,4 +102,18 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// age words the time since t, in whole seconds.
+func age(t time.Time) string {
+	return max(0, time.Since(t)).Truncate(time.Second).String()
+}
+
+// convert maps a list. The result is never nil, so that JSON shows an empty one as [].
+func convert[From, To any](list []From, f func(From) To) []To {
+	result := make([]To, len(list))
+	for i, item := range list {
+		result[i] = f(item)
+	}
+	return result
 }

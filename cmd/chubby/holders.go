@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"chubby/client"
+)
+
+func init() { register(newHoldersCommand) }
+
+type requestResult struct {
+	Session    uint64    `json:"session"`
+	Token      uint64    `json:"token,omitempty"`
+	Principal  string    `json:"principal"`
+	Host       string    `json:"host"`
+	PID        int       `json:"pid"`
+	Note       string    `json:"note"`
+	NoteBase64 []byte    `json:"note_base64,omitempty"` // for a note that is not UTF-8
+	Since      time.Time `json:"since"`
+	Shared     bool      `json:"shared"`
+	Limit      int       `json:"limit,omitempty"`
+	Broken     bool      `json:"broken"`
+}
+
+func requestResultOf(r client.Request) requestResult {
+	result := requestResult{
+		Session: r.Session, Token: r.Token, Principal: r.Principal, Host: r.Host, PID: r.PID,
+		Note: string(r.Note), Since: r.Since.UTC(), Shared: r.Shared, Limit: r.Limit, Broken: r.Broken,
+	}
+	if !utf8.Valid(r.Note) {
+		result.NoteBase64 = r.Note
+	}
+	return result
+}
+
+func newHoldersCommand() *cobra.Command {
+	var waiters bool
+	cmd := &cobra.Command{
+		Use:     "holders PATH",
+		GroupID: groupLocks,
+		Short:   "Show who holds a lock",
+		Long:    "Show who holds a lock, or who waits for it, in order. The exit code is 0 also if nobody does.",
+		Example: `  chubby holders /db/primary
+  chubby holders --json /db/primary | jq -r '.[0].note'`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: completeLockPath,
+	}
+	cmd.RunE = onPath(func(ctx context.Context, s *client.Session, path string) error {
+		list := s.Holders
+		if waiters {
+			list = s.Waiters
+		}
+		requests, err := list(ctx, path)
+		if err != nil {
+			return err
+		}
+		return show(cmd, convert(requests, requestResultOf), func(t *table) {
+			t.heading("TOKEN", "MODE", "PRINCIPAL", "HOST", "PID", "SESSION", "FOR", "NOTE")
+			for _, r := range requests {
+				token := ""
+				if !waiters {
+					token = strconv.FormatUint(r.Token, 10)
+				}
+				t.row(token, lockMode(r), r.Principal, r.Host, r.PID, r.Session, age(r.Since), string(r.Note))
+			}
+		})
+	})
+	cmd.Flags().BoolVar(&waiters, "waiters", false, "show the queue instead")
+	return jsonFlag(cmd)
+}
+
+func lockMode(r client.Request) string {
+	mode := "exclusive"
+	if r.Limit > 0 {
+		mode = "limit=" + strconv.Itoa(r.Limit)
+	} else if r.Shared {
+		mode = "shared"
+	}
+	if r.Broken {
+		mode += ",forced"
+	}
+	return mode
+}

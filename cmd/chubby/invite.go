@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"chubby/client"
+)
+
+func init() { register(newInviteCommand) }
+
+type invitationResult struct {
+	ID      string    `json:"id"`
+	Role    string    `json:"role"`
+	Expires time.Time `json:"expires"`
+}
+
+func invitationResultOf(i client.Invitation) invitationResult {
+	role := "replica"
+	if i.Agent {
+		role = "agent"
+	}
+	return invitationResult{i.ID, role, i.Expires.UTC()}
+}
+
+func newInviteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "invite",
+		GroupID: groupCell,
+		Short:   "Print a token with which a host can join the cell",
+		Example: `  chubby invite replica | ssh db2 sudo chubby service install --join -
+  chubby invite agent --ttl 24h`,
+	}
+	cmd.AddCommand(
+		newInviteRoleCommand("replica", "Invite one host that will store the tree"),
+		newInviteRoleCommand("agent", "Invite any number of hosts that will only serve their own programs"),
+		jsonFlag(&cobra.Command{
+			Use:     "list",
+			Short:   "List the invitations that can still be used",
+			Example: "  chubby invite list",
+			Args:    arguments(0, 0),
+			RunE:    onList((*client.Session).Invitations, invitationResultOf, fillInvitations),
+		}),
+		&cobra.Command{
+			Use:     "revoke ID",
+			Short:   "Withdraw an invitation",
+			Example: `  chubby invite revoke "$(chubby invite list --json | jq -r '.[0].id')"`,
+			Args:    arguments(1, 1),
+			RunE:    onName((*client.Session).RevokeInvitation),
+		},
+	)
+	return cmd
+}
+
+func newInviteRoleCommand(role, short string) *cobra.Command {
+	var ttl time.Duration
+	cmd := &cobra.Command{
+		Use:     role,
+		Short:   short,
+		Long:    short + ". Only the token is printed; keep it secret.",
+		Example: "  chubby invite " + role + " --ttl 10m",
+		Args:    arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			if ttl == 0 {
+				return usagef("--ttl must be above 0: every invitation expires")
+			}
+			return withSession(func(ctx context.Context, s *client.Session) error {
+				token, err := s.Invite(ctx, role == "agent", ttl)
+				if err == nil {
+					_, err = fmt.Println(token)
+				}
+				return err
+			})
+		},
+	}
+	durationFlag(cmd, &ttl, "ttl", time.Hour, "how long the token works")
+	return cmd
+}
+
+func fillInvitations(t *table, invitations []client.Invitation) {
+	t.heading("ID", "ROLE", "EXPIRES")
+	for _, i := range convert(invitations, invitationResultOf) {
+		t.row(i.ID, i.Role, i.Expires.Format(time.RFC3339))
+	}
+}

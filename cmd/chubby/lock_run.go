@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"time"
+
+	"chubby/client"
+	"chubby/internal/proctree"
+	"chubby/internal/wire"
+)
+
+// The shell's exit codes for a command that did not start.
+const (
+	exitCannotRun = 126
+	exitNoCommand = 127
+)
+
+// errAlreadyDone says that --once found its key.
+var errAlreadyDone = errors.New("already done")
+
+// grant is what acquire got. It may have a session alone.
+type grant struct {
+	session *client.Session
+	hold    *client.Hold
+	done    onceRecord
+}
+
+// run takes the lock, supervises the command, and frees the lock by closing the session.
+func (j *lockJob) run(guard *proctree.Guard) error {
+	surviveBrokenPipes()
+	g, err := interruptible(guard.Signals, func(ctx context.Context) (grant, error) { return j.acquire(ctx, guard) })
+	if err == nil && len(guard.Signals) > 0 {
+		err = signalStatus(<-guard.Signals)
+	}
+	if err == nil {
+		err = j.supervise(guard, g)
+	}
+	// A lock-delay follows a session that expires, and not one that is closed.
+	failed := errors.Is(err, proctree.ErrAbandoned) || errors.Is(err, proctree.ErrExpiring)
+	if g.session != nil && (!failed || j.options.LockDelay == 0) {
+		_ = g.session.Close() // the lease's end does the same
+	}
+	return j.explain(err)
+}
+
+// acquire waits for the lock. A session that expires meanwhile, as after Ctrl-Z, is replaced.
+func (j *lockJob) acquire(ctx context.Context, guard *proctree.Guard) (g grant, err error) {
+	giveUp := time.Now().Add(j.wait)
+	for {
+		if g.session, err = j.connect(ctx); err != nil {
+			return g, err
+		}
+		if g.hold, err = j.lock(ctx, g.session, giveUp); err == nil && j.once != "" {
+			if g.done, err = readOnce(ctx, g.session, j.path); err == nil && g.done.has(j.once) {
+				err = errAlreadyDone
+			}
+		}
+		if err == nil {
+			err = awaitFreshLease(ctx, guard, g.hold)
+		}
+		if code := wire.CodeOf(err); code != wire.Code_SESSION_EXPIRED && code != wire.Code_LOCK_LOST {
+			return g, err
+		}
+		_ = g.session.Close()
+	}
+}
+
+// connect opens a session that is not witnessed: this process's death must not free the lock
+// while the command may still be running.
+func (j *lockJob) connect(ctx context.Context) (*client.Session, error) {
+	options := clientOptions()
+	options.Lease, options.NoWitness = j.lease, true
+	if j.wait > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, min(max(j.wait, time.Second), options.Timeout))
+		defer cancel()
+	}
+	return client.Connect(ctx, options)
+}
+
+func (j *lockJob) lock(ctx context.Context, s *client.Session, giveUp time.Time) (*client.Hold, error) {
+	if j.options.Try || j.wait > 0 || j.verbose {
+		// Trying first gets a free lock however short the wait, and tells when there is a wait to explain.
+		once := j.options
+		once.Try = true
+		hold, err := s.Lock(ctx, j.path, once)
+		if wire.CodeOf(err) != wire.Code_LOCK_BUSY {
+			return hold, err
+		}
+		if j.options.Try {
+			j.describeHolders(ctx, s, "%s is busy: %s")
+			return nil, err
+		}
+		j.describeHolders(ctx, s, "waiting for %s: %s")
+	}
+	if j.wait > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, giveUp)
+		defer cancel()
+	}
+	hold, err := s.Lock(ctx, j.path, j.options)
+	if errors.Is(err, client.ErrTimeout) {
+		j.tell("%s is still busy after %v", j.path, j.wait)
+		err = client.ErrLockBusy
+	}
+	return hold, err
+}
+
+func (j *lockJob) describeHolders(ctx context.Context, s *client.Session, format string) {
+	if !j.verbose {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	who := "others come first, or a lock-delay is running"
+	if holders, _ := s.Holders(ctx, j.path); len(holders) > 0 {
+		first := holders[0]
+		who = fmt.Sprintf("held by %s (pid %d on %s) for %s", first.Principal, first.PID, first.Host, age(first.Since))
+		if len(first.Note) > 0 {
+			who += fmt.Sprintf(", with the note %.80q", first.Note)
+		}
+		if len(holders) > 1 {
+			who += ", and by " + count(len(holders)-1, "other")
+		}
+	}
+	notef(format, j.path, who)
+}
+
+// tell writes a message for a person at a terminal. Under cron, it would become mail.
+func (j *lockJob) tell(format string, args ...any) {
+	if j.verbose {
+		notef(format, args...)
+	}
+}
+
+// awaitFreshLease keeps a command from starting only to be ended, as after a grant during an outage.
+func awaitFreshLease(ctx context.Context, guard *proctree.Guard, hold *client.Hold) error {
+	for giveUp := time.Now().Add(callTimeout()); !guard.CanStart(hold); time.Sleep(10 * time.Millisecond) {
+		switch {
+		case hold.Lost():
+			return client.ErrLockLost
+		case ctx.Err() != nil || time.Now().After(giveUp):
+			return wire.Errorf(wire.Code_UNAVAILABLE, "the cell stopped answering, and the command was not started; see 'chubby status'")
+		}
+	}
+	return nil
+}
+
+func (j *lockJob) supervise(guard *proctree.Guard, g grant) error {
+	for name, value := range map[string]string{
+		"CHUBBY_TOKEN":       strconv.FormatUint(g.hold.Token(), 10),
+		"CHUBBY_SEQUENCER":   g.hold.Sequencer(),
+		"CHUBBY_CELL":        cellFlags.cell,
+		"CHUBBY_CREDENTIALS": cellFlags.credentials,
+	} {
+		if value == "" {
+			continue
+		}
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	code, err := guard.Supervise(j.command, g.hold)
+	if err != nil {
+		return err
+	}
+	if code == 0 && j.once != "" {
+		if err := g.done.add(g.session, g.hold, j.once); err != nil {
+			return wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the command succeeded, but may run again under --once %q: %v", j.once, err)
+		}
+	}
+	return exitStatus(code)
+}
+
+// explain gives the ways in which a job can end their messages and exit codes.
+func (j *lockJob) explain(err error) error {
+	if _, ok := errors.AsType[proctree.StartError](err); ok {
+		notef("%v", err)
+		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+			return exitStatus(exitNoCommand)
+		}
+		return exitStatus(exitCannotRun)
+	}
+	switch {
+	case errors.Is(err, errAlreadyDone):
+		j.tell("skipped: %s has already succeeded under %q", j.path, j.once)
+		return nil
+	case wire.CodeOf(err) == wire.Code_LOCK_BUSY:
+		return exitStatus(j.busyCode)
+	case errors.Is(err, proctree.ErrExpiring), errors.Is(err, proctree.ErrRevoked), errors.Is(err, proctree.ErrAbandoned):
+		return wire.Errorf(wire.Code_LOCK_LOST, "lost %s and ended the command: %v", j.path, err)
+	}
+	return err
+}

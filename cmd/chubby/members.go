@@ -1,0 +1,68 @@
+package main
+
+import (
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"chubby/client"
+	"chubby/internal/wire"
+)
+
+func init() { register(newMembersCommand) }
+
+type memberResult struct {
+	ID         string  `json:"id"`
+	Name       string  `json:"name"`
+	Address    string  `json:"address"`
+	Role       string  `json:"role"`
+	Alive      bool    `json:"alive"`
+	LagEntries *uint64 `json:"lag_entries"`
+}
+
+func memberResultOf(m *wire.MemberStatus) memberResult {
+	return memberResult{m.Id, m.Name, m.Address, m.Role, m.Alive, m.LagEntries}
+}
+
+func newMembersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "members",
+		GroupID: groupCell,
+		Short:   "List the cell's members, or remove one",
+		Example: `  chubby members
+  chubby members remove db3`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := client.Status(cmd.Context(), clientOptions())
+			if err != nil {
+				return err
+			}
+			return show(cmd, convert(status.Members, memberResultOf), func(t *table) { fillMembers(t, status) })
+		},
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use:     "remove NAME",
+		Short:   "Take a member out of the cell for good",
+		Long:    "Take a member out of the cell for good, and revoke its certificate. This is refused if the quorum would be lost.",
+		Example: "  chubby members remove db3",
+		Args:    arguments(1, 1),
+		RunE:    onName((*client.Session).RemoveMember),
+	})
+	return jsonFlag(cmd)
+}
+
+func fillMembers(t *table, status *client.CellStatus) {
+	t.heading("NAME", "ADDRESS", "ROLE", "STATE", "LAG")
+	for _, m := range status.Members {
+		state, lag := "down", ""
+		if m.Name == status.Master {
+			state = "master"
+		} else if m.Alive {
+			state = "alive"
+		}
+		if m.LagEntries != nil {
+			lag = strconv.FormatUint(*m.LagEntries, 10)
+		}
+		t.row(m.Name, m.Address, m.Role, state, lag)
+	}
+}

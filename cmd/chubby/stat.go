@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"chubby/client"
+)
+
+func init() { register(newStatCommand) }
+
+type statResult struct {
+	Instance      uint64 `json:"instance"`
+	Generation    uint64 `json:"generation"`
+	ACLGeneration uint64 `json:"acl_generation"`
+	Size          uint64 `json:"size"`
+	Checksum      uint32 `json:"checksum"`
+	IsDir         bool   `json:"is_dir"`
+	Ephemeral     bool   `json:"ephemeral"`
+}
+
+func statResultOf(stat client.Stat) statResult { return statResult(stat) }
+
+func newStatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "stat PATH",
+		GroupID: groupFiles,
+		Short:   "Show a node's type, size and generation",
+		Example: `  chubby stat /app/config
+  chubby stat --json /app/config | jq .generation`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: completePath,
+	}
+	cmd.RunE = onPath(func(ctx context.Context, s *client.Session, path string) error {
+		stat, err := s.Stat(ctx, path)
+		if err != nil {
+			return err
+		}
+		return show(cmd, statResultOf(stat), func(t *table) {
+			t.row("type", nodeType(stat))
+			t.row("size", stat.Size)
+			t.row("generation", stat.Generation)
+			t.row("instance", stat.Instance)
+			t.row("acl_generation", stat.ACLGeneration)
+			t.row("checksum", fmt.Sprintf("%08x", stat.Checksum))
+		})
+	})
+	return jsonFlag(cmd)
+}
+
+func nodeType(stat client.Stat) string {
+	switch {
+	case stat.IsDir:
+		return "directory"
+	case stat.Ephemeral:
+		return "ephemeral file"
+	}
+	return "file"
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"chubby/client"
+)
+
+func init() { register(newWatchCommand) }
+
+type eventResult struct {
+	Kind     string `json:"kind"`
+	Path     string `json:"path"`
+	Instance uint64 `json:"instance"`
+}
+
+func newWatchCommand() *cobra.Command {
+	var recursive bool
+	var limit uint
+	cmd := &cobra.Command{
+		Use:     "watch PATH",
+		GroupID: groupFiles,
+		Short:   "Print changes to a path and its children as they happen",
+		Long: `Print changes to a path and its children as they happen, one a line. The path need not exist.
+
+The kinds are created, changed, deleted, lock, failover, jeopardy, safe and resync. After resync,
+changes may have been missed: read again. A line on standard error says when the watch is active.`,
+		Example: `  chubby watch -r /app
+  chubby watch --json --count 1 /db/primary`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: completePath,
+	}
+	cmd.RunE = onPath(func(ctx context.Context, s *client.Session, path string) error {
+		watch, err := s.Watch(ctx, path, recursive)
+		if err != nil {
+			return err
+		}
+		notef("watching %s", path)
+		for seen := uint(0); limit == 0 || seen < limit; seen++ {
+			event, err := watch.Next(ctx)
+			if err == nil {
+				err = printEvent(event, wantsJSON(cmd))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "watch everything below it")
+	cmd.Flags().UintVarP(&limit, "count", "n", 0, "exit after `N` events")
+	return jsonFlag(cmd)
+}
+
+func printEvent(event client.Event, asJSON bool) error {
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(eventResult{event.Kind.String(), event.Path, event.Instance})
+	}
+	_, err := fmt.Println(event.Kind, escape(event.Path))
+	return err
+}

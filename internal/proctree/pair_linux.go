@@ -1,0 +1,140 @@
+package proctree
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// holderVariable tells a process that it is the holder, and names the descriptors of the board
+// and of the lifeline: a pipe that carries nothing, and whose ends close when their owners die.
+const holderVariable = "CHUBBY_LOCK_HOLDER"
+
+var passedSignals = []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM}
+
+// Run calls hold in the holder, and returns its exit code in both processes. The holder is this
+// program run again with the same arguments, which must lead it to the same call.
+func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
+	tree, err := newTree()
+	if err != nil {
+		return 0, err
+	}
+	g := &Guard{Signals: make(chan os.Signal, 16), lease: lease, tree: tree}
+	for _, sig := range passedSignals {
+		if !signal.Ignored(sig) { // under nohup, the command ignores it too
+			signal.Notify(g.Signals, sig)
+		}
+	}
+	if descriptors := os.Getenv(holderVariable); descriptors != "" {
+		if err := g.becomeHolder(descriptors); err != nil {
+			return 0, fmt.Errorf("cannot join the watching process (is %s set by mistake?): %w", holderVariable, err)
+		}
+		return hold(g), nil
+	}
+	if err := g.startHolder(); err != nil {
+		return 0, fmt.Errorf("cannot start the process that holds the lock: %w", err)
+	}
+	return g.watch()
+}
+
+// startHolder passes its descriptors under their own numbers, which leaves the user's untouched.
+func (g *Guard) startHolder() error {
+	memory, err := unix.MemfdCreate("chubby-lock", 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(memory)
+	var lifeline [2]int
+	if err := errors.Join(unix.Ftruncate(memory, int64(unsafe.Sizeof(board{}))), unix.Pipe(lifeline[:])); err != nil {
+		return err
+	}
+	defer unix.Close(lifeline[0])
+	unix.CloseOnExec(lifeline[1])
+	if err := errors.Join(g.mapBoard(memory), continueOnClose(lifeline[1])); err != nil {
+		return err
+	}
+	g.tree.spareChild = true
+	env := append(os.Environ(), fmt.Sprintf("%s=%d,%d", holderVariable, memory, lifeline[0]))
+	return g.tree.start("/proc/self/exe", os.Args, env, nil)
+}
+
+// continueOnClose has the kernel wake this process, even from a stop, when a pipe's other end closes.
+func continueOnClose(fd int) error {
+	_, ownerErr := unix.FcntlInt(uintptr(fd), unix.F_SETOWN, os.Getpid())
+	_, signalErr := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGCONT))
+	_, flagErr := unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_ASYNC)
+	return errors.Join(ownerErr, signalErr, flagErr)
+}
+
+func (g *Guard) becomeHolder(descriptors string) error {
+	var memory, lifeline int
+	if _, err := fmt.Sscanf(descriptors, "%d,%d", &memory, &lifeline); err != nil {
+		return err
+	}
+	if err := errors.Join(g.mapBoard(memory), unix.Close(memory), os.Unsetenv(holderVariable), g.tree.makeAlarm()); err != nil {
+		return err
+	}
+	// Under a name of its own, the holder survives a kill of every process named chubby.
+	_ = os.WriteFile("/proc/self/comm", []byte("lock-holder"), 0)
+	unix.CloseOnExec(lifeline)
+	go func() {
+		_, _ = os.NewFile(uintptr(lifeline), "lifeline").Read(make([]byte, 1))
+		g.Signals <- os.Kill
+	}()
+	return nil
+}
+
+func (g *Guard) mapBoard(memory int) error {
+	page, err := unix.Mmap(memory, 0, int(unsafe.Sizeof(board{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err == nil {
+		g.board = (*board)(unsafe.Pointer(&page[0]))
+	}
+	return err
+}
+
+// watch is the watcher's whole life.
+func (g *Guard) watch() (int, error) {
+	interrupted := false
+	for !g.tree.exited() {
+		if g.overdue() {
+			g.end()
+		}
+		if sig := g.pause(); sig != nil {
+			typed := fromKeyboard(sig)
+			interrupted = interrupted || typed && sig == unix.SIGINT
+			if !typed || !g.board.started.Load() {
+				g.tree.signalChild(sig)
+			}
+		}
+	}
+	if g.deadline() != 0 {
+		g.sweep(func() {})
+		return 0, ErrAbandoned
+	}
+	if interrupted && g.tree.code == 128+int(unix.SIGINT) {
+		dieOfInterrupt()
+	}
+	return g.tree.code, nil
+}
+
+// fromKeyboard reports whether a signal is one that the terminal has sent to the command as well.
+func fromKeyboard(sig os.Signal) bool {
+	if sig != unix.SIGINT && sig != unix.SIGQUIT {
+		return false
+	}
+	self, err := readProcess(os.Getpid())
+	return err == nil && self.group == self.foreground
+}
+
+// dieOfInterrupt ends this process by SIGINT: a shell abandons its script only after such a death.
+func dieOfInterrupt() {
+	signal.Reset(unix.SIGINT)
+	_ = unix.Kill(os.Getpid(), unix.SIGINT)
+	time.Sleep(time.Second)
+}

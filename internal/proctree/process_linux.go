@@ -1,0 +1,58 @@
+package proctree
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// process is what /proc/PID/stat says.
+type process struct {
+	pid, parent       int
+	group, foreground string // its process group, and that which has its terminal
+	born              string // tells it from a later process with the same pid
+}
+
+func readProcess(pid int) (process, error) {
+	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return process{}, err
+	}
+	// The name before the last parenthesis may hold anything.
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	if len(fields) < 20 {
+		return process{}, fmt.Errorf("short status of process %d", pid)
+	}
+	parent, err := strconv.Atoi(fields[1])
+	return process{pid: pid, parent: parent, group: fields[2], foreground: fields[5], born: fields[19]}, err
+}
+
+// childrenByParent scans all processes. It may miss one that is born or adopted meanwhile.
+func childrenByParent() map[int][]process {
+	children := map[int][]process{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if p, err := readProcess(pid); err == nil {
+				children[p.parent] = append(children[p.parent], p)
+			}
+		}
+	}
+	return children
+}
+
+// signal sends the signals to p, and never to a process that has its pid by now.
+func (p process) signal(signals []os.Signal) {
+	handle, err := os.FindProcess(p.pid)
+	if err != nil {
+		return
+	}
+	defer func() { _ = handle.Release() }()
+	if current, err := readProcess(p.pid); err == nil && current.born == p.born {
+		for _, sig := range signals {
+			_ = handle.Signal(sig)
+		}
+	}
+}

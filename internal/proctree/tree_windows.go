@@ -1,0 +1,108 @@
+package proctree
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// Run calls hold in this process, and returns its exit code.
+func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
+	tree, err := newTree()
+	if err != nil {
+		return 0, fmt.Errorf("cannot make a job object for the command: %w", err)
+	}
+	g := &Guard{Signals: make(chan os.Signal, 16), lease: lease, tree: tree, board: new(board)}
+	signal.Notify(g.Signals, os.Interrupt, syscall.SIGTERM)
+	return hold(g), nil
+}
+
+// tree is a job object, which no process can leave and which dies with this process.
+type tree struct {
+	changed chan struct{} // the command has exited
+	done    chan struct{} // closed once code is set
+	code    int
+	job     windows.Handle
+}
+
+func newTree() (*tree, error) {
+	job, err := windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	return &tree{changed: make(chan struct{}, 1), done: make(chan struct{}), job: job}, err
+}
+
+// startCommand lets the command run only once it is in the job.
+func (t *tree) startCommand(command Command) error {
+	args, attributes := command.Args, &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
+	if len(args) == 0 {
+		args = []string{cmp.Or(os.Getenv("ComSpec"), "cmd.exe")}
+		attributes.CmdLine = syscall.EscapeArg(args[0]) + ` /d /s /c "` + command.Line + `"`
+	}
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, attributes
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("cannot run %s: %w", args[0], err)
+	}
+	var adoptErr error
+	err := cmd.Process.WithHandle(func(process uintptr) { adoptErr = t.adopt(windows.Handle(process)) })
+	if err = errors.Join(err, adoptErr); err != nil {
+		return fmt.Errorf("cannot put %s in a job object: %w", args[0], errors.Join(err, cmd.Process.Kill()))
+	}
+	go func() {
+		_ = cmd.Wait()
+		t.code = cmd.ProcessState.ExitCode()
+		close(t.done)
+		t.changed <- struct{}{}
+	}()
+	return nil
+}
+
+func (t *tree) adopt(process windows.Handle) error {
+	if err := windows.AssignProcessToJobObject(t.job, process); err != nil {
+		return err
+	}
+	if status, _, _ := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess").Call(uintptr(process)); status != 0 {
+		return windows.NTStatus(status)
+	}
+	return nil
+}
+
+func (t *tree) exited() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t *tree) empty() bool {
+	var accounts struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
+		_               [4]int64
+		_, _, active, _ uint32
+	}
+	err := windows.QueryInformationJobObject(t.job, windows.JobObjectBasicAccountingInformation, uintptr(unsafe.Pointer(&accounts)), uint32(unsafe.Sizeof(accounts)), nil)
+	return t.exited() && err == nil && accounts.active == 0
+}
+
+// signalChild has nothing to do: the console sends its events to the command too.
+func (t *tree) signalChild(os.Signal) {}
+
+// terminate kills, since Windows has no gentler request that reaches every process.
+func (t *tree) terminate() { t.kill() }
+func (t *tree) kill()      { _ = windows.TerminateJobObject(t.job, 1) }
+
+func (t *tree) wakeAt(time.Duration) {}
