@@ -19,8 +19,13 @@ func IsRefused(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, wsaConnectionRefused)
 }
 
-// bind opens the same port for TCP and UDP.
-func bind(address string) (net.Listener, net.PacketConn, error) {
+// IsInUse reports whether Listen or Bind failed because another program has the port.
+func IsInUse(err error) bool {
+	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddressInUse)
+}
+
+// Bind opens the same port for TCP and UDP.
+func Bind(address string) (net.Listener, net.PacketConn, error) {
 	const attempts = 100
 	want, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
@@ -45,7 +50,7 @@ func bind(address string) (net.Listener, net.PacketConn, error) {
 func explainBind(address string, err error) error {
 	advice := "choose an address of this host with --listen"
 	switch {
-	case errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddressInUse):
+	case IsInUse(err):
 		advice = "stop the program that uses the port (another chubby?), or choose another with --listen"
 	case errors.Is(err, os.ErrPermission):
 		advice = "choose a port above 1023 with --listen"

@@ -22,6 +22,9 @@ const (
 	enrolTimeout     = time.Minute // the whole life of a connection without a certificate
 )
 
+// keepAlive ends an idle connection to another member within seconds of its path dying.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 4}
+
 // Config is what Listen needs.
 type Config struct {
 	Address     string           // HOST:PORT; port 0 picks one that is free for TCP and UDP
@@ -59,7 +62,7 @@ type arrival struct {
 
 // Listen opens the port and starts accepting.
 func Listen(config Config) (*Port, error) {
-	tcp, udp, err := bind(config.Address)
+	tcp, udp, err := Bind(config.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +115,7 @@ func (p *Port) Dial(ctx context.Context, address, service, intendedMemberID stri
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	raw, err := (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

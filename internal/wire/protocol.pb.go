@@ -993,6 +993,7 @@ type Redirect struct {
 	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"` // empty while no master is known
 	Member        string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`   // its ID
 	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	Revocations   uint64                 `protobuf:"varint,4,opt,name=revocations,proto3" json:"revocations,omitempty"` // the length of Status.revoked, by which an agent knows when to ask for it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1044,6 +1045,13 @@ func (x *Redirect) GetMember() string {
 func (x *Redirect) GetTerm() uint64 {
 	if x != nil {
 		return x.Term
+	}
+	return 0
+}
+
+func (x *Redirect) GetRevocations() uint64 {
+	if x != nil {
+		return x.Revocations
 	}
 	return 0
 }
@@ -2113,6 +2121,7 @@ type Status struct {
 	QuotaBytes    uint64                 `protobuf:"varint,12,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
 	Frozen        bool                   `protobuf:"varint,13,opt,name=frozen,proto3" json:"frozen,omitempty"` // restored, and waiting out old leases
 	CaFingerprint string                 `protobuf:"bytes,14,opt,name=ca_fingerprint,json=caFingerprint,proto3" json:"ca_fingerprint,omitempty"`
+	Revoked       []string               `protobuf:"bytes,15,rep,name=revoked,proto3" json:"revoked,omitempty"` // IDs of credentials and members, for agents to turn away
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2243,6 +2252,13 @@ func (x *Status) GetCaFingerprint() string {
 		return x.CaFingerprint
 	}
 	return ""
+}
+
+func (x *Status) GetRevoked() []string {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
 }
 
 type MemberStatus struct {
@@ -2399,11 +2415,12 @@ const file_protocol_proto_rawDesc = "" +
 	"\tprincipal\x18\x04 \x01(\tR\tprincipal\x12\x1c\n" +
 	"\twitnessed\x18\x05 \x01(\bR\twitnessed\x12\x1c\n" +
 	"\taddresses\x18\x06 \x03(\tR\taddresses\x12)\n" +
-	"\arenewal\x18\a \x01(\v2\x0f.chubby.RenewalR\arenewal\"P\n" +
+	"\arenewal\x18\a \x01(\v2\x0f.chubby.RenewalR\arenewal\"r\n" +
 	"\bRedirect\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
-	"\x04term\x18\x03 \x01(\x04R\x04term\"\x1e\n" +
+	"\x04term\x18\x03 \x01(\x04R\x04term\x12 \n" +
+	"\vrevocations\x18\x04 \x01(\x04R\vrevocations\"\x1e\n" +
 	"\x06Attach\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\x1d\n" +
 	"\x05Renew\x12\x14\n" +
@@ -2515,7 +2532,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\bJEOPARDY\x10\x06\x12\b\n" +
 	"\x04SAFE\x10\a\x12\n" +
 	"\n" +
-	"\x06RESYNC\x10\b\"\xa8\x03\n" +
+	"\x06RESYNC\x10\b\"\xc2\x03\n" +
 	"\x06Status\x12\x17\n" +
 	"\acell_id\x18\x01 \x01(\tR\x06cellId\x12\x16\n" +
 	"\x06quorum\x18\x02 \x01(\bR\x06quorum\x12\x16\n" +
@@ -2533,7 +2550,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\vquota_bytes\x18\f \x01(\x04R\n" +
 	"quotaBytes\x12\x16\n" +
 	"\x06frozen\x18\r \x01(\bR\x06frozen\x12%\n" +
-	"\x0eca_fingerprint\x18\x0e \x01(\tR\rcaFingerprint\"\xac\x01\n" +
+	"\x0eca_fingerprint\x18\x0e \x01(\tR\rcaFingerprint\x12\x18\n" +
+	"\arevoked\x18\x0f \x03(\tR\arevoked\"\xac\x01\n" +
 	"\fMemberStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
