@@ -1,0 +1,93 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"chubby/daemon"
+	"chubby/daemon/dev"
+	"chubby/internal/local"
+)
+
+func init() { register(newDevCommand) }
+
+func newDevCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a ready cell on loopback, for trying and testing",
+		Long: `Dev runs a whole cell in one process, until Ctrl-C. Where the system service is not installed, this
+user's commands and programs find it with no settings. Its data goes when it ends, unless --data keeps it.
+
+With --json it prints one line, {"cell": ..., "credentials": ...}, once the cell is ready.`,
+		Example: "  chubby dev &\n  chubby put /greeting hello\n  chubby dev --replicas 3 --socket /tmp/test.sock --json --exit-with-stdin",
+		GroupID: groupRun,
+		Args:    arguments(0, 0),
+	}
+	replicas := cmd.Flags().Int("replicas", 1, "how many replicas to run")
+	withStdin := cmd.Flags().Bool("exit-with-stdin", false, "end when standard input closes, as it does when a test's process dies")
+	member := addMemberFlags(jsonFlag(cmd), "listen", "advertise", "seeds", "socket_group", "replace_voter_after")
+	cmd.Flags().Lookup("data").Usage = "keep the cell in `DIR`, and go on from what is there"
+	cmd.Flags().Lookup("log-level").DefValue = "error"
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *replicas < 1 || *replicas > dev.MaxReplicas {
+			return usagef("--replicas takes 1 to %d", dev.MaxReplicas)
+		}
+		settings, err := devSettings(member)
+		if err != nil {
+			return err
+		}
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		surviveBrokenPipes()
+		if *withStdin {
+			go func() {
+				_, _ = io.Copy(io.Discard, os.Stdin)
+				stop()
+			}()
+		}
+		dir := member.dir
+		if dir == "" {
+			if dir, err = os.MkdirTemp("", "chubby-dev-"); err != nil {
+				return err
+			}
+			defer os.RemoveAll(dir)
+		}
+		if dir, err = filepath.Abs(dir); err != nil {
+			return err
+		}
+		return dev.Run(ctx, dev.Config{Dir: dir, Replicas: *replicas, Settings: settings}, func(c dev.Cell) { presentDev(cmd, c) })
+	}
+	return cmd
+}
+
+// devSettings ignores the environment, whose variables are meant for a real member.
+func devSettings(member *memberFlags) (settings daemon.Settings, err error) {
+	settings = member.given
+	if !member.cmd.Flags().Changed("log-level") {
+		settings.LogLevel = "error"
+	}
+	if settings.Socket == "" {
+		var socket string
+		socket, err = local.DevAddress(os.Getenv)
+		settings.Socket = daemon.Text(socket)
+	}
+	return settings, err
+}
+
+func presentDev(cmd *cobra.Command, c dev.Cell) {
+	if wantsJSON(cmd) {
+		_ = json.NewEncoder(os.Stdout).Encode(c) // with nobody to read it, the cell still works
+		return
+	}
+	fmt.Printf("A development cell is ready at %s; Ctrl-C stops it.\n\nIn another terminal, try:\n", printable(c.Socket))
+	if found, _ := local.DefaultAddress(os.Getenv); found != c.Socket || os.Getenv("CHUBBY_CELL")+os.Getenv("CHUBBY_CREDENTIALS") != "" {
+		fmt.Printf("  export CHUBBY_CELL=%s\n", shellWord(c.Socket))
+	}
+	fmt.Printf("  chubby put /greeting hello\n  chubby lock /jobs/report echo 'only one at a time'\n  chubby status\n\n"+
+		"To reach it over TLS instead: --credentials %s\n", shellWord(c.Credentials))
+}

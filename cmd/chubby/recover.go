@@ -1,0 +1,41 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"chubby/daemon"
+)
+
+func init() { register(newRecoverCommand) }
+
+func newRecoverCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "recover --data DIR",
+		Short: "Found a cell from a surviving replica, when the quorum is lost for good",
+		Long: `Recover turns a stopped replica into a cell of its own, with all the files that it knows of.
+Writes that had not reached it are lost, so choose the survivor that ran last.
+
+` + newIncarnation,
+		Example: "  chubby recover --data /var/lib/chubby",
+		GroupID: groupRun,
+		Args:    arguments(0, 0),
+	}
+	member, confirm := addMemberFlags(cmd), confirmFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		settings, err := member.settings()
+		if err != nil {
+			return err
+		}
+		if err := confirm(); err != nil {
+			return err
+		}
+		progress := newProgress("recovering", 0)
+		info, err := daemon.Recover(member.dir, settings, progress)
+		progress.finish()
+		if err == nil {
+			member.announceIncarnation(info)
+		}
+		return err
+	}
+	return cmd
+}

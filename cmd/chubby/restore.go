@@ -1,0 +1,102 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"chubby/daemon"
+	"chubby/internal/wire"
+)
+
+const newIncarnation = `The result is a new cell with one replica. Old members, credentials and sessions have no part in it:
+invite the other hosts again, into empty folders, and issue new credentials. Fencing tokens keep
+rising, provided that this host's clock is right. No lock is granted until old leases have run out.
+
+Every old member must be stopped first, for good. Two cells would each grant the same lock.`
+
+func init() { register(newRestoreCommand) }
+
+func newRestoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE --data DIR",
+		Short: "Found a cell from a backup",
+		Long: `Restore prepares a folder from a backup, or with - from standard input. A member that the folder holds
+is replaced, once the new one is complete.
+
+` + newIncarnation,
+		Example: "  chubby restore monday.backup --data /var/lib/chubby --listen 10.0.0.1",
+		GroupID: groupRun,
+		Args:    arguments(1, 1),
+	}
+	member, confirm := addMemberFlags(cmd).withName(), confirmFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		settings, err := member.settings()
+		if err != nil {
+			return err
+		}
+		backup := os.Stdin
+		if args[0] != "-" {
+			if backup, err = os.Open(args[0]); err != nil {
+				return err
+			}
+			defer backup.Close()
+		}
+		if daemon.Prepared(member.dir) {
+			notef("this replaces the member in %s, and all of its data", member.dir)
+		}
+		if err := confirm(); err != nil {
+			return err
+		}
+		progress := newProgress("restoring", sizeOf(backup))
+		info, err := daemon.Restore(member.dir, io.TeeReader(backup, progress), member.name, settings)
+		progress.finish()
+		if err == nil {
+			member.announceIncarnation(info)
+		}
+		return err
+	}
+	return cmd
+}
+
+func sizeOf(file *os.File) uint64 {
+	info, err := file.Stat()
+	if err != nil {
+		return 0
+	}
+	return uint64(info.Size())
+}
+
+func (f *memberFlags) announceIncarnation(info daemon.Info) {
+	f.announce("founded the new", info)
+	notef("then invite the other members again, and issue new credentials")
+}
+
+// confirmFlag adds --yes, and returns a function that has the operator's word for it otherwise.
+func confirmFlag(cmd *cobra.Command) func() error {
+	yes := cmd.Flags().BoolP("yes", "y", false, "confirm that every old member is stopped, without being asked")
+	return func() error {
+		if *yes {
+			return nil
+		}
+		if !isTerminal(os.Stdin) {
+			return usagef("two cells would each grant the same lock; stop every old member for good, then confirm that with --yes")
+		}
+		answer, _ := prompt("Two cells would each grant the same lock. Is every old member stopped for good? [y/N] ")
+		if !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+			return wire.Errorf(wire.Code_CANCELLED, "nothing was changed")
+		}
+		return nil
+	}
+}
+
+// prompt reads one line from the terminal.
+func prompt(question string) (string, error) {
+	fmt.Fprint(os.Stderr, question)
+	line, err := bufio.NewReader(os.Stdin).ReadString('\n')
+	return strings.TrimSpace(line), err
+}

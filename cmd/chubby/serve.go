@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"chubby/daemon"
+)
+
+func init() { register(newServeCommand) }
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve --data DIR",
+		Short: "Run a member in the foreground",
+		Long: `Serve runs the member that init, join or restore has prepared in a data folder, until Ctrl-C or
+SIGTERM. A master hands over before it stops. This host's programs reach it at DIR/chubby.sock.
+
+Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the file, and a flag
+(--log-level) beats both; neither is saved.`,
+		Example: "  chubby serve --data /var/lib/chubby\n  chubby serve --data ./r1 --metrics 127.0.0.1:7471",
+		GroupID: groupRun,
+		Args:    arguments(0, 0),
+	}
+	member := addMemberFlags(cmd)
+	cmd.Flags().StringVar(&member.name, "name", "", "refuse to run a member of any other `NAME`")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings, err := member.settings()
+		if err != nil {
+			return err
+		}
+		if info, err := daemon.Inspect(member.dir); err == nil && member.name != "" && member.name != info.Name {
+			return usagef("%s holds the member %q, and a member's name cannot change; leave out --name", member.dir, info.Name)
+		}
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		surviveBrokenPipes()
+		return daemon.Run(ctx, member.dir, settings, notifyReady)
+	}
+	return cmd
+}
+
+// notifyReady tells systemd, if it is listening, that the member serves.
+func notifyReady() {
+	socket := os.Getenv("NOTIFY_SOCKET")
+	if socket == "" {
+		return
+	}
+	conn, err := net.Dial("unixgram", socket)
+	if err == nil {
+		defer conn.Close()
+		_, err = conn.Write([]byte("READY=1"))
+	}
+	if err != nil {
+		notef("cannot tell the service manager that the member is ready: %v", err)
+	}
+}
+
+// untilSignal returns a context that the first signal to stop ends. The second ends the process.
+func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(parent, signals...)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// memberFlags are those of the commands that make or run a member.
+type memberFlags struct {
+	cmd       *cobra.Command
+	dir, name string
+	given     daemon.Settings
+}
+
+// addMemberFlags adds --data, and a flag for each setting but those left out.
+func addMemberFlags(cmd *cobra.Command, leftOut ...string) *memberFlags {
+	f := &memberFlags{cmd: cmd, given: daemon.DefaultSettings()}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringVar(&f.dir, "data", "", "the data folder, `DIR` (default $CHUBBY_DATA)")
+	for _, option := range f.given.Options() {
+		if !slices.Contains(leftOut, option.Key) {
+			cmd.Flags().Var(option.Value, option.Flag(), option.Summary)
+		}
+	}
+	return f
+}
+
+func (f *memberFlags) withName() *memberFlags {
+	f.cmd.Flags().StringVar(&f.name, "name", "", "the member's `NAME`, which never changes (default the host's)")
+	return f
+}
+
+// settings puts the flags over the environment over the data folder's file.
+func (f *memberFlags) settings() (daemon.Settings, error) {
+	if f.dir == "" && !f.cmd.Flags().Changed("data") {
+		f.dir = strings.TrimSpace(os.Getenv("CHUBBY_DATA"))
+	}
+	if f.dir == "" {
+		return daemon.Settings{}, usagef("give the data folder with --data DIR")
+	}
+	settings, err := daemon.LoadSettings(f.dir)
+	if err != nil {
+		return settings, err
+	}
+	if err := settings.ApplyEnvironment(os.Getenv); err != nil {
+		return settings, err
+	}
+	for _, option := range settings.Options() {
+		if flag := f.cmd.Flags().Lookup(option.Flag()); flag != nil && flag.Changed {
+			if err := option.Value.Set(flag.Value.String()); err != nil {
+				return settings, usagef("--%s: %v", flag.Name, err)
+			}
+		}
+	}
+	return settings, nil
+}
+
+// announce tells what was made, and what to do next.
+func (f *memberFlags) announce(what string, info daemon.Info) {
+	notef("%s cell %s as the %s %q at %s", what, info.Cell, info.Role, info.Name, info.Address)
+	notef("run it with: chubby serve --data %s", shellWord(f.dir))
+}
+
+// shellWord quotes text so that it can be pasted into a command line.
+func shellWord(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/:._-" + string(os.PathSeparator)
+	switch {
+	case text != "" && strings.Trim(text, plain) == "":
+		return text
+	case os.PathSeparator == '\\':
+		return `"` + text + `"`
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,177 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"chubby/daemon/consensus"
+	"chubby/daemon/master"
+	"chubby/daemon/port"
+	"chubby/daemon/relay"
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+)
+
+// replica is a member that stores the tree. It is the master.Host of its server.
+type replica struct {
+	*member
+	node       *consensus.Node
+	server     *master.Server
+	reconciler reconciler
+	term       atomic.Pointer[consensus.Term] // the latest that this member has led
+	addresses  atomic.Pointer[[]string]
+	announced  masterView // changes also with each revocation, which is no reason to reconnect
+}
+
+func startReplica(m *member) (*replica, error) {
+	store, err := m.openStore(m.dir)
+	if err != nil {
+		return nil, err
+	}
+	m.undo = append(m.undo, store.Close)
+	if err := m.startNetwork(); err != nil {
+		return nil, err
+	}
+	r := &replica{member: m}
+	r.reconciler.replica, r.reconciler.leaving = r, map[string]time.Time{}
+	r.addresses.Store(&[]string{m.address})
+	r.server = master.New(master.Config{Cell: m.self.Cell, ID: m.self.ID, QuotaBytes: uint64(m.settings.Quota), Logger: m.log, Host: r})
+	m.onStop(r.server.Close)
+	r.node, err = consensus.Start(consensus.Config{
+		ID: m.self.ID, Store: store, Network: raftNetwork{m, m.port.Listener(pki.ServiceRaft)}, Machine: r.server, Logger: m.log,
+		FailoverTimeout: m.failoverTimeout(), SnapshotBytes: uint64(m.settings.SnapshotAfter),
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.undo = append(m.undo, r.node.Stop)
+	r.takeRoster()
+	m.tasks.Go(r.observe)
+	m.tasks.Go(r.lead)
+	m.tasks.Go(r.checkStillMember)
+	m.accept(pki.ServiceClient, func(conn net.Conn, peer pki.Identity) {
+		r.server.Serve(conn, master.Origin{ID: peer.ID, Name: peer.Name, Admin: peer.Role == pki.RoleAdmin})
+	})
+	m.accept(pki.ServiceRelay, func(conn net.Conn, peer pki.Identity) { r.server.Serve(conn, relayOrigin(peer)) })
+	m.accept(pki.ServiceEnrol, r.serveEnrolment)
+	return r, nil
+}
+
+func relayOrigin(peer pki.Identity) master.Origin {
+	return master.Origin{ID: peer.ID, Name: peer.Name, Member: true, Replica: peer.Role == pki.RoleReplica}
+}
+
+// observe keeps what is derived from Raft, the roster and gossip up to date.
+func (r *replica) observe() {
+	for rosterChanged := r.takeRoster(); ; {
+		gossipChanged := r.gossip.Changed()
+		leader, leaderChanged := r.node.Leader()
+		addresses := []string{r.address}
+		for _, other := range r.otherReplicas() {
+			addresses = append(addresses, other.Address)
+		}
+		r.addresses.Store(&addresses)
+		address, _ := r.gossip.Address(leader)
+		term := r.node.Stats().Term
+		r.master.set(&wire.Redirect{Member: leader, Address: address, Term: term})
+		r.announced.set(&wire.Redirect{Member: leader, Address: address, Term: term, Revocations: uint64(len(*r.revoked.Load()))})
+		select {
+		case <-gossipChanged:
+		case <-leaderChanged:
+		case <-rosterChanged:
+			rosterChanged = r.takeRoster()
+		case <-r.node.Failed():
+			r.fail(fmt.Errorf("this replica cannot go on: %w", r.node.Err()))
+			return
+		case <-r.ctx.Done():
+			return
+		}
+	}
+}
+
+// lead serves each of this member's spells as the master.
+func (r *replica) lead() {
+	for {
+		select {
+		case term := <-r.node.Terms():
+			r.term.Store(term)
+			ctx, cancel := context.WithCancel(r.ctx)
+			r.tasks.Go(func() { r.reconciler.run(ctx) })
+			r.server.Lead(term)
+			cancel()
+		case <-r.ctx.Done():
+			return
+		}
+	}
+}
+
+// confirmed reports whether this member is the master, by a quorum's word given after the call began.
+func (r *replica) confirmed(ctx context.Context) bool {
+	term := r.term.Load()
+	if term == nil {
+		return false
+	}
+	answer := make(chan error, 1)
+	go func() { answer <- term.Confirm() }() // ends with the term at the latest
+	select {
+	case err := <-answer:
+		return err == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// checkStillMember calls on the others while no master is heard from: none speaks to a removed member.
+func (r *replica) checkStillMember() {
+	for sleep(r.ctx, r.answersWithin()) {
+		if leader, _ := r.node.Leader(); leader == "" || leader != r.self.ID && time.Since(r.node.Stats().LastContact) > r.answersWithin() {
+			r.probeReplicas(r.ctx)
+		}
+	}
+}
+
+// Master implements master.Host.
+func (r *replica) Master() (*wire.Redirect, <-chan struct{}) { return r.announced.get() }
+
+// Addresses implements master.Host.
+func (r *replica) Addresses() []string { return *r.addresses.Load() }
+
+// Route implements relay.Upstream.
+func (r *replica) Route(ctx context.Context) (relay.Route, error) {
+	leader, changed, err := r.awaitMaster(ctx)
+	if err != nil {
+		return relay.Route{}, err
+	}
+	if leader.Member != r.self.ID {
+		return r.routeTo(ctx, leader, changed)
+	}
+	near, far := net.Pipe()
+	origin := relayOrigin(r.self)
+	go r.server.Serve(far, origin)
+	adopt := func(link *wire.Link, hello *wire.Hello) { r.server.ServeLocal(link, hello, origin) }
+	return relay.Route{Conn: near, Changed: changed, Adopt: adopt}, nil
+}
+
+// raftNetwork finds members by gossip, and knows them by their certificates.
+type raftNetwork struct {
+	member   *member
+	listener *port.Listener
+}
+
+func (n raftNetwork) Dial(ctx context.Context, id string) (net.Conn, error) {
+	address, known := n.member.gossip.Address(id)
+	if !known {
+		return nil, fmt.Errorf("the address of member %s is not known yet", id)
+	}
+	return n.member.port.Dial(ctx, address, pki.ServiceRaft, id)
+}
+
+func (n raftNetwork) Accept() (net.Conn, string, error) {
+	conn, peer, err := n.listener.Accept()
+	return conn, peer.ID, err
+}
+
+func (n raftNetwork) Close() error { return n.listener.Close() }

@@ -1,0 +1,217 @@
+// Package daemon prepares data folders and runs the member that one holds.
+//
+// Init, Join, Restore and Recover make a member; Run serves it. A member is a replica, which is
+// assembled here from its store, consensus and the master's server, or an agent, which only follows
+// the master. Both have a port, gossip and a relay for their host's programs.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"chubby/daemon/port"
+	"chubby/daemon/relay"
+	"chubby/internal/local"
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+	"chubby/membership"
+)
+
+const socketFile = "chubby.sock"
+
+// role is what differs between a replica and an agent.
+type role interface {
+	relay.Upstream
+	// Status answers quickly, with or without a quorum.
+	Status(context.Context) *wire.Status
+}
+
+// member is what every running daemon has.
+type member struct {
+	identity
+	self     pki.Identity
+	dir      string // the member's own folder
+	address  string // as advertised
+	settings Settings
+	log      *slog.Logger
+
+	port    *port.Port
+	gossip  *membership.Gossip
+	master  masterView
+	revoked atomic.Pointer[map[string]bool]
+	asking  chan struct{} // one element for each status that is being asked of another member
+
+	ctx     context.Context // ends when the member has stopped serving
+	tasks   sync.WaitGroup
+	failure chan error
+	undo    []func() error // run in reverse to stop
+}
+
+// Run serves the member in dir until ctx ends or the member fails. It calls ready, unless that is
+// nil, once the port and the socket are served; that needs no quorum. A master hands over before it
+// stops. When Run returns, the port and the files are free.
+func Run(ctx context.Context, dir string, settings Settings, ready func()) (err error) {
+	if err := settings.check(); err != nil {
+		return err
+	}
+	f, err := openFolder(dir)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	m := &member{
+		dir: f.path(memberDir), settings: settings, log: settings.logger(),
+		asking: make(chan struct{}, maxStatusCalls), failure: make(chan error, 1),
+	}
+	defer func() { err = cmp.Or(err, m.stop()) }()
+	if err := m.start(settings.SocketAddress(dir)); err != nil {
+		return err
+	}
+	if ready != nil {
+		ready()
+	}
+	select {
+	case <-ctx.Done():
+		m.log.Info("stopping")
+		return nil
+	case err := <-m.failure:
+		return err
+	}
+}
+
+func (m *member) start(socket string) (err error) {
+	if m.identity, err = loadIdentity(m.dir); err != nil {
+		return err
+	}
+	m.self = m.Identity
+	m.revoked.Store(&map[string]bool{})
+	ctx, cancel := context.WithCancel(context.Background())
+	m.ctx = ctx
+	m.onStop(func() { cancel(); m.tasks.Wait() })
+	var r role
+	if m.self.Role == pki.RoleAgent {
+		r, err = startAgent(m)
+	} else {
+		r, err = startReplica(m)
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.serveMetrics(r); err != nil {
+		return err
+	}
+	listener, err := local.Listen(socket, string(m.settings.SocketGroup))
+	if err != nil {
+		return err
+	}
+	m.onStop(relay.Start(relay.Config{Listener: listener, Upstream: r, Status: r.Status, Logger: m.log}).Stop)
+	m.log.Info("serving", "name", m.self.Name, "role", m.self.Role, "cell", m.self.Cell, "address", m.address, "socket", socket)
+	return nil
+}
+
+// startNetwork opens the port and starts gossip.
+func (m *member) startNetwork() (err error) {
+	isRevoked := func(peer pki.Identity) bool { return (*m.revoked.Load())[peer.ID] }
+	m.port, err = port.Listen(port.Config{Address: m.settings.listenAddress(), Credentials: m.Credentials, Revoked: isRevoked, Logger: m.log})
+	if err != nil {
+		return err
+	}
+	m.undo = append(m.undo, m.port.Close)
+	var seeds []string
+	for _, seed := range m.settings.Seeds {
+		seeds = append(seeds, seed.withPort(wire.DefaultPort))
+	}
+	seeds = append(seeds, m.Credentials.Addresses...)
+	if m.address, err = m.settings.bound(m.port.Addr()).advertised(seeds); err != nil {
+		return err
+	}
+	m.gossip, err = membership.Start(membership.Config{
+		Self:    membership.Member{ID: m.self.ID, Name: m.self.Name, Role: m.self.Role, Address: m.address},
+		Network: m.port, Key: m.gossipKey, Seeds: seeds, File: filepath.Join(m.dir, addressesFile), Logger: m.log,
+	})
+	if err == nil {
+		m.onStop(m.gossip.Stop)
+	}
+	return err
+}
+
+// accept serves each connection to a service on a goroutine of its own, until the port closes.
+func (m *member) accept(service string, serve func(net.Conn, pki.Identity)) {
+	m.tasks.Go(func() {
+		for {
+			conn, peer, err := m.port.Accept(m.ctx, service)
+			if err != nil {
+				return
+			}
+			go serve(conn, peer)
+		}
+	})
+}
+
+// fail ends Run with the first error that it is given.
+func (m *member) fail(err error) {
+	select {
+	case m.failure <- err:
+	default:
+	}
+}
+
+func (m *member) onStop(undo func()) {
+	m.undo = append(m.undo, func() error { undo(); return nil })
+}
+
+// stop returns the first error, which is the cause of any later ones.
+func (m *member) stop() (err error) {
+	for _, undo := range slices.Backward(m.undo) {
+		err = cmp.Or(err, undo())
+	}
+	return err
+}
+
+func (m *member) failoverTimeout() time.Duration { return time.Duration(m.settings.FailoverTimeout) }
+
+// answersWithin is how long another member may take to answer before it counts as out of reach.
+func (m *member) answersWithin() time.Duration { return max(4*m.failoverTimeout(), time.Second) }
+
+func (s Settings) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.LogLevel}
+	out := cmp.Or[io.Writer](s.LogTo, os.Stderr)
+	if s.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
+}
+
+// SocketAddress returns where the member in dir serves its host's programs, as --cell takes it.
+func (s Settings) SocketAddress(dir string) string {
+	switch socket := string(s.Socket); {
+	case socket == "":
+		return local.DataAddress(dir)
+	case local.IsAddress(socket):
+		return socket
+	case runtime.GOOS == "windows":
+		return "pipe:" + socket
+	default:
+		return "unix:" + socket
+	}
+}
+
+// sleep reports whether the whole time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

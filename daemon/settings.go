@@ -1,0 +1,190 @@
+package daemon
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"chubby/internal/wire"
+)
+
+// SettingsFile is the name of the settings in a data folder.
+const SettingsFile = "chubby.toml"
+
+// Settings are what an operator may change between two runs of a member. Options describes each.
+type Settings struct {
+	Listen            Address   `toml:"listen"`
+	Advertise         Address   `toml:"advertise"`
+	Seeds             Addresses `toml:"seeds"`
+	Socket            Text      `toml:"socket"`
+	SocketGroup       Text      `toml:"socket_group"`
+	FailoverTimeout   Duration  `toml:"failover_timeout"`
+	ReplaceVoterAfter Duration  `toml:"replace_voter_after"`
+	Quota             Size      `toml:"quota"`
+	SnapshotAfter     Size      `toml:"snapshot_after"`
+	Metrics           Address   `toml:"metrics"`
+	LogLevel          LogLevel  `toml:"log_level"`
+	LogFormat         LogFormat `toml:"log_format"`
+
+	LogTo io.Writer `toml:"-"` // in place of standard error; each record is one Write
+}
+
+// DefaultSettings keep a member off the network.
+func DefaultSettings() Settings {
+	return Settings{
+		Listen:            "127.0.0.1:" + wire.DefaultPort,
+		FailoverTimeout:   Duration(250 * time.Millisecond),
+		ReplaceVoterAfter: Duration(10 * time.Minute),
+		Quota:             wire.DefaultQuotaBytes,
+		SnapshotAfter:     64 << 20,
+		LogLevel:          "info",
+		LogFormat:         "text",
+	}
+}
+
+// Option is one setting, under its three names.
+type Option struct {
+	Key     string // in the file
+	Summary string // one line
+	Detail  string // the trade-off
+	Value   Value  // points into the Settings
+}
+
+// Flag returns the option's name on the command line, without dashes in front.
+func (o Option) Flag() string { return strings.ReplaceAll(o.Key, "_", "-") }
+
+// Variable returns the option's name in the environment.
+func (o Option) Variable() string { return "CHUBBY_" + strings.ToUpper(o.Key) }
+
+// Options lists the settings, in the order of the file.
+func (s *Settings) Options() []Option {
+	return []Option{
+		{"listen", "the address for clients and other members, TCP and UDP",
+			"Loopback keeps the member off the network; 0.0.0.0 is every interface.", &s.Listen},
+		{"advertise", "the address at which others reach this member",
+			"Empty means the listening address. Set it behind NAT, or on a host with several networks.", &s.Advertise},
+		{"seeds", "addresses of other members, beside those that this one remembers",
+			"Needed only when all the others have moved; one is enough.", &s.Seeds},
+		{"socket", "the local socket (a named pipe on Windows) for this host's programs",
+			"Empty means one that belongs to the data folder.", &s.Socket},
+		{"socket_group", "the group whose users may use the local socket",
+			"Empty admits only the daemon's own user and root.", &s.SocketGroup},
+		{"failover_timeout", "how long the master may be silent before it is replaced",
+			"Raise it on every replica if slow links or disks cause needless elections. Safety never depends on it.", &s.FailoverTimeout},
+		{"replace_voter_after", "how long a voter may be out of reach before a standby takes its vote",
+			"Shorter restores the margin of failures sooner; longer rides out a reboot.", &s.ReplaceVoterAfter},
+		{"quota", "the most data that the cell stores",
+			"The master's value counts. Every replica holds all of the data in memory.", &s.Quota},
+		{"snapshot_after", "how much log is written between snapshots",
+			"More means fewer snapshots, more disk and a slower start.", &s.SnapshotAfter},
+		{"metrics", "the HTTP address for /metrics, /livez and /readyz",
+			"Empty means none. It asks for no credentials, so prefer loopback: 127.0.0.1:7471.", &s.Metrics},
+		{"log_level", "the least that is logged: debug, info, warn or error",
+			"At info, a healthy member logs only changes of master and membership.", &s.LogLevel},
+		{"log_format", "the form of the log: text or json", "The log goes to standard error.", &s.LogFormat},
+	}
+}
+
+// LoadSettings reads a data folder's settings. What the file does not say has its default.
+func LoadSettings(dir string) (Settings, error) {
+	s, path := DefaultSettings(), filepath.Join(dir, SettingsFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, nil
+	} else if err != nil {
+		return s, explainAccess(err)
+	}
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&s)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return s, invalid("%s, line %d: there is no setting %q; the settings are %s",
+			path, line, strings.Join(unknown.Errors[0].Key(), "."), strings.Join(s.keys(), ", "))
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		return s, invalid("%s, line %d: %s", path, line, strings.TrimPrefix(bad.Error(), "toml: "))
+	}
+	if err != nil {
+		return s, invalid("%s: %v", path, err)
+	}
+	return s, nil
+}
+
+func (s *Settings) keys() (keys []string) {
+	for _, option := range s.Options() {
+		keys = append(keys, option.Key)
+	}
+	return keys
+}
+
+// ApplyEnvironment overrides the settings whose variables are set and not empty.
+func (s *Settings) ApplyEnvironment(getenv func(string) string) error {
+	for _, option := range s.Options() {
+		if text := strings.TrimSpace(getenv(option.Variable())); text != "" {
+			if err := option.Value.Set(text); err != nil {
+				return invalid("%s: %v", option.Variable(), err)
+			}
+		}
+	}
+	return nil
+}
+
+// Save replaces a data folder's settings file. Defaults are written as comments.
+func (s Settings) Save(dir string) error {
+	var text bytes.Buffer
+	text.WriteString("# The settings of this Chubby member, read when it starts.\n" +
+		"# A flag (--log-level) beats the environment (CHUBBY_LOG_LEVEL), which beats this file.\n" +
+		"# The member's name is not here: it is part of its certificate, and never changes.\n")
+	defaults := DefaultSettings()
+	standard := defaults.Options()
+	for i, option := range s.Options() {
+		fmt.Fprintf(&text, "\n# %s%s.\n# %s\n", strings.ToUpper(option.Summary[:1]), option.Summary[1:], option.Detail)
+		if option.Value.String() == standard[i].Value.String() {
+			text.WriteString("# ")
+		}
+		var value any = option.Value.String()
+		if list, ok := option.Value.(*Addresses); ok {
+			value = append(Addresses{}, *list...)
+		}
+		if err := toml.NewEncoder(&text).Encode(map[string]any{option.Key: value}); err != nil {
+			return err
+		}
+	}
+	return replaceFile(filepath.Join(dir, SettingsFile), text.Bytes())
+}
+
+// check covers what no single value can tell about itself.
+func (s Settings) check() error {
+	switch timeout := time.Duration(s.FailoverTimeout); {
+	case s.Listen == "":
+		return invalid("listen cannot be empty; give HOST:PORT, such as 0.0.0.0:%s", wire.DefaultPort)
+	case timeout < minFailoverTimeout || timeout > maxFailoverTimeout:
+		return invalid("a failover_timeout of %v is out of range; choose %v to %v", timeout, minFailoverTimeout, maxFailoverTimeout)
+	case s.ReplaceVoterAfter < s.FailoverTimeout:
+		return invalid("replace_voter_after (%v) cannot be shorter than failover_timeout (%v)", &s.ReplaceVoterAfter, timeout)
+	}
+	return nil
+}
+
+const (
+	minFailoverTimeout = 20 * time.Millisecond
+	maxFailoverTimeout = time.Minute
+)
+
+func invalid(format string, args ...any) error {
+	return wire.Errorf(wire.Code_INVALID_ARGUMENT, format, args...)
+}
+
+func (s Settings) equal(other Settings) bool {
+	return slices.EqualFunc(s.Options(), other.Options(), func(a, b Option) bool { return a.Value.String() == b.Value.String() })
+}

@@ -1,0 +1,176 @@
+package daemon
+
+import (
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Value is a setting that can be given as text. It also serves as a command-line flag.
+type Value interface {
+	Set(text string) error
+	String() string
+	Type() string
+}
+
+// Text is any string.
+type Text string
+
+func (t *Text) Set(text string) error { *t = Text(text); return nil }
+func (t *Text) String() string        { return string(*t) }
+func (t *Text) Type() string          { return "string" }
+
+// Address is HOST:PORT, HOST alone, or empty.
+type Address string
+
+func (a *Address) Set(text string) error {
+	text = strings.TrimSpace(text)
+	host, port := Address(text).split()
+	_, notIP := netip.ParseAddr(host)
+	inName := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-._", r) }
+	_, badPort := strconv.ParseUint(port, 10, 16)
+	_, notNumber := strconv.Atoi(host)
+	if notIP != nil && strings.TrimFunc(host, inName) != "" || notNumber == nil || port != "" && badPort != nil {
+		return fmt.Errorf("%q is no address; write HOST:PORT, such as 10.0.0.7:7470 or [fd00::7]:7470", text)
+	}
+	*a = Address(text)
+	return nil
+}
+
+func (a *Address) UnmarshalText(text []byte) error { return a.Set(string(text)) }
+func (a *Address) String() string                  { return string(*a) }
+func (a *Address) Type() string                    { return "host:port" }
+
+func (a Address) split() (host, port string) {
+	host, port, err := net.SplitHostPort(string(a))
+	if err != nil {
+		return strings.Trim(string(a), "[]"), ""
+	}
+	return host, port
+}
+
+// withPort returns HOST:PORT, with the given port if the address names none.
+func (a Address) withPort(fallback string) string {
+	host, port := a.split()
+	if port == "" {
+		port = fallback
+	}
+	return net.JoinHostPort(host, port)
+}
+
+// Addresses is a list, written with commas outside the settings file.
+type Addresses []Address
+
+func (l *Addresses) Set(text string) error {
+	var list Addresses
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		var a Address
+		if err := a.Set(item); err != nil {
+			return err
+		}
+		list = append(list, a)
+	}
+	*l = list
+	return nil
+}
+
+func (l *Addresses) String() string {
+	items := make([]string, len(*l))
+	for i, a := range *l {
+		items[i] = string(a)
+	}
+	return strings.Join(items, ",")
+}
+
+func (l *Addresses) Type() string { return "host:port,..." }
+
+// Duration is written as 500ms, 12s, 10m or a bare number of seconds.
+type Duration time.Duration
+
+func (d *Duration) Set(text string) error {
+	parsed, err := time.ParseDuration(text)
+	if err != nil {
+		parsed, err = time.ParseDuration(text + "s")
+	}
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%q is no duration; write 500ms, 12s, 10m or a number of seconds", text)
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+func (d *Duration) UnmarshalText(text []byte) error { return d.Set(string(text)) }
+func (d *Duration) String() string                  { return time.Duration(*d).String() }
+func (d *Duration) Type() string                    { return "duration" }
+
+// Size is a positive number of bytes, written bare or with a unit: 512MiB, 2GB.
+type Size uint64
+
+type sizeUnit struct {
+	name  string
+	bytes uint64
+}
+
+var sizeUnits = []sizeUnit{
+	{"TiB", 1 << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10},
+	{"TB", 1e12}, {"GB", 1e9}, {"MB", 1e6}, {"KB", 1e3}, {"", 1},
+	{"T", 1 << 40}, {"G", 1 << 30}, {"M", 1 << 20}, {"K", 1 << 10}, {"B", 1},
+}
+
+func (s *Size) Set(text string) error {
+	digits := strings.TrimRightFunc(text, unicode.IsLetter)
+	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	i := slices.IndexFunc(sizeUnits, func(u sizeUnit) bool { return strings.EqualFold(u.name, text[len(digits):]) })
+	if err == nil && i >= 0 {
+		if bytes := number * float64(sizeUnits[i].bytes); bytes >= 1 && bytes < math.MaxInt64 {
+			*s = Size(bytes)
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is no size; write 512MiB, 2GiB or a positive number of bytes", text)
+}
+
+func (s *Size) String() string {
+	unit := sizeUnits[slices.IndexFunc(sizeUnits, func(u sizeUnit) bool { return uint64(*s)%u.bytes == 0 })]
+	return fmt.Sprint(uint64(*s)/unit.bytes, unit.name)
+}
+
+func (s *Size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
+func (s *Size) Type() string                    { return "size" }
+
+// LogLevel is debug, info, warn or error.
+type LogLevel string
+
+func (l *LogLevel) Set(text string) error           { return choose(l, text, "debug", "info", "warn", "error") }
+func (l *LogLevel) UnmarshalText(text []byte) error { return l.Set(string(text)) }
+func (l *LogLevel) String() string                  { return string(*l) }
+func (l *LogLevel) Type() string                    { return "level" }
+
+// Level implements slog.Leveler.
+func (l LogLevel) Level() (level slog.Level) {
+	_ = level.UnmarshalText([]byte(l)) // leaves info, for an empty one
+	return level
+}
+
+// LogFormat is text or json.
+type LogFormat string
+
+func (f *LogFormat) Set(text string) error           { return choose(f, text, "text", "json") }
+func (f *LogFormat) UnmarshalText(text []byte) error { return f.Set(string(text)) }
+func (f *LogFormat) String() string                  { return string(*f) }
+func (f *LogFormat) Type() string                    { return "format" }
+
+func choose[T ~string](value *T, text string, choices ...string) error {
+	if !slices.Contains(choices, strings.ToLower(text)) {
+		return fmt.Errorf("%q is not one of %s", text, strings.Join(choices, ", "))
+	}
+	*value = T(strings.ToLower(text))
+	return nil
+}
