@@ -67,6 +67,9 @@ type Manager struct{ system system }
 // Status needs no privileges.
 func (m *Manager) Status() (Status, error) { return m.system.status() }
 
+// Permitted refuses a caller who may not manage the service now.
+func (m *Manager) Permitted() error { return m.locked(func(Status) error { return nil }) }
+
 // Start returns once the service serves, which takes no quorum.
 func (m *Manager) Start() error { return m.control(m.system.start) }
 

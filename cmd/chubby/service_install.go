@@ -1,0 +1,168 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"chubby/daemon"
+	"chubby/installer"
+	"chubby/internal/local"
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+)
+
+// serviceInstall is one run of `service install`.
+type serviceInstall struct {
+	*memberFlags
+	founds bool
+	token  string
+	wanted daemon.Settings
+}
+
+func newServiceInstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "install [--init | --join TOKEN]",
+		Short: "Prepare a member, and install and start the service",
+		Long: `Install founds a cell or joins one, then sets the service up and starts it. A member that the data folder
+already holds is used as it is, so running this again changes nothing, and it needs neither flag after
+an uninstall or a restore. A failure takes everything back, but for a member that its cell has admitted.`,
+		Example: `  sudo chubby service install --init --listen 10.0.0.1
+  sudo chubby invite replica | ssh root@10.0.0.2 chubby service install --join - --listen 10.0.0.2`,
+		Args: arguments(0, 0),
+	}
+	in := &serviceInstall{}
+	cmd.Flags().BoolVar(&in.founds, "init", false, "found a new cell")
+	cmd.Flags().StringVar(&in.token, "join", "", "join a cell with an invitation's `TOKEN`; - reads it from standard input")
+	cmd.MarkFlagsMutuallyExclusive("init", "join")
+	in.memberFlags = addMemberFlags(cmd, "socket", "socket_group").withName()
+	cmd.Flags().Lookup("data").Usage = "the data folder, `DIR` (default the installed service's, else the system's place for it)"
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return in.run(cmd.Context()) }
+	return cmd
+}
+
+func (in *serviceInstall) joins() bool { return in.cmd.Flags().Changed("join") }
+
+func (in *serviceInstall) run(ctx context.Context) error {
+	manager, err := installer.New()
+	if err != nil {
+		return err
+	}
+	before, err := manager.Status()
+	if err != nil {
+		return err
+	}
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(manager.Permitted(), in.locate(before)); err != nil {
+		return err
+	}
+	if in.token, err = tokenFrom(in.token); err != nil {
+		return err
+	}
+	if err := in.check(); err != nil {
+		return err
+	}
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	surviveBrokenPipes()
+	err = manager.Install(installer.Plan{
+		Service: installer.Service{Executable: program, DataDir: in.dir},
+		Prepare: func() error { return in.prepare(ctx) }, Joins: in.joins(),
+	})
+	if err == nil {
+		in.conclude(before)
+	}
+	return err
+}
+
+// locate settles the data folder.
+func (in *serviceInstall) locate(installed installer.Status) (err error) {
+	if in.dir == "" && in.cmd.Flags().Changed("data") {
+		return usagef("--data is empty; give a folder, or leave it out")
+	}
+	in.dir, err = filepath.Abs(cmp.Or(in.dir, strings.TrimSpace(os.Getenv("CHUBBY_DATA")), installed.DataDir, installer.DefaultDataDir()))
+	return err
+}
+
+// check refuses all that it can before anything is changed. A member that is there must be the one asked for.
+func (in *serviceInstall) check() (err error) {
+	if in.wanted, err = in.settings(); err != nil {
+		return err
+	}
+	invitation, err := pki.ParseInvitation(in.token)
+	if in.joins() && err != nil {
+		return usagef("%v", err)
+	}
+	if !daemon.Prepared(in.dir) {
+		if !in.founds && !in.joins() {
+			return usagef("%s holds no member; give --init to found a new cell, or --join TOKEN to enter one", in.dir)
+		}
+		return nil
+	}
+	info, err := daemon.Inspect(in.dir)
+	if err != nil {
+		return err
+	}
+	if in.name != "" && in.name != info.Name || in.joins() && invitation.Role != info.Role {
+		return wire.Errorf(wire.Code_ALREADY_EXISTS, "%s holds the %s %q of cell %s, which is not the member that this command asks for; "+
+			"to start afresh, run `chubby service uninstall` and move that folder away", in.dir, info.Role, info.Name, info.Cell)
+	}
+	return in.checkSaved()
+}
+
+// checkSaved refuses flags that would be without effect, since the member's settings say otherwise.
+func (in *serviceInstall) checkSaved() error {
+	saved, err := daemon.LoadSettings(in.dir)
+	given := in.given.Options()
+	for i, option := range saved.Options() {
+		has, asked := option.Value.String(), given[i].Value.String()
+		if in.cmd.Flags().Changed(option.Flag()) && has != asked && (option.Key != "listen" || !savedAs(asked, has)) {
+			err = errors.Join(err, wire.Errorf(wire.Code_CONFLICT, "this member has %s = %q, not %q; to change that, edit %s and restart the service",
+				option.Key, has, asked, filepath.Join(in.dir, daemon.SettingsFile)))
+		}
+	}
+	return err
+}
+
+// savedAs reports whether listening on asked can have been saved as has, which always names the port.
+func savedAs(asked, has string) bool {
+	host, port, _ := net.SplitHostPort(has)
+	return asked == net.JoinHostPort(host, "0") || strings.Trim(asked, "[]") == host && port == wire.DefaultPort
+}
+
+func (in *serviceInstall) prepare(ctx context.Context) (err error) {
+	switch {
+	case ctx.Err() != nil:
+		err = wire.Errorf(wire.Code_CANCELLED, "interrupted")
+	case daemon.Prepared(in.dir):
+	case in.founds:
+		_, err = daemon.Init(in.dir, in.name, in.wanted)
+	default:
+		ctx, cancel := context.WithTimeout(ctx, callTimeout())
+		defer cancel()
+		_, err = daemon.Join(ctx, in.dir, in.token, in.name, in.wanted)
+	}
+	return err
+}
+
+func (in *serviceInstall) conclude(before installer.Status) {
+	info, _ := daemon.Inspect(in.dir) // the service has just read it
+	if before.State == installer.Running {
+		notef("the service already runs the %s %q of cell %s; nothing was changed", info.Role, info.Name, info.Cell)
+		return
+	}
+	notef("the service runs the %s %q of cell %s, with its data and settings in %s", info.Role, info.Name, info.Cell, in.dir)
+	notef("users in the group %q can use it with no settings", local.ServiceGroup)
+	if in.wanted.Listen == daemon.DefaultSettings().Listen {
+		notef("it listens on loopback only; before other hosts join, set listen in %s and restart the service", daemon.SettingsFile)
+	}
+}
