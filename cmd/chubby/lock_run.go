@@ -166,6 +166,9 @@ func (j *lockJob) supervise(guard *proctree.Guard, g grant) error {
 			return err
 		}
 	}
+	j.command.OnStuck = func() {
+		notef("waiting for descendants of process %d that cannot be killed; they may be another user's", os.Getpid())
+	}
 	code, err := guard.Supervise(j.command, g.hold)
 	if err != nil {
 		return err

@@ -40,6 +40,8 @@ type Lease interface {
 type Command struct {
 	Args []string
 	Line string
+	// OnStuck is called, on a goroutine of its own, if the tree outlasts KILL for long.
+	OnStuck func()
 }
 
 // StartError says that the command never ran.
@@ -93,8 +95,8 @@ func (g *Guard) CanStart(lease Lease) bool {
 // exit code, 128 plus the signal that ended it, or the reason why it was ended early.
 func (g *Guard) Supervise(command Command, lease Lease) (int, error) {
 	g.publish(lease)
-	defer g.board.deadline.Store(0)
 	if err := g.tree.startCommand(command); err != nil {
+		g.board.deadline.Store(0)
 		return 0, StartError{err}
 	}
 	g.board.started.Store(true)
@@ -108,7 +110,10 @@ func (g *Guard) Supervise(command Command, lease Lease) (int, error) {
 		}
 	}()
 	cause := g.run(lease)
+	stuck := time.AfterFunc(g.lease, command.OnStuck)
 	g.sweep(func() { g.publish(lease) })
+	stuck.Stop()
+	g.board.deadline.Store(0) // not deferred: after a panic, the watcher must take over
 	if cause == nil && !lease.Valid() {
 		cause = whyInvalid(lease)
 	}

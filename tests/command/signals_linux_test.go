@@ -1,0 +1,92 @@
+package command
+
+import (
+	"os"
+	"syscall"
+	"testing"
+
+	"chubby/client"
+	"chubby/tests/cell"
+)
+
+func TestSignalsReachTheCommand(t *testing.T) {
+	s := newShell(t)
+	for name, signal := range map[string]syscall.Signal{
+		"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "TERM": syscall.SIGTERM, "USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2,
+	} {
+		job := s.job("/l", "sh", "-c", "trap 'exit 42' "+name+"; sleep 60 & echo ready; wait")
+		awaitText(t, job.Stdout, "ready")
+		job.Signal(signal)
+		expect(t, job.Wait(), 42, "")
+	}
+}
+
+func TestInterruptInTheQueue(t *testing.T) {
+	s := newShell(t)
+	s.hold("/l", client.LockOptions{})
+	for signal, code := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143, syscall.SIGHUP: 129, syscall.SIGKILL: -1} {
+		job := s.job("--lease", "60", "/l", "echo", "ran")
+		s.awaitWaiters("/l", 1)
+		job.Signal(signal)
+		same(t, job.Wait(), cell.Result{Code: code}) // Wait lasts until the holder too has closed its output
+		same(t, s.otherSessions(), 0)
+	}
+}
+
+func TestInterruptAtTheGrant(t *testing.T) {
+	s := newShell(t)
+	proxy, hold := s.SocketProxy(), s.hold("/l", client.LockOptions{})
+	job := s.job("--cell", proxy.Address, "--lease", "60", "/l", "echo", "ran")
+	s.awaitWaiters("/l", 1)
+	proxy.Drop(cell.FromMember)
+	must(t, hold.Release(cell.Context(t)))
+	same(t, len(s.holders("/l")), 1) // granted, and the news is on its way
+	job.Signal(syscall.SIGINT)
+	cell.Eventually(t, "the grant to be given back", func() bool { return len(s.holders("/l")) == 0 })
+	proxy.Heal()
+	same(t, job.Wait(), cell.Result{Code: 130})
+}
+
+func TestWaiterWhoseSessionExpiredQueuesAgain(t *testing.T) {
+	s := newShell(t)
+	hold, job := s.hold("/l", client.LockOptions{}), s.job("/l", "echo", "ran")
+	s.awaitWaiters("/l", 1)
+	first := s.waiters("/l")[0].Session
+	must(t, s.session.ExpireSession(cell.Context(t), first))
+	cell.Eventually(t, "a new session to queue", func() bool {
+		waiters := s.waiters("/l")
+		return len(waiters) == 1 && waiters[0].Session != first
+	})
+	must(t, hold.Release(cell.Context(t)))
+	same(t, job.Wait(), cell.Result{Stdout: "ran\n"})
+}
+
+// These go over the network, where no daemon sees the process die.
+func TestInterruptAndBrokenPipeCloseTheSession(t *testing.T) {
+	s := newShell(t)
+	watch := s.cell.Spawn("watch", "/f")
+	awaitText(t, watch.Stderr, "watching")
+	watch.Signal(syscall.SIGTERM)
+	expect(t, watch.Wait(), 143, "")
+	same(t, s.otherSessions(), 0)
+
+	_, err := s.session.Write(cell.Context(t), "/f", make([]byte, 1<<20), client.WriteOptions{})
+	must(t, err)
+	for code, disturb := range map[int]func(*cell.Process, *os.File){
+		141: func(_ *cell.Process, reader *os.File) { reader.Close() },
+		130: func(cat *cell.Process, _ *os.File) { cat.Signal(syscall.SIGINT) },
+	} {
+		reader, writer, err := os.Pipe()
+		must(t, err)
+		defer reader.Close()
+		cmd := s.cell.Command("cat", "/f")
+		cmd.Stdout = writer
+		cat := cell.Launch(t, cmd)
+		writer.Close()
+		_, err = reader.Read(make([]byte, 1))
+		must(t, err)
+		disturb(cat, reader)
+		same(t, cat.Wait(), cell.Result{Code: code})
+		same(t, s.otherSessions(), 0)
+	}
+}

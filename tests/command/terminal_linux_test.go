@@ -1,0 +1,116 @@
+package command
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"chubby/client"
+	"chubby/tests/cell"
+)
+
+// terminal is an interactive shell on a pseudo-terminal that does not echo. $C is chubby.
+type terminal struct {
+	t        *testing.T
+	keyboard *os.File
+	fd       int
+	unread   string
+}
+
+func (s *shell) terminal() *terminal {
+	t := s.t
+	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	must(t, err)
+	term := &terminal{t: t, fd: fd, keyboard: os.NewFile(uintptr(fd), "ptmx")}
+	t.Cleanup(func() { term.keyboard.Close() })
+	must(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+	must(t, err)
+	line, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	must(t, err)
+	defer line.Close()
+
+	cmd := exec.Command("sh", "-i")
+	cmd.Env = append(s.Command().Env, "C="+s.Binary, "PS1=prompt>", "ENV=", "TERM=dumb", "HISTFILE=")
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = line, line, line
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	cell.Launch(t, cmd)
+	term.enter("", "prompt>")
+	term.enter("stty -echo\n", "prompt>")
+	return term
+}
+
+// enter types keys, waits for the answer, and returns what came before it.
+func (term *terminal) enter(keys, answer string) string {
+	term.t.Helper()
+	_, err := term.keyboard.WriteString(keys)
+	must(term.t, err)
+	must(term.t, term.keyboard.SetReadDeadline(time.Now().Add(cell.Patience)))
+	for buffer := make([]byte, 4096); !strings.Contains(term.unread, answer); {
+		n, err := term.keyboard.Read(buffer)
+		if term.unread += string(buffer[:n]); err != nil {
+			term.t.Fatalf("%q is not in %q: %v", answer, term.unread, err)
+		}
+	}
+	before, after, _ := strings.Cut(term.unread, answer)
+	term.unread = after
+	return before
+}
+
+const (
+	ctrlC = "\x03"
+	ctrlZ = "\x1a"
+)
+
+func TestJobControl(t *testing.T) {
+	s := newShell(t)
+	term := s.terminal()
+	term.enter(`$C lock /l sh -c 'while read line; do echo "got $line"; done; exit 5'`+"\none\n", "got one")
+	term.enter(ctrlZ, "prompt>")
+	term.enter("$C lock -n /l true; echo status=$?\n", "status=1")
+	term.enter("fg; echo status=$?\ntwo\n", "got two")
+	term.enter("\x04", "status=5")
+	same(t, len(s.holders("/l")), 0)
+}
+
+func TestCtrlCArrivesOnce(t *testing.T) {
+	s := newShell(t)
+	term := s.terminal()
+	// The command leaves the terminal's reach, so that any INT it sees is a second copy.
+	term.enter(`$C lock /l setsid sh -c 'trap "echo copy" INT; trap "exit 6" TERM; sleep 60 & echo ready; wait; wait'; echo status=$?`+"\n", "ready")
+	holder := s.holders("/l")[0].PID
+	watcher, err := unix.IoctlGetInt(term.fd, unix.TIOCGPGRP)
+	must(t, err)
+	cell.Eventually(t, "the holder to leave the job", func() bool { return leadsItsGroup(holder) })
+	must(t, unix.IoctlSetInt(term.fd, unix.TIOCSIG, int(unix.SIGINT)))
+	must(t, unix.Kill(watcher, unix.SIGTERM))
+	same(t, strings.TrimSpace(term.enter("", "status=6")), "")
+}
+
+func TestCtrlCEndsAScript(t *testing.T) {
+	s := newShell(t)
+	term := s.terminal()
+	term.enter(`for i in 1 2; do $C lock /l sh -c 'echo ready; exec sleep 60'; done`+"\n", "ready")
+	if output := term.enter(ctrlC, "prompt>"); strings.Contains(output, "ready") {
+		t.Errorf("the loop went on: %q", output)
+	}
+	term.enter("echo status=$?\n", "status=130")
+	same(t, s.otherSessions(), 0)
+}
+
+func TestWaitOnATerminalSaysForWhom(t *testing.T) {
+	s := newShell(t)
+	s.hold("/l", client.LockOptions{Note: []byte("migrating")})
+	term := s.terminal()
+	contains(t, term.enter("$C lock /l echo ran\n", "migrating"), "waiting for /l", "admin", fmt.Sprint("pid ", os.Getpid()))
+	s.awaitWaiters("/l", 1)
+	term.enter(ctrlC, "prompt>")
+	term.enter("echo status=$?\n", "status=130")
+	same(t, s.otherSessions(), 0)
+}
