@@ -3,7 +3,7 @@
 PYTHON ?= python3
 PY_DIR := bindings/python
 PY_RUN := PYTHONPATH=$(CURDIR)/$(PY_DIR)/src $(PYTHON)
-PY_PACK := $(PYTHON) $(PY_DIR)/backend/chubby_build.py
+PY_PACK = $(PYTHON) $(PY_DIR)/backend/chubby_build.py --version '$(VERSION)' --output '$(WHEEL_DIR)'
 WHEEL_DIR ?= dist
 WINDOWS_LIBRARY ?= $(BUILD)/windows/chubby.dll
 WINDOWS_COMMAND ?= $(BUILD)/windows/chubby.exe
@@ -29,7 +29,7 @@ bench-python: all
 	$(PY_RUN) $(PY_DIR)/bench.py
 
 wheel: all
-	$(PY_PACK) --library $(BUILD)/lib/libchubby.so --command $(BUILD)/bin/chubby --output $(WHEEL_DIR)
+	$(PY_PACK) --library $(BUILD)/lib/libchubby.so --command $(BUILD)/bin/chubby
 
 wheel-windows: $(WINDOWS_LIBRARY) $(WINDOWS_COMMAND)
-	$(PY_PACK) --library $(WINDOWS_LIBRARY) --command $(WINDOWS_COMMAND) --platform win_amd64 --output $(WHEEL_DIR)
+	$(PY_PACK) --library $(WINDOWS_LIBRARY) --command $(WINDOWS_COMMAND) --platform win_amd64

@@ -3,7 +3,7 @@
 It is a PEP 517 back end that needs no other package. Under pip it runs make in the checkout.
 As a program it packs files that were built already, for any platform:
 
-    chubby_build.py --library chubby.dll --command chubby.exe --platform win_amd64 --output dist
+    chubby_build.py --library chubby.dll --command chubby.exe --platform win_amd64 --version 1.0 --output .
 """
 
 from __future__ import annotations
@@ -14,7 +14,9 @@ import hashlib
 import os
 import platform
 import re
+import shutil
 import subprocess
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -62,12 +64,16 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
-    subprocess.run(["make", "-C", str(CHECKOUT), "all"], check=True)
-    build = CHECKOUT / "build"
-    return pack(build / "lib" / "libchubby.so", build / "bin" / "chubby", None, Path(wheel_directory)).name
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["make", "-C", str(CHECKOUT), "wheel", f"WHEEL_DIR={folder}"], check=True)
+        (wheel,) = Path(folder).iterdir()
+        shutil.copy(wheel, wheel_directory)
+    return wheel.name
 
 
-def pack(library: Path, command: Path, platform_tag: str | None, output: Path) -> Path:
+def pack(
+    library: Path, command: Path, version: str, platform_tag: str | None, notices: Path | None, output: Path
+) -> Path:
     """Write the wheel into the folder `output`. Without a tag it is for this machine's kind of Linux."""
     programs = library.read_bytes(), command.read_bytes()
     tag = "py3-none-" + (platform_tag or manylinux_tag(*programs))
@@ -77,12 +83,13 @@ def pack(library: Path, command: Path, platform_tag: str | None, output: Path) -
     files = {path.relative_to(PACKAGE.parent).as_posix(): path.read_bytes() for path in sources}
     files.update(executables)
 
-    version = package_version()
     info = f"chubby-{version}.dist-info"
     guide = (CHECKOUT / "docs" / "python.md").read_text("utf-8")
     files[f"{info}/METADATA"] = METADATA.format(version=version, guide=guide).encode()
     files[f"{info}/WHEEL"] = WHEEL.format(tag=tag).encode()
     files[f"{info}/entry_points.txt"] = ENTRY_POINTS.encode()
+    if notices:
+        files[f"{info}/licenses/THIRD-PARTY-NOTICES.txt"] = notices.read_bytes()
     files[f"{info}/RECORD"] = (record(files) + f"{info}/RECORD,,\n").encode()
 
     os.makedirs(output, exist_ok=True)
@@ -95,9 +102,13 @@ def pack(library: Path, command: Path, platform_tag: str | None, output: Path) -
     return wheel
 
 
-def package_version() -> str:
-    source = (PACKAGE / "__init__.py").read_text("utf-8")
-    return str(re.findall(r'^__version__ = "(.+)"', source, re.MULTILINE)[0])
+def python_version(described: str) -> str:
+    """Spell a version from `git describe` as PEP 440 does: 1.2.0-3-gabc is 1.2.0+3.gabc."""
+    parts = re.fullmatch(r"v?(\d+(?:\.\d+)*)(?:-?(a|b|rc)\.?(\d+))?(?:[-+~](.+))?", described)
+    if not parts:
+        raise SystemExit(f"the version {described!r} must start with numbers, such as 1.2.0")
+    release, stage, number, rest = parts.groups("")
+    return release + stage + number + ("+" + re.sub(r"[^a-z0-9]+", ".", rest.lower()) if rest else "")
 
 
 def manylinux_tag(*programs: bytes) -> str:
@@ -120,9 +131,15 @@ def main() -> None:
     parser.add_argument(
         "--platform", help="the wheel's platform tag, such as win_amd64 (default: this Linux)"
     )
+    parser.add_argument("--version", required=True, help="as git describe or PEP 440 spells it")
+    parser.add_argument("--notices", type=Path, help="the licences of what the programs link")
     parser.add_argument("--output", type=Path, required=True, help="the folder to write to")
     args = parser.parse_args()
-    print(pack(args.library, args.command, args.platform, args.output))
+    print(
+        pack(
+            args.library, args.command, python_version(args.version), args.platform, args.notices, args.output
+        )
+    )
 
 
 if __name__ == "__main__":

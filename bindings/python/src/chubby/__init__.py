@@ -9,6 +9,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from . import _abi
 from ._blocking import Follower, Handle, Hold, Lock, Session, Transaction, Watch, connect
 from .errors import (
     AlreadyExists,
@@ -31,8 +32,6 @@ from .errors import (
     Unavailable,
 )
 from .values import ACL, Event, EventKind, Followed, Request, Stat, State
-
-__version__ = "0.1.0"
 
 __all__ = [
     "ACL",
@@ -73,10 +72,14 @@ __all__ = [
 if TYPE_CHECKING:
     from . import aio as aio
     from . import testing as testing
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
-        """Import the sub-modules on first use: asyncio alone takes longer to import than this package."""
+        """Leave the library and the sub-modules, which are slow to load, until they are asked for."""
+        if name == "__version__":
+            return _abi.lib.version().decode()
         if name in ("aio", "testing"):
             return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

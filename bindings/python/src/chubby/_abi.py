@@ -118,8 +118,9 @@ _BYTES = (c_char_p, c_size_t)
 _CHANGE, _LOCK = POINTER(ChangeOptions), POINTER(LockOptions)
 
 # Each function's arguments. It returns an int, unless RESULTS says otherwise.
-RESULTS: dict[str, Any] = {"error_detail": c_char_p, "free": None}
+RESULTS: dict[str, Any] = {"version": c_char_p, "error_detail": c_char_p, "free": None}
 ARGUMENTS: dict[str, tuple[Any, ...]] = {
+    "version": (),
     "error_detail": (),
     "free": (c_void_p,),
     "connect_start": (POINTER(ConnectOptions), _MS, _OUT, _OUT),

@@ -9,11 +9,13 @@ from typing import Any, Generic, TypeVar
 from . import _args, _lock, _results
 from ._abi import lib
 from ._call import SESSION_TIMEOUT, Call, Resource, in_background
-from .errors import Closed, SessionExpired
+from .errors import Closed, Error, Forked, SessionExpired
 from .values import Stat
 
 L = TypeVar("L", bound=_lock.BaseLock[Any])
 D = TypeVar("D", bound="BaseHandle[Any]")
+
+_NOTHING_TO_CLOSE: dict[type[Error], None] = {Closed: None, Forked: None, SessionExpired: None}
 
 
 class BaseHandle(Resource, Generic[L]):
@@ -72,4 +74,4 @@ class BaseHandle(Resource, Generic[L]):
     def _close(self) -> Call[None]:
         """Close the handle, and delete the ephemeral file that it created. A second close does nothing."""
         args = self._handle, SESSION_TIMEOUT
-        return Call(lib.handle_close_start, args, _results.take_nothing, {Closed: None, SessionExpired: None})
+        return Call(lib.handle_close_start, args, _results.take_nothing, _NOTHING_TO_CLOSE)

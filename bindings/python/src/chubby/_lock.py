@@ -9,11 +9,10 @@ from typing import Any, Generic, TypeVar
 from . import _abi, _args, _exit, _results
 from ._abi import lib
 from ._call import SESSION_TIMEOUT, Call, Resource, in_background, known
-from .errors import Closed, Error, Forked, LockLost, OutcomeUnknown, SessionExpired, Timeout, Unavailable
+from .errors import Closed, Error, Forked, LockLost, SessionExpired, Timeout
 
 _INTERRUPTED_RELEASE_MS = 50
-_UNCONFIRMED: dict[type[Error], None] = {Timeout: None, Unavailable: None, OutcomeUnknown: None}
-_GONE = (Closed, LockLost, SessionExpired)
+_GONE = (Closed, Forked, LockLost, SessionExpired)
 
 
 class BaseHold(Resource):
@@ -45,13 +44,13 @@ class BaseHold(Resource):
     def _wait_invalid(self, timeout: float | None = None) -> Call[bool]:
         """Return True as soon as `valid` is false, or False after `timeout` seconds."""
         args = self._handle, _args.wait_milliseconds(timeout)
-        answers = {Timeout: False, Forked: True, **dict.fromkeys(_GONE, True)}
+        answers = {Timeout: False, **dict.fromkeys(_GONE, True)}
         return Call(lib.hold_wait_invalid_start, args, _results.take_true, answers)
 
     def _wait_valid(self, timeout: float | None = None) -> Call[bool]:
         """Return True as soon as `valid` is true; False after `timeout` seconds, or at once when `lost`."""
         args = self._handle, _args.wait_milliseconds(timeout)
-        answers = dict.fromkeys((Timeout, Forked, *_GONE), False)
+        answers = dict.fromkeys((Timeout, *_GONE), False)
         return Call(lib.hold_wait_valid_start, args, _results.take_true, answers)
 
     def _set_note(self, note: _args.Data) -> Call[None]:
@@ -65,7 +64,7 @@ class BaseHold(Resource):
 
         The hold is invalid at once. A release that the cell cannot confirm in time is delivered later.
         """
-        return self._give_up(SESSION_TIMEOUT, _UNCONFIRMED)
+        return self._give_up(SESSION_TIMEOUT, {Forked: None})
 
     def _give_up(self, timeout_ms: int, answers: dict[type[Error], None]) -> Call[None]:
         if self._lock._holds.pop(self, None) is None:
@@ -167,7 +166,7 @@ class BaseLock(Resource, Generic[H]):
         if error is None:
             return hold._release()
         timeout_ms = SESSION_TIMEOUT if isinstance(error, Exception) else _INTERRUPTED_RELEASE_MS
-        return hold._give_up(timeout_ms, {**_UNCONFIRMED, **dict.fromkeys(_GONE)})
+        return hold._give_up(timeout_ms, dict.fromkeys(_GONE))
 
     def _choose(self, owners: dict[H, object]) -> H | None:
         owner, owners = self._owner(), owners.copy()

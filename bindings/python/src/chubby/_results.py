@@ -17,8 +17,7 @@ EVENT_KINDS = dict(enumerate(EventKind, 1))
 
 def error(status: int) -> errors.Error:
     """Return the error of the call that has just failed on this thread."""
-    if status == errors.Closed.status:
-        _exit.end_thread_if_exiting()
+    _exit.end_thread_if_exiting()
     return errors.from_status(status, lib.error_detail().decode(errors="replace"))
 
 

@@ -15,7 +15,7 @@ from ._call import SESSION_TIMEOUT, Call, Resource, known
 from ._handle import BaseHandle
 from ._transaction import BaseTransaction
 from ._watch import BaseFollower, BaseWatch
-from .errors import Closed, NotFound, StaleSequencer
+from .errors import Closed, Forked, NotFound, StaleSequencer
 from .values import ACL, Request, Stat, State
 
 L = TypeVar("L", bound=_lock.BaseLock[Any])
@@ -103,7 +103,7 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
 
     def _end(self) -> Call[None]:
         """End the session in the cell, after which `_dispose` has nothing to wait for."""
-        return Call(lib.close_start, (self._handle,), _results.take_nothing, {Closed: None})
+        return Call(lib.close_start, (self._handle,), _results.take_nothing, {Closed: None, Forked: None})
 
     def _dispose(self) -> None:
         _exit.close(self._handle)
