@@ -75,11 +75,19 @@ func describe(cred *unix.Ucred) (Peer, error) {
 		return peer, nil
 	}
 	peer.Privileged = cred.Uid == 0 || int(cred.Uid) == os.Geteuid()
-	peer.User = uid
-	if account, err := user.LookupId(uid); err == nil {
-		peer.User = plainUser(account.Username)
+	peer.User, err = nameOf(uid)
+	return peer, err
+}
+
+// nameOf fails while the user directory does: under another name a client could not resume its session.
+func nameOf(uid string) (string, error) {
+	account, err := user.LookupId(uid)
+	if errors.As(err, new(user.UnknownUserIdError)) {
+		return uid, nil
+	} else if err != nil {
+		return "", err
 	}
-	return peer, nil
+	return plainUser(account.Username), nil
 }
 
 // place tells a container from the host. It is made of what /proc shows to

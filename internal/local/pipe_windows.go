@@ -77,6 +77,9 @@ func listen(name, group string) (net.Listener, error) {
 		}
 		access += fmt.Sprintf("(A;;%#x;;;%s)", clientAccess, sid)
 	}
+	if knock(name) {
+		return nil, errInUse
+	}
 	pipe, err := winio.ListenPipe(pipeFolder+name, &winio.PipeConfig{
 		SecurityDescriptor: access, InputBufferSize: pipeBufferBytes, OutputBufferSize: pipeBufferBytes,
 	})
@@ -85,7 +88,19 @@ func listen(name, group string) (net.Listener, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	// winio holds the name with an instance that it never serves. Windows keeps
+	// clients off it; Wine would give it to the first, so be that one.
+	knock(name)
 	return listener{pipe}, nil
+}
+
+// knock connects to a pipe, hangs up, and reports whether it exists.
+func knock(name string) bool {
+	pipe, err := os.Open(pipeFolder + name)
+	if err == nil {
+		pipe.Close()
+	}
+	return err == nil || errors.Is(err, windows.ERROR_PIPE_BUSY)
 }
 
 type listener struct{ net.Listener }

@@ -105,3 +105,12 @@ func TestPlacesTellContainersFromSandboxedServices(t *testing.T) {
 		}
 	}
 }
+
+func TestUserNames(t *testing.T) {
+	if root, nameless := must(nameOf("0")), must(nameOf("1987654321")); root != "root" || nameless != "1987654321" {
+		t.Errorf("got %q and %q", root, nameless)
+	}
+	if got := plainUser("alice@example.org"); got != "alice%example.org" {
+		t.Errorf("got %q", got)
+	}
+}
