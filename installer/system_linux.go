@@ -156,14 +156,19 @@ func publish(path string) error {
 	return errors.Join(file.Chmod(0o644), file.Sync(), file.Close())
 }
 
-// unregister copes with any half-made installation, which the library's Uninstall does not.
+// unregister copes with any half-made installation, which the library's Uninstall does not. The
+// tmpfiles entry comes first and goes last: without it or a unit, the socket's folder is somebody else's.
 func (s *systemd) unregister() error {
+	_, noUnit := os.Lstat(s.path(unitFile))
+	if _, noEntry := os.Lstat(s.path(tmpfilesFile)); noUnit != nil && noEntry != nil {
+		return nil
+	}
 	_ = s.do("systemctl", "reset-failed", unitName) // these two fail for a unit that is not there
 	_ = s.do("systemctl", "disable", unitName)
 	return errors.Join(
 		os.RemoveAll(s.path(unitFile)),
-		os.RemoveAll(s.path(tmpfilesFile)),
 		os.RemoveAll(s.path(socketFolder)), // while it exists, clients wait for the service
+		os.RemoveAll(s.path(tmpfilesFile)),
 		s.do("systemctl", "daemon-reload"),
 	)
 }

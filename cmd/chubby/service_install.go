@@ -112,7 +112,7 @@ func (in *serviceInstall) check() (err error) {
 	if err != nil {
 		return err
 	}
-	if in.name != "" && in.name != info.Name || in.joins() && invitation.Role != info.Role {
+	if in.name != "" && in.name != info.Name || in.joins() && (invitation.Fingerprint != info.Fingerprint || invitation.Role != info.Role) {
 		return wire.Errorf(wire.Code_ALREADY_EXISTS, "%s holds the %s %q of cell %s, which is not the member that this command asks for; "+
 			"to start afresh, run `chubby service uninstall` and move that folder away", in.dir, info.Role, info.Name, info.Cell)
 	}
@@ -162,7 +162,7 @@ func (in *serviceInstall) conclude(before installer.Status) {
 	}
 	notef("the service runs the %s %q of cell %s, with its data and settings in %s", info.Role, info.Name, info.Cell, in.dir)
 	notef("users in the group %q can use it with no settings", local.ServiceGroup)
-	if in.wanted.Listen == daemon.DefaultSettings().Listen {
+	if in.founds && in.wanted.Listen == daemon.DefaultSettings().Listen {
 		notef("it listens on loopback only; before other hosts join, set listen in %s and restart the service", daemon.SettingsFile)
 	}
 }
