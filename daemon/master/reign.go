@@ -1,6 +1,7 @@
 package master
 
 import (
+	"slices"
 	"time"
 
 	"chubby/internal/state"
@@ -89,6 +90,7 @@ func (r *reign) end() {
 // so that nobody who hears of a session's end still finds its files in a cache.
 func (r *reign) act(effects *state.Effects, changes []change) {
 	r.admit(effects.Opened)
+	r.deliverLast(effects)
 	for _, id := range effects.Doomed {
 		r.doom(id)
 	}
@@ -106,6 +108,20 @@ func (r *reign) act(effects *state.Effects, changes []change) {
 	if effects.Frozen {
 		r.Logger.Warn("the cell was restored, and grants no lock until the old leases have run out", "wait", wire.MaxLease)
 		r.decideAt(time.Now().Add(wire.MaxLease), &wire.Command{Op: &wire.Command_Thaw{Thaw: &wire.Thaw{}}})
+	}
+}
+
+// deliverLast tells sessions that are about to be doomed what they achieved, grants apart: one
+// of them may be the administrator who removed its own member.
+func (r *reign) deliverLast(effects *state.Effects) {
+	if len(effects.Doomed) == 0 {
+		return
+	}
+	doomed := slices.Sorted(slices.Values(effects.Doomed))
+	for _, reply := range effects.Replies {
+		if _, last := slices.BinarySearch(doomed, reply.Session); last && reply.Result.Error == nil && reply.Result.Token == 0 {
+			r.deliver(reply)
+		}
 	}
 }
 
