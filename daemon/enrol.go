@@ -12,6 +12,7 @@ import (
 
 	"chubby/internal/pki"
 	"chubby/internal/wire"
+	"chubby/membership"
 )
 
 // Enrolment is one JSON request and one reply, on a connection whose server alone is authenticated.
@@ -39,11 +40,11 @@ type enrolReply struct {
 	Message string    `json:"message,omitempty"`
 	Master  string    `json:"master,omitempty"` // with UNAVAILABLE: nothing was done, ask there
 
-	Certificate []byte   `json:"certificate,omitempty"`
-	CA          []byte   `json:"ca,omitempty"`
-	Authority   []byte   `json:"authority,omitempty"` // for replicas
-	GossipKey   []byte   `json:"gossip_key,omitempty"`
-	Addresses   []string `json:"addresses,omitempty"`
+	Certificate []byte              `json:"certificate,omitempty"`
+	CA          []byte              `json:"ca,omitempty"`
+	Authority   []byte              `json:"authority,omitempty"` // for replicas
+	GossipKey   []byte              `json:"gossip_key,omitempty"`
+	Replicas    []membership.Member `json:"replicas,omitempty"`
 }
 
 func (r enrolRequest) memberID() string {
@@ -123,7 +124,7 @@ func (r *replica) refuseUninvited(ctx context.Context, id string, secretHash []b
 }
 
 func (r *replica) admit(member *wire.Member, certificate []byte) enrolReply {
-	reply := enrolReply{Certificate: certificate, CA: r.authority.Certificate(), GossipKey: r.gossipKey, Addresses: r.Addresses()}
+	reply := enrolReply{Certificate: certificate, CA: r.authority.Certificate(), GossipKey: r.gossipKey, Replicas: r.replicas()}
 	if !member.Agent {
 		reply.Authority = r.authority.Marshal()
 	}

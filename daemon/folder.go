@@ -120,7 +120,11 @@ func lockFolder(dir string) (*folder, error) {
 // tidy finishes a swap that was interrupted, and removes a member that was never finished.
 func (f *folder) tidy() error {
 	if exists(f.path(replacedDir)) && !exists(f.path(memberDir)) {
-		if err := os.Rename(f.path(stagingDir), f.path(memberDir)); err != nil {
+		whole := stagingDir
+		if !exists(f.path(whole)) {
+			whole = replacedDir
+		}
+		if err := os.Rename(f.path(whole), f.path(memberDir)); err != nil {
 			return err
 		}
 		if err := syncDir(f.dir); err != nil {
@@ -145,11 +149,10 @@ func (f *folder) install(settings Settings, build func(dir string) error) error 
 	if err := build(staging); err != nil {
 		return errors.Join(err, os.RemoveAll(staging))
 	}
-	if saved, err := LoadSettings(f.dir); err != nil || !exists(f.path(SettingsFile)) || !saved.equal(settings) {
-		if err := settings.Save(f.dir); err != nil {
-			return err
-		}
+	if err := f.saveSettings(settings); err != nil {
+		return err
 	}
+	restrict(f.dir, settings.Socket == "" && settings.SocketGroup != "")
 	if err := errors.Join(inheritOwner(f.dir), syncDir(staging)); err != nil {
 		return err
 	}
@@ -166,6 +169,14 @@ func (f *folder) install(settings Settings, build func(dir string) error) error 
 		return err
 	}
 	return f.tidy()
+}
+
+// saveSettings keeps a file that says the same already, and with it the operator's comments.
+func (f *folder) saveSettings(settings Settings) error {
+	if saved, err := LoadSettings(f.dir); err == nil && exists(f.path(SettingsFile)) && saved.equal(settings) {
+		return nil
+	}
+	return settings.Save(f.dir)
 }
 
 // close lets go of the folder. One that never got a member is left as it was found.

@@ -16,12 +16,20 @@ func tryLock(file *os.File) (busy bool, err error) {
 	return errors.Is(err, syscall.EWOULDBLOCK), err
 }
 
-// makePrivateDir leaves the mode of an existing folder alone: the member inside is private anyway.
 func makePrivateDir(dir string) error {
 	if err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755); err != nil {
 		return err
 	}
 	return os.MkdirAll(dir, 0o700)
+}
+
+// restrict closes a folder to other users, or leaves them only the way through to a socket.
+func restrict(dir string, passable bool) {
+	mode := os.FileMode(0o700)
+	if passable {
+		mode = 0o711
+	}
+	_ = os.Chmod(dir, mode) // a mounted volume may be another's; the member inside is private anyway
 }
 
 func syncDir(dir string) error {

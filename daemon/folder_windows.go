@@ -39,6 +39,9 @@ func makePrivateDir(dir string) error {
 	return windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT, what, nil, nil, list, nil)
 }
 
+// restrict leaves the access list as makePrivateDir found or made it.
+func restrict(string, bool) {}
+
 // syncDir has nothing to do: NTFS journals its folders, and Windows cannot flush one.
 func syncDir(string) error { return nil }
 

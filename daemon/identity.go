@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"chubby/internal/pki"
+	"chubby/membership"
 	"chubby/raftstore"
 )
 
@@ -25,18 +26,20 @@ const (
 
 // identity is who a member is, and its secrets. It never changes.
 type identity struct {
-	*pki.Credentials                // its addresses are the members known at the start
+	*pki.Credentials                // its addresses show which network the cell is on
 	authority        *pki.Authority // nil on an agent
 	gossipKey        []byte
+	firstContacts    []membership.Member // the replicas at the time of joining
 }
 
 type storedIdentity struct {
-	Version     int    `json:"version"`
-	Member      string `json:"member"` // for people
-	Credentials string `json:"credentials"`
-	Authority   string `json:"authority,omitempty"`
-	GossipKey   []byte `json:"gossip_key"`
-	Checksum    uint32 `json:"checksum"`
+	Version     int                 `json:"version"`
+	Member      string              `json:"member"` // for people
+	Credentials string              `json:"credentials"`
+	Authority   string              `json:"authority,omitempty"`
+	GossipKey   []byte              `json:"gossip_key"`
+	Replicas    []membership.Member `json:"replicas,omitempty"`
+	Checksum    uint32              `json:"checksum"`
 }
 
 func (s storedIdentity) sum() uint32 {
@@ -45,7 +48,7 @@ func (s storedIdentity) sum() uint32 {
 
 // save writes the identity into a member's folder, and gives a replica an empty store.
 func (id identity) save(dir string) error {
-	stored := storedIdentity{Version: folderVersion, Member: id.Identity.Name, Credentials: string(id.Marshal()), GossipKey: id.gossipKey}
+	stored := storedIdentity{Version: folderVersion, Member: id.Identity.Name, Credentials: string(id.Marshal()), GossipKey: id.gossipKey, Replicas: id.firstContacts}
 	if id.authority != nil {
 		stored.Authority = string(id.authority.Marshal())
 		if err := raftstore.Create(filepath.Join(dir, storeDir), []byte(id.Identity.ID)); err != nil {
@@ -73,7 +76,7 @@ func loadIdentity(dir string) (identity, error) {
 	if err == nil && stored.Checksum != stored.sum() {
 		err = errors.New("its checksum is wrong")
 	}
-	id := identity{gossipKey: stored.GossipKey}
+	id := identity{gossipKey: stored.GossipKey, firstContacts: stored.Replicas}
 	if err == nil {
 		id.Credentials, err = pki.ParseCredentials([]byte(stored.Credentials))
 	}

@@ -31,6 +31,11 @@ func Join(ctx context.Context, dir, token, name string, settings Settings) (Info
 	if err != nil {
 		return Info{}, invalid("%v", err)
 	}
+	f, err := newFolder(dir)
+	if err != nil {
+		return Info{}, err
+	}
+	defer f.close()
 	n, err := newNewcomer(name, settings, invitation.Addresses)
 	if err != nil {
 		return Info{}, err
@@ -39,11 +44,6 @@ func Join(ctx context.Context, dir, token, name string, settings Settings) (Info
 	if err := checkReachable(ctx, n.address, invitation.Addresses); err != nil {
 		return Info{}, err
 	}
-	f, err := newFolder(dir)
-	if err != nil {
-		return Info{}, err
-	}
-	defer f.close()
 	id, err := (&joiner{invitation: invitation, key: pki.NewKey()}).join(ctx, f, n)
 	if err != nil {
 		return Info{}, err
@@ -83,8 +83,8 @@ func (j *joiner) join(ctx context.Context, f *folder, n *newcomer) (identity, er
 		}
 		return identity{}, err
 	}
-	id := identity{gossipKey: reply.GossipKey}
-	id.Credentials, err = pki.NewCredentials(reply.CA, reply.Certificate, j.key, reply.Addresses)
+	id := identity{gossipKey: reply.GossipKey, firstContacts: reply.Replicas}
+	id.Credentials, err = pki.NewCredentials(reply.CA, reply.Certificate, j.key, j.invitation.Addresses)
 	if err == nil && id.Identity.Role == pki.RoleReplica {
 		id.authority, err = pki.ParseAuthority(reply.Authority)
 	}
@@ -131,8 +131,11 @@ func (j *joiner) gaveUp(failure error) error {
 	if j.admitted {
 		return wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the join did not finish (%v); run the same command again", failure)
 	}
-	return wire.Errorf(wire.Code_UNAVAILABLE, "cannot join the cell at %s (%v); check that its replicas are running and reachable, and try again",
-		strings.Join(j.invitation.Addresses, ", "), failure)
+	advice := "check that a majority of its replicas is running and reachable, and try again"
+	if isLoopback(context.Background(), j.invitation.Addresses[0]) {
+		advice += "; to be reached from other hosts, they must --listen on more than loopback"
+	}
+	return wire.Errorf(wire.Code_UNAVAILABLE, "cannot join the cell at %s (%v); %s", strings.Join(j.invitation.Addresses, ", "), failure, advice)
 }
 
 func (j *joiner) ask(ctx context.Context, address string) (reply enrolReply, err error) {

@@ -121,10 +121,10 @@ func (c *reconciler) step(ctx context.Context, since time.Time) time.Duration {
 	for _, next := range view.plan() {
 		err := c.apply(ctx, next)
 		if err == nil {
-			c.log.Info("changed the replicas", "change", next.kind, "member", c.nameOf(next.id))
+			c.log.Info("changed the replicas", "change", next.kind, "member", next.id)
 			return 0
 		}
-		c.log.Debug("cannot change the replicas yet", "change", next.kind, "member", c.nameOf(next.id), "error", err)
+		c.log.Debug("cannot change the replicas yet", "change", next.kind, "member", next.id, "error", err)
 	}
 	if voters := countVoters(view.servers); voters < min(len(view.servers), MaxVoters) {
 		return c.failoverTimeout() / 8 // a standby is expected

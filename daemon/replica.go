@@ -13,6 +13,7 @@ import (
 	"chubby/daemon/relay"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
+	"chubby/membership"
 )
 
 // replica is a member that stores the tree. It is the master.Host of its server.
@@ -48,7 +49,7 @@ func startReplica(m *member) (*replica, error) {
 		return nil, err
 	}
 	m.undo = append(m.undo, r.node.Stop)
-	r.takeRoster()
+	r.takeRoster() // before anyone is served
 	m.tasks.Go(r.observe)
 	m.tasks.Go(r.lead)
 	m.tasks.Go(r.checkStillMember)
@@ -66,18 +67,12 @@ func relayOrigin(peer pki.Identity) master.Origin {
 
 // observe keeps what is derived from Raft, the roster and gossip up to date.
 func (r *replica) observe() {
+	seen := map[string]membership.Member{}
 	for rosterChanged := r.takeRoster(); ; {
 		gossipChanged := r.gossip.Changed()
 		leader, leaderChanged := r.node.Leader()
-		addresses := []string{r.address}
-		for _, other := range r.otherReplicas() {
-			addresses = append(addresses, other.Address)
-		}
-		r.addresses.Store(&addresses)
-		address, _ := r.gossip.Address(leader)
-		term := r.node.Stats().Term
-		r.master.set(&wire.Redirect{Member: leader, Address: address, Term: term})
-		r.announced.set(&wire.Redirect{Member: leader, Address: address, Term: term, Revocations: uint64(len(*r.revoked.Load()))})
+		r.takeGossip(seen)
+		r.takeLeader(leader)
 		select {
 		case <-gossipChanged:
 		case <-leaderChanged:
@@ -90,6 +85,27 @@ func (r *replica) observe() {
 			return
 		}
 	}
+}
+
+// takeGossip updates seen, and has Raft try at once those who are back or have moved.
+func (r *replica) takeGossip(seen map[string]membership.Member) {
+	addresses := []string{r.address}
+	for _, other := range r.otherReplicas() {
+		addresses = append(addresses, other.Address)
+		if seen[other.ID] != other {
+			seen[other.ID] = other
+			r.names.Store(other.ID, other.Name)
+			r.node.Wake(other.ID)
+		}
+	}
+	r.addresses.Store(&addresses)
+}
+
+func (r *replica) takeLeader(id string) {
+	address, _ := r.gossip.Address(id)
+	term := r.node.Stats().Term
+	r.master.set(&wire.Redirect{Member: id, Address: address, Term: term})
+	r.announced.set(&wire.Redirect{Member: id, Address: address, Term: term, Revocations: uint64(len(*r.revoked.Load()))})
 }
 
 // lead serves each of this member's spells as the master.

@@ -51,7 +51,11 @@ func (r *replica) takeRoster() <-chan struct{} {
 	roster, changed := r.server.Roster()
 	r.revoke(roster.GetRevoked())
 	for _, m := range roster.GetMembers() {
-		if _, known := r.gossip.Address(m.Id); !known && !m.Agent {
+		if m.Agent {
+			continue
+		}
+		r.names.Store(m.Id, m.Name)
+		if _, known := r.gossip.Address(m.Id); !known {
 			r.gossip.Hint(membership.Member{ID: m.Id, Name: m.Name, Role: pki.RoleReplica, Address: m.Address})
 		}
 	}
@@ -81,13 +85,6 @@ func (r *replica) signCredential(credential *wire.Credential) error {
 	}
 	credential.Id, credential.Certificate = id.ID, append(certificate, r.authority.Certificate()...)
 	return nil
-}
-
-func (r *replica) nameOf(id string) string {
-	if m := findMember(r.roster(), id); m != nil {
-		return m.Name
-	}
-	return id
 }
 
 func findMember(roster *wire.Roster, id string) *wire.Member {

@@ -44,6 +44,7 @@ type member struct {
 	address  string // as advertised
 	settings Settings
 	log      *slog.Logger
+	names    sync.Map // of replicas, by ID
 
 	port    *port.Port
 	gossip  *membership.Gossip
@@ -70,9 +71,10 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) (err 
 	}
 	defer f.close()
 	m := &member{
-		dir: f.path(memberDir), settings: settings, log: settings.logger(),
+		dir: f.path(memberDir), settings: settings,
 		asking: make(chan struct{}, maxStatusCalls), failure: make(chan error, 1),
 	}
+	m.log = m.newLogger()
 	defer func() { err = cmp.Or(err, m.stop()) }()
 	if err := m.start(settings.SocketAddress(dir)); err != nil {
 		return err
@@ -94,6 +96,7 @@ func (m *member) start(socket string) (err error) {
 		return err
 	}
 	m.self = m.Identity
+	m.names.Store(m.self.ID, m.self.Name)
 	m.revoked.Store(&map[string]bool{})
 	ctx, cancel := context.WithCancel(context.Background())
 	m.ctx = ctx
@@ -131,18 +134,23 @@ func (m *member) startNetwork() (err error) {
 	for _, seed := range m.settings.Seeds {
 		seeds = append(seeds, seed.withPort(wire.DefaultPort))
 	}
-	seeds = append(seeds, m.Credentials.Addresses...)
-	if m.address, err = m.settings.bound(m.port.Addr()).advertised(seeds); err != nil {
+	if m.address, err = m.settings.bound(m.port.Addr()).advertised(slices.Concat(seeds, m.Credentials.Addresses)); err != nil {
 		return err
 	}
 	m.gossip, err = membership.Start(membership.Config{
 		Self:    membership.Member{ID: m.self.ID, Name: m.self.Name, Role: m.self.Role, Address: m.address},
 		Network: m.port, Key: m.gossipKey, Seeds: seeds, File: filepath.Join(m.dir, addressesFile), Logger: m.log,
 	})
-	if err == nil {
-		m.onStop(m.gossip.Stop)
+	if err != nil {
+		return err
 	}
-	return err
+	m.onStop(m.gossip.Stop)
+	if len(m.otherReplicas()) == 0 {
+		for _, replica := range m.firstContacts {
+			m.gossip.Hint(replica)
+		}
+	}
+	return nil
 }
 
 // accept serves each connection to a service on a goroutine of its own, until the port closes.
@@ -183,10 +191,18 @@ func (m *member) failoverTimeout() time.Duration { return time.Duration(m.settin
 // answersWithin is how long another member may take to answer before it counts as out of reach.
 func (m *member) answersWithin() time.Duration { return max(4*m.failoverTimeout(), time.Second) }
 
-func (s Settings) logger() *slog.Logger {
-	options := &slog.HandlerOptions{Level: s.LogLevel}
-	out := cmp.Or[io.Writer](s.LogTo, os.Stderr)
-	if s.LogFormat == "json" {
+// newLogger writes a member's name where the packages below, which know only IDs, log its ID.
+func (m *member) newLogger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: m.settings.LogLevel, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		if attr.Key == "member" {
+			if name, known := m.names.Load(attr.Value.String()); known {
+				return slog.Any(attr.Key, name)
+			}
+		}
+		return attr
+	}}
+	out := cmp.Or[io.Writer](m.settings.LogTo, os.Stderr)
+	if m.settings.LogFormat == "json" {
 		return slog.New(slog.NewJSONHandler(out, options))
 	}
 	return slog.New(slog.NewTextHandler(out, options))

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,20 +24,20 @@ const SettingsFile = "chubby.toml"
 
 // Settings are what an operator may change between two runs of a member. Options describes each.
 type Settings struct {
-	Listen            Address   `toml:"listen"`
-	Advertise         Address   `toml:"advertise"`
-	Seeds             Addresses `toml:"seeds"`
-	Socket            Text      `toml:"socket"`
-	SocketGroup       Text      `toml:"socket_group"`
-	FailoverTimeout   Duration  `toml:"failover_timeout"`
-	ReplaceVoterAfter Duration  `toml:"replace_voter_after"`
-	Quota             Size      `toml:"quota"`
-	SnapshotAfter     Size      `toml:"snapshot_after"`
-	Metrics           Address   `toml:"metrics"`
-	LogLevel          LogLevel  `toml:"log_level"`
-	LogFormat         LogFormat `toml:"log_format"`
+	Listen            Address
+	Advertise         Address
+	Seeds             Addresses
+	Socket            Text
+	SocketGroup       Text
+	FailoverTimeout   Duration
+	ReplaceVoterAfter Duration
+	Quota             Size
+	SnapshotAfter     Size
+	Metrics           Address
+	LogLevel          LogLevel
+	LogFormat         LogFormat
 
-	LogTo io.Writer `toml:"-"` // in place of standard error; each record is one Write
+	LogTo io.Writer // in place of standard error; each record is one Write
 }
 
 // DefaultSettings keep a member off the network.
@@ -103,21 +105,45 @@ func LoadSettings(dir string) (Settings, error) {
 	} else if err != nil {
 		return s, explainAccess(err)
 	}
-	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&s)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		return s, invalid("%s, line %d: there is no setting %q; the settings are %s",
-			path, line, strings.Join(unknown.Errors[0].Key(), "."), strings.Join(s.keys(), ", "))
-	}
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		return s, invalid("%s, line %d: %s", path, line, strings.TrimPrefix(bad.Error(), "toml: "))
-	}
-	if err != nil {
-		return s, invalid("%s: %v", path, err)
+	if line, err := s.parse(bytes.TrimPrefix(text, []byte("\uFEFF"))); err != nil {
+		return s, invalid("%s, line %d: %s", path, line, strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	return s, nil
+}
+
+// parse sends every value through Set, which the decoder would pass by for a type that it knows.
+func (s *Settings) parse(text []byte) (line int, err error) {
+	var values map[string]any
+	if err := toml.Unmarshal(text, &values); err != nil {
+		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ = bad.Position()
+		}
+		return line, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if err := s.set(key, values[key]); err != nil {
+			start := regexp.MustCompile(`(?m)^[ \t\["']*` + regexp.QuoteMeta(key) + `[ \t"']*[=.\]]`).FindIndex(text)
+			return 1 + bytes.Count(text[:append(start, 0)[0]], []byte("\n")), err
+		}
+	}
+	return 0, nil
+}
+
+func (s *Settings) set(key string, value any) error {
+	i := slices.Index(s.keys(), key)
+	if i < 0 {
+		return fmt.Errorf("there is no setting %q; the settings are %s", key, strings.Join(s.keys(), ", "))
+	}
+	setting := s.Options()[i].Value
+	switch value := value.(type) {
+	case string, int64, float64:
+		return setting.Set(fmt.Sprint(value))
+	case []any:
+		if _, isList := setting.(*Addresses); isList {
+			return setting.Set(strings.TrimSpace(fmt.Sprintln(value...)))
+		}
+	}
+	return fmt.Errorf("write %s = \"VALUE\"", key)
 }
 
 func (s *Settings) keys() (keys []string) {

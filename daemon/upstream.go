@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"chubby/daemon/relay"
@@ -107,14 +108,13 @@ func (m *member) failRemoved() {
 		"the member %q was removed from its cell; to bring this host back, empty its data folder and join with a new invitation", m.self.Name))
 }
 
-// otherReplicas lists those that gossip has heard of.
-func (m *member) otherReplicas() (replicas []membership.Member) {
-	for _, other := range m.gossip.Members() {
-		if other.Role == pki.RoleReplica && other.ID != m.self.ID {
-			replicas = append(replicas, other)
-		}
-	}
-	return replicas
+// replicas lists those that gossip has heard of.
+func (m *member) replicas() []membership.Member {
+	return slices.DeleteFunc(m.gossip.Members(), func(other membership.Member) bool { return other.Role != pki.RoleReplica })
+}
+
+func (m *member) otherReplicas() []membership.Member {
+	return slices.DeleteFunc(m.replicas(), func(other membership.Member) bool { return other.ID == m.self.ID })
 }
 
 // probeReplicas returns the IDs of the other replicas that answer now.

@@ -44,9 +44,8 @@ func (a *Address) Set(text string) error {
 	return nil
 }
 
-func (a *Address) UnmarshalText(text []byte) error { return a.Set(string(text)) }
-func (a *Address) String() string                  { return string(*a) }
-func (a *Address) Type() string                    { return "host:port" }
+func (a *Address) String() string { return string(*a) }
+func (a *Address) Type() string   { return "host:port" }
 
 func (a Address) split() (host, port string) {
 	host, port, err := net.SplitHostPort(string(a))
@@ -106,9 +105,8 @@ func (d *Duration) Set(text string) error {
 	return nil
 }
 
-func (d *Duration) UnmarshalText(text []byte) error { return d.Set(string(text)) }
-func (d *Duration) String() string                  { return time.Duration(*d).String() }
-func (d *Duration) Type() string                    { return "duration" }
+func (d *Duration) String() string { return time.Duration(*d).String() }
+func (d *Duration) Type() string   { return "duration" }
 
 // Size is a positive number of bytes, written bare or with a unit: 512MiB, 2GB.
 type Size uint64
@@ -142,16 +140,14 @@ func (s *Size) String() string {
 	return fmt.Sprint(uint64(*s)/unit.bytes, unit.name)
 }
 
-func (s *Size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
-func (s *Size) Type() string                    { return "size" }
+func (s *Size) Type() string { return "size" }
 
 // LogLevel is debug, info, warn or error.
 type LogLevel string
 
-func (l *LogLevel) Set(text string) error           { return choose(l, text, "debug", "info", "warn", "error") }
-func (l *LogLevel) UnmarshalText(text []byte) error { return l.Set(string(text)) }
-func (l *LogLevel) String() string                  { return string(*l) }
-func (l *LogLevel) Type() string                    { return "level" }
+func (l *LogLevel) Set(text string) error { return choose(l, text, "debug", "info", "warn", "error") }
+func (l *LogLevel) String() string        { return string(*l) }
+func (l *LogLevel) Type() string          { return "level" }
 
 // Level implements slog.Leveler.
 func (l LogLevel) Level() (level slog.Level) {
@@ -162,10 +158,9 @@ func (l LogLevel) Level() (level slog.Level) {
 // LogFormat is text or json.
 type LogFormat string
 
-func (f *LogFormat) Set(text string) error           { return choose(f, text, "text", "json") }
-func (f *LogFormat) UnmarshalText(text []byte) error { return f.Set(string(text)) }
-func (f *LogFormat) String() string                  { return string(*f) }
-func (f *LogFormat) Type() string                    { return "format" }
+func (f *LogFormat) Set(text string) error { return choose(f, text, "text", "json") }
+func (f *LogFormat) String() string        { return string(*f) }
+func (f *LogFormat) Type() string          { return "format" }
 
 func choose[T ~string](value *T, text string, choices ...string) error {
 	if !slices.Contains(choices, strings.ToLower(text)) {

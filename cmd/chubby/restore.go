@@ -15,7 +15,7 @@ import (
 
 const newIncarnation = `The result is a new cell with one replica. Old members, credentials and sessions have no part in it:
 invite the other hosts again, into empty folders, and issue new credentials. Fencing tokens keep
-rising, provided that this host's clock is right. No lock is granted until old leases have run out.
+rising, provided that this host's clock is right. For a minute, while old leases run out, it grants no lock.
 
 Every old member must be stopped first, for good. Two cells would each grant the same lock.`
 

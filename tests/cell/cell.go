@@ -228,7 +228,7 @@ func Connect(t testing.TB, options client.Options) *client.Session {
 	}
 	s, err := client.Connect(Context(t), options)
 	must(t, err)
-	t.Cleanup(func() { s.Close() })
+	t.Cleanup(func() { go s.Close() }) // the cell may be gone, and closing would then wait for it
 	return s
 }
 

@@ -3,8 +3,10 @@ package cell
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -20,6 +22,7 @@ type Process struct {
 	cmd            *exec.Cmd
 	stdout, stderr output
 	done           chan struct{}
+	waited         atomic.Bool // the test has its outputs, which need not be shown
 }
 
 // Result is how a process ended.
@@ -54,7 +57,7 @@ func (p *Process) finish() {
 	if strings.Contains(log, "WARNING: DATA RACE") || strings.Contains("\n"+log, "\npanic: ") {
 		p.t.Errorf("%q has crashed or raced", p.cmd.Args[1:])
 	}
-	if p.t.Failed() && log != "" {
+	if p.t.Failed() && log != "" && !p.waited.Load() {
 		p.t.Logf("standard error of %.200q:\n%s", p.cmd.Args[1:], log[max(0, len(log)-maxShownBytes):])
 	}
 }
@@ -98,6 +101,7 @@ func (p *Process) Wait() Result {
 	case <-time.After(Patience):
 		p.t.Fatalf("gave up waiting for %q to end", p.cmd.Args)
 	}
+	p.waited.Store(!slices.Contains(p.cmd.Args, "serve"))
 	return Result{p.cmd.ProcessState.ExitCode(), p.Stdout(), p.Stderr()}
 }
 

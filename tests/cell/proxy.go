@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -47,6 +48,7 @@ type faults struct {
 type path struct {
 	front, back net.Conn
 	cut         chan struct{}
+	forgotten   atomic.Bool
 	dialler     sync.Map // *Process to bool: whether it made this connection
 }
 
@@ -83,6 +85,16 @@ func (p *Proxy) Cut() {
 	defer p.mu.Unlock()
 	for path := range p.paths {
 		p.closeLocked(path)
+	}
+}
+
+// Forget stalls the present connections for good and tells neither end, as a firewall that has lost
+// its state does. New connections work.
+func (p *Proxy) Forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for path := range p.paths {
+		path.forgotten.Store(true)
 	}
 }
 
@@ -218,7 +230,7 @@ func (p *Proxy) await(path *path, d Direction, due time.Time) bool {
 		var timer <-chan time.Time
 		if wait := time.Until(due); wait > 0 {
 			timer = time.After(wait)
-		} else if faults.dropped&d == 0 && !path.isFromAny(faults.barred) {
+		} else if faults.dropped&d == 0 && !path.forgotten.Load() && !path.isFromAny(faults.barred) {
 			return true
 		}
 		select {

@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func loadText(t *testing.T, text string) (Settings, error) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, SettingsFile), []byte(text), 0o600))
+	return LoadSettings(dir)
+}
+
+func TestSettingsSurviveSaving(t *testing.T) {
+	changed := Settings{
+		Listen: "[::]:1", Advertise: "db-1.example:2", Seeds: Addresses{"a", "[fd00::1]:3"}, Socket: "C:\\it's \"odd\"\nquota = 1", SocketGroup: "g",
+		FailoverTimeout: Duration(1500 * time.Microsecond), ReplaceVoterAfter: Duration(time.Hour), Quota: 1e9, SnapshotAfter: 1025,
+		Metrics: ":9", LogLevel: "warn", LogFormat: "json",
+	}
+	for _, want := range []Settings{DefaultSettings(), changed} {
+		dir := t.TempDir()
+		must(t, want.Save(dir))
+		if got, err := LoadSettings(dir); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v (%v), want %+v", got, err, want)
+		}
+	}
+}
+
+func TestTheCommentedDefaultsAreTheDefaults(t *testing.T) {
+	dir, want := t.TempDir(), DefaultSettings()
+	must(t, want.Save(dir))
+	saved, err := os.ReadFile(filepath.Join(dir, SettingsFile))
+	must(t, err)
+	text := string(saved)
+	for _, key := range want.keys() {
+		if !strings.Contains(text, "# "+key+" = ") {
+			t.Errorf("the file does not offer %s", key)
+		}
+		text = strings.Replace(text, "# "+key+" = ", key+" = ", 1)
+	}
+	if got, err := loadText(t, text); err != nil || !got.equal(want) {
+		t.Errorf("got %+v (%v)", got, err)
+	}
+}
+
+func TestSettingsAsPeopleWriteThem(t *testing.T) {
+	got, err := loadText(t, "\uFEFF# saved on Windows\r\nfailover_timeout = 0.5\r\nreplace_voter_after = 60\r\nquota = \"1.5 gib\"\r\nsnapshot_after = 1_000_000\r\nlog_level = \"WARN\"\r\n")
+	want := DefaultSettings()
+	want.FailoverTimeout, want.ReplaceVoterAfter = Duration(500*time.Millisecond), Duration(time.Minute)
+	want.Quota, want.SnapshotAfter, want.LogLevel = 3<<29, 1e6, "warn"
+	if err != nil || !got.equal(want) {
+		t.Errorf("got %+v (%v), want %+v", got, err, want)
+	}
+}
+
+func TestABadSettingNamesItsLine(t *testing.T) {
+	for _, line := range []string{
+		`lisen = "a"`, `name = "other"`, `[listen]`, `listen = "a b"`, `listen = "a:70000"`, `listen = 7470`, `listen = "http://a:1"`,
+		`seeds = ["a", "b:c"]`, `seeds = 1`, `quota = "lots"`, `quota = 0`, `quota = -1`, `failover_timeout = "soon"`, `failover_timeout = -1`,
+		`log_level = "loud"`, `log_format = "xml"`, `socket = "unclosed`, `socket = true`, `listen = ["a"]`,
+	} {
+		_, err := loadText(t, "# one\n\n"+line+"\n")
+		if wire.CodeOf(err) != wire.Code_INVALID_ARGUMENT || !strings.Contains(err.Error(), "line 3:") {
+			t.Errorf("%s: got %v", line, err)
+		}
+	}
+}
+
+func TestABadVariableIsNamed(t *testing.T) {
+	s := DefaultSettings()
+	err := s.ApplyEnvironment(func(name string) string { return map[string]string{"CHUBBY_LOG_LEVEL": "loud"}[name] })
+	if err == nil || !strings.Contains(err.Error(), "CHUBBY_LOG_LEVEL") {
+		t.Errorf("got %v", err)
+	}
+}
