@@ -6,9 +6,13 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// keepPrivate opens a file to its owner, the system and administrators alone.
+// keepPrivate opens a file to this user, the system and administrators alone.
 func keepPrivate(path string) error {
-	descriptor, err := windows.SecurityDescriptorFromString("D:P(A;;FA;;;OW)(A;;FA;;;SY)(A;;FA;;;BA)")
+	user, err := windows.GetCurrentProcessToken().GetTokenUser()
+	if err != nil {
+		return err
+	}
+	descriptor, err := windows.SecurityDescriptorFromString("D:P(A;;FA;;;" + user.User.Sid.String() + ")(A;;FA;;;SY)(A;;FA;;;BA)")
 	if err != nil {
 		return err
 	}

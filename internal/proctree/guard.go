@@ -123,12 +123,13 @@ func (g *Guard) Supervise(command Command, lease Lease) (int, error) {
 // run passes signals on until the command exits or has to be ended.
 func (g *Guard) run(lease Lease) error {
 	for {
+		late := g.overdue() // as the watcher judges it: a renewal after that does not count
 		g.publish(lease)
 		exited := g.tree.exited()
 		switch {
 		case !lease.Valid():
 			return whyInvalid(lease)
-		case g.overdue():
+		case late:
 			return ErrExpiring
 		case exited:
 			return nil

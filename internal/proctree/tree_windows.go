@@ -52,9 +52,12 @@ func (t *tree) startCommand(command Command) error {
 		attributes.CmdLine = syscall.EscapeArg(args[0]) + ` /d /s /c "` + command.Line + `"`
 	}
 	cmd := exec.Command(args[0], args[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) { // cmd.exe too finds a program in the current folder
+		cmd.Err = nil
+	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, attributes
 	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("cannot run %s: %w", args[0], err)
+		return fmt.Errorf("cannot run %s: %w", args[0], cmp.Or(errors.Unwrap(err), err))
 	}
 	var adoptErr error
 	err := cmd.Process.WithHandle(func(process uintptr) { adoptErr = t.adopt(windows.Handle(process)) })

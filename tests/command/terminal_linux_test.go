@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,9 +72,13 @@ const (
 func TestJobControl(t *testing.T) {
 	s := newShell(t)
 	term := s.terminal()
-	term.enter(`$C lock /l sh -c 'while read line; do echo "got $line"; done; exit 5'`+"\none\n", "got one")
+	output := term.enter(`$C lock /l sh -c 'echo $$; while read line; do echo "got $line"; done; exit 5'`+"\none\n", "got one")
+	command, err := strconv.Atoi(strings.TrimSpace(output))
+	must(t, err)
+	cell.Eventually(t, "the holder to leave the job", func() bool { return leadsItsGroup(s.holders("/l")[0].PID) })
 	term.enter(ctrlZ, "prompt>")
-	term.enter("$C lock -n /l true; echo status=$?\n", "status=1")
+	cell.Eventually(t, "the command to stop", func() bool { return processState(command) == "T" })
+	term.enter("$C lock -n /l true; echo status=$?\n", "status=1\r")
 	term.enter("fg; echo status=$?\ntwo\n", "got two")
 	term.enter("\x04", "status=5")
 	same(t, len(s.holders("/l")), 0)

@@ -16,10 +16,14 @@ import (
 	"chubby/tests/cell"
 )
 
-// stubbornTree has two descendants that note TERM and carry on: a grandchild, and a daemon that
-// has left the session and lost its parent. It exits at USR1.
+// stubbornTree has two descendants that note the holder's state at TERM and carry on: a grandchild,
+// and a daemon that has left the session and lost its parent. It exits at USR1.
 const stubbornTree = `
-stubborn='trap "echo >> $0/terms" TERM; trap "" HUP; echo $$ >> $0/pids; for i in $(seq 100); do sleep 1 & wait; done'
+export HOLDER=$PPID
+stubborn='
+note() { read pid name state rest < /proc/$HOLDER/stat; echo "$state" >> "$0/terms"; }
+trap note TERM; trap "" HUP; rounds=$(seq 100); echo $$ >> "$0/pids"
+for i in $rounds; do sleep 1 & wait; done'
 trap 'exit 3' USR1
 exec > /dev/null 2>&1
 (sh -c "$stubborn" "$0" & wait) &
@@ -108,6 +112,7 @@ func TestTreeNeverOutlivesTheLock(t *testing.T) {
 		fault   func(*guarded)
 		code    int
 		proxied bool
+		terms   string
 		noTerm  bool // TERM comes only together with KILL
 	}{
 		"the command exits": {code: 3, fault: func(g *guarded) { g.watcher.Signal(syscall.SIGUSR1) }},
@@ -120,7 +125,7 @@ func TestTreeNeverOutlivesTheLock(t *testing.T) {
 		"watcher killed":       {code: killed, fault: func(g *guarded) { g.watcher.Signal(syscall.SIGKILL) }},
 		"process group killed": {code: killed, noTerm: true, fault: func(g *guarded) { g.signal(-g.watcher.PID(), syscall.SIGKILL) }},
 		"holder killed":        {code: 75, fault: func(g *guarded) { g.signal(g.holder, syscall.SIGKILL) }},
-		"holder stopped":       {code: 75, fault: func(g *guarded) { g.signal(g.holder, syscall.SIGSTOP) }},
+		"holder stopped":       {code: 75, terms: "T\nT\n", fault: func(g *guarded) { g.signal(g.holder, syscall.SIGSTOP) }},
 		"both stopped": {code: 75, noTerm: true, fault: func(g *guarded) {
 			g.watcher.Pause()
 			g.signal(g.holder, syscall.SIGSTOP)
@@ -138,8 +143,9 @@ func TestTreeNeverOutlivesTheLock(t *testing.T) {
 			}
 			expect(t, g.watcher.Wait(), c.code, "")
 			if !c.noTerm {
-				same(t, g.read("terms"), "\n\n")
+				same(t, strings.Count(g.read("terms"), "\n"), 2)
 			}
+			contains(t, g.read("terms"), c.terms)
 			for _, pid := range g.pids {
 				same(t, processState(pid), "X")
 			}
