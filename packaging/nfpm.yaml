@@ -23,6 +23,6 @@ rpm:
   buildhost: localhost
 overrides:
   deb:
-    depends: [libc6, passwd]
+    depends: ["libc6 (>= ${PACKAGE_GLIBC})", passwd]
   rpm:
-    depends: [glibc, /usr/sbin/useradd]
+    depends: ["glibc >= ${PACKAGE_GLIBC}", /usr/sbin/useradd]

@@ -50,7 +50,7 @@ $(NFPM):
 	CGO_ENABLED=0 GOBIN='$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
 dist:
-	@$(call need,x86_64-w64-mingw32-gcc,gcc-mingw-w64-x86-64-win32)
+	@$(call need,$(MINGW)gcc,gcc-mingw-w64-x86-64-win32)
 	@$(call need,zip,zip)
 	@$(call need,$(PYTHON),python3)
 	rm -rf dist && mkdir dist
@@ -59,14 +59,15 @@ dist:
 
 dist-deb: LAYOUT := LIBDIR=/usr/lib
 dist-rpm: LAYOUT := LIBDIR=/usr/lib64
-dist-deb dist-rpm: dist-%: all $(NOTICES) $(NFPM)
+dist-deb dist-rpm: dist-%: all lib-static $(NOTICES) $(NFPM)
 	+$(call stage,$*,PREFIX=/usr $(LAYOUT))
 	gzip -9nf '$(STAGE)/$*'/usr/share/man/man1/*.1
 	@mkdir -p $(DIST)
 	STAGE='$(STAGE)/$*' PACKAGE_ARCH=$(ARCH) PACKAGE_VERSION="$$(packaging/version.sh '$(VERSION)')" \
+		PACKAGE_GLIBC="$$(grep -aoP 'GLIBC_\K2\.\d+' $(BUILD)/lib/libchubby.so.1 | sort -V | tail -n 1)" \
 		'$(NFPM)' package --config packaging/nfpm.yaml --packager $* --target $(DIST)
 
-dist-tarball: all $(NOTICES)
+dist-tarball: all lib-static $(NOTICES)
 	+$(call stage,tarball,PREFIX=/usr/local LIBDIR=/usr/local/lib)
 	mv '$(STAGE)/tarball/usr/local' '$(STAGE)/$(LINUX_NAME)'
 	tar -czf $(DIST)/$(LINUX_NAME).tar.gz --owner=0 --group=0 --sort=name -C '$(STAGE)' $(LINUX_NAME)
