@@ -13,7 +13,7 @@ async def soon(awaitable):
 
 class AioTest(unittest.IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
-        asyncio.get_running_loop().set_debug(False)
+        asyncio.get_running_loop().slow_callback_duration = PATIENCE
         self.cell, self.path = shared_cell(), "/" + self.id()
         self.s = await asyncio.create_task(chubby.aio.connect(self.cell.address, timeout=PATIENCE))
         self.addAsyncCleanup(self.s.close)

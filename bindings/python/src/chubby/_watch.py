@@ -51,6 +51,7 @@ class BaseFollower(Resource):
 
     def _open(self: F) -> Call[F]:
         if self._key in self._followers:
+            _results.check(lib.session_state(self._session._handle, c_int()))  # closed, or inherited?
             return known(self._followers[self._key])
 
         def take(op: c_void_p) -> F:

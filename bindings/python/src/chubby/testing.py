@@ -54,9 +54,11 @@ class Cell:
         self._owner_pid = os.getpid()
         self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
         self._folder = Path(tempfile.mkdtemp(prefix="chubby-"))
+        socket = self._folder.name if sys.platform == "win32" else str(self._folder / "socket")
         with open(self._folder / "log", "wb") as log:
             self._process = subprocess.Popen(
-                [*command, "--socket", str(self._folder / "socket")],
+                [*command, "--socket", socket],
+                env={**os.environ, "TMPDIR": str(self._folder)},  # close deletes its data even after a kill
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -118,7 +120,7 @@ class Cell:
 
     def close(self) -> None:
         """Stop the cell and delete its data. In a forked child it does nothing."""
-        if os.getpid() != self._owner_pid or self._process.returncode is not None:
+        if os.getpid() != self._owner_pid or not self._folder.exists():
             return
         for session in list(self._sessions):
             session.close()
