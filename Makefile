@@ -11,6 +11,7 @@ all: $(BUILD)/bin/chubby lib
 
 include bindings/c/rules.mk
 include bindings/python/rules.mk
+include bench/rules.mk
 include packaging/rules.mk
 
 $(BUILD)/bin/chubby: $(GO_SOURCES)

@@ -1,0 +1,222 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+type unit string
+
+const (
+	perSecond    unit = "/s" // the only one of which more is better
+	wholeSeconds unit = "s"
+	milliseconds unit = "ms"
+	microseconds unit = "µs"
+	megabytes    unit = "MB"
+	kibibytes    unit = "KiB"
+	times        unit = "x"
+	count        unit = ""
+)
+
+// sample is the outcome of one round.
+type sample struct {
+	value float64
+	times []time.Duration // of single calls, where there are any
+}
+
+// of gives the median of some times, in a unit of time.
+func (u unit) of(took ...time.Duration) sample {
+	one := map[unit]time.Duration{wholeSeconds: time.Second, milliseconds: time.Millisecond, microseconds: time.Microsecond}[u]
+	result := sample{value: float64(quantile(took, 0.5)) / float64(one)}
+	if len(took) > 1 {
+		result.times = took
+	}
+	return result
+}
+
+func quantile[T cmp.Ordered](values []T, q float64) T {
+	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)))]
+}
+
+func mean(took []time.Duration) (sum time.Duration) {
+	for _, t := range took {
+		sum += t
+	}
+	return sum / time.Duration(len(took))
+}
+
+// target is what Chubby is meant to reach.
+type target struct {
+	Kind  string  `json:"kind"` // "lead" over the better rival, "at most" or "at least"
+	Value float64 `json:"value"`
+}
+
+func lead(ratio float64) *target    { return &target{"lead", ratio} }
+func atMost(value float64) *target  { return &target{"at most", value} }
+func atLeast(value float64) *target { return &target{"at least", value} }
+
+// row is one case, with a figure for each system or client.
+type row struct {
+	Suite   string             `json:"suite"`
+	Case    string             `json:"case"`
+	Unit    unit               `json:"unit"`
+	Figures map[string]*figure `json:"figures"`
+	Target  *target            `json:"target,omitempty"`
+	Ratio   float64            `json:"ratio,omitempty"` // how many times better Chubby is than the better rival
+	Met     *bool              `json:"met,omitempty"`
+}
+
+type figure struct {
+	Median  float64   `json:"median"` // of the rounds
+	Rounds  []float64 `json:"rounds"`
+	P50Ms   float64   `json:"p50_ms,omitempty"` // of the calls of all rounds
+	P99Ms   float64   `json:"p99_ms,omitempty"`
+	TimesGo float64   `json:"times_go,omitempty"`
+
+	calls []time.Duration
+}
+
+// newRow returns a row that enters the results with its first sample.
+func newRow(name string, u unit, t *target) *row {
+	return &row{Suite: results.suite, Case: name, Unit: u, Target: t, Figures: map[string]*figure{}}
+}
+
+func (r *row) add(column string, s sample) {
+	log.Printf("%s: %s: %s %s", r.Suite, r.Case, column, r.Unit.format(s.value))
+	results.mu.Lock()
+	defer results.mu.Unlock()
+	if len(r.Figures) == 0 {
+		results.Rows = append(results.Rows, r)
+	}
+	r.record(column, s)
+}
+
+func (r *row) record(column string, s sample) {
+	f := cmp.Or(r.Figures[column], &figure{})
+	r.Figures[column] = f
+	f.Rounds, f.calls = append(f.Rounds, s.value), append(f.calls, s.times...)
+	f.Median = quantile(f.Rounds, 0.5)
+	if n := len(f.Rounds); n%2 == 0 {
+		f.Median = (f.Median + slices.Sorted(slices.Values(f.Rounds))[n/2-1]) / 2
+	}
+	if len(f.calls) > 0 {
+		f.P50Ms, f.P99Ms = quantile(f.calls, 0.5).Seconds()*1e3, quantile(f.calls, 0.99).Seconds()*1e3
+	}
+	r.judge()
+}
+
+// divide fills the row with the quotient of Chubby's figures in two others, if both were measured.
+func (r *row) divide(a, b *row) {
+	if a, b := a.Figures["chubby"], b.Figures["chubby"]; a != nil && b != nil {
+		r.add("chubby", sample{value: a.Median / b.Median})
+	}
+}
+
+func (r *row) judge() {
+	ours := r.Figures["chubby"]
+	var leads []float64
+	for name, f := range r.Figures {
+		if base := r.Figures["go"]; base != nil {
+			f.TimesGo = f.Median / base.Median
+		} else if ours != nil && name != "chubby" && r.Unit == perSecond {
+			leads = append(leads, ours.Median/f.Median)
+		} else if ours != nil && name != "chubby" {
+			leads = append(leads, f.Median/ours.Median)
+		}
+	}
+	if len(leads) > 0 {
+		r.Ratio = slices.Min(leads)
+	}
+	switch t := r.Target; {
+	case t == nil || ours == nil:
+	case t.Kind == "at most":
+		r.Met = new(ours.Median <= t.Value)
+	case t.Kind == "at least":
+		r.Met = new(ours.Median >= t.Value)
+	case r.Ratio > 0:
+		r.Met = new(r.Ratio >= t.Value)
+	}
+}
+
+const reportFormat = 1
+
+type report struct {
+	Format   int               `json:"format"`
+	Date     string            `json:"date"`
+	Commit   string            `json:"commit"`
+	Hardware string            `json:"hardware"`
+	Load     float64           `json:"load_before"` // the machine's load average
+	Versions map[string]string `json:"versions"`
+	Settings map[string]string `json:"settings"`
+	Rows     []*row            `json:"rows"`
+
+	mu    sync.Mutex
+	suite string // the one that is running
+}
+
+var results report
+
+func (r *report) describeRun() {
+	var machine unix.Sysinfo_t
+	must(unix.Sysinfo(&machine))
+	_, rest, _ := strings.Cut(string(get(os.ReadFile("/proc/cpuinfo"))), "model name\t: ")
+	processor, _, _ := strings.Cut(rest, "\n")
+	r.Format, r.Date = reportFormat, time.Now().UTC().Format(time.DateOnly)
+	r.Commit, _ = firstLine("git", "describe", "--always", "--dirty")
+	r.Hardware = fmt.Sprintf("%d cores of %s, %.0f GiB", runtime.NumCPU(), cmp.Or(processor, runtime.GOARCH),
+		float64(machine.Totalram)*float64(machine.Unit)/(1<<30))
+	r.Load = float64(machine.Loads[0]) / (1 << 16)
+	r.Versions, r.Settings = map[string]string{"go": runtime.Version()}, map[string]string{}
+	for name, command := range map[string][]string{"kernel": {"uname", "-sr"}, "python": {*python, "--version"}, "java": {"java", "--version"}} {
+		if version, err := firstLine(command...); err == nil {
+			r.setVersion(name, version)
+		}
+	}
+	for _, name := range []string{"rounds", "seconds", "warm", "sync-delay", "link-delay"} {
+		r.Settings[name] = flag.Lookup(name).Value.String()
+	}
+}
+
+func (r *report) setVersion(name, version string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Versions[name] = version
+}
+
+func (r *report) load(path string) {
+	data := get(os.ReadFile(path))
+	var head struct{ Format int }
+	must(json.Unmarshal(data, &head))
+	check(head.Format == reportFormat, "%s has format %d, and this benchmark reads format %d", path, head.Format, reportFormat)
+	must(json.Unmarshal(data, r))
+}
+
+// publish prints the tables, and writes them beside the JSON and the chart.
+func (r *report) publish() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.Rows) == 0 {
+		return nil
+	}
+	data, err := json.MarshalIndent(r, "", "  ")
+	tables := r.markdown()
+	defer fmt.Print("\n", tables)
+	return errors.Join(err,
+		os.WriteFile(*outFlag+".json", append(data, '\n'), 0o644),
+		os.WriteFile(*outFlag+".md", []byte(tables), 0o644),
+		os.WriteFile(*outFlag+".svg", []byte(chart(r.Rows)), 0o644))
+}

@@ -1,0 +1,67 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/xml"
+	"math"
+	"strings"
+	"testing"
+	"time"
+)
+
+func filled(u unit, t *target, rounds map[string][]float64) *row {
+	r := newRow("a <case>", u, t)
+	for column, values := range rounds {
+		for _, v := range values {
+			r.record(column, sample{value: v})
+		}
+	}
+	return r
+}
+
+func TestRatioIsAgainstTheBetterRival(t *testing.T) {
+	rounds := map[string][]float64{"chubby": {1, 60, 900}, "etcd": {10, 30}, "zookeeper": {240}}
+	if r := filled(perSecond, lead(2), rounds); r.Ratio != 0.25 || *r.Met {
+		t.Errorf("rates: ratio %v, met %v", r.Ratio, *r.Met)
+	}
+	rounds["chubby"] = []float64{5}
+	if r := filled(milliseconds, lead(4), rounds); r.Ratio != 4 || !*r.Met {
+		t.Errorf("times: ratio %v, met %v", r.Ratio, *r.Met)
+	}
+}
+
+func TestALeadIsNotJudgedWithoutARival(t *testing.T) {
+	if r := filled(perSecond, lead(2), map[string][]float64{"chubby": {9}}); r.Met != nil {
+		t.Errorf("met is %v", *r.Met)
+	}
+}
+
+func TestNumber(t *testing.T) {
+	for v, want := range map[float64]string{0: "0", 0.12345: "0.123", 999.7: "1,000", 1234567: "1,230,000", -123456: "-123,000"} {
+		if got := number(v); got != want {
+			t.Errorf("number(%v) = %s, want %s", v, got, want)
+		}
+	}
+}
+
+func TestChartKeepsTextAsText(t *testing.T) {
+	var svg struct {
+		Text []string `xml:"text"`
+	}
+	r := filled(perSecond, lead(2), map[string][]float64{"chubby": {9}, "etcd": {3}})
+	if err := xml.Unmarshal([]byte(chart([]*row{r})), &svg); err != nil {
+		t.Fatal(err)
+	}
+	if all := strings.Join(svg.Text, "|"); !strings.Contains(all, "a <case>") || !strings.HasSuffix(all, "|3x") {
+		t.Errorf("the chart says %s", all)
+	}
+}
+
+func TestDriveLeavesOutTheLeadInAndKeepsToTheLimit(t *testing.T) {
+	calls := 0
+	result := drive(1, 10, time.Duration(math.MaxInt64), func(int, int) { calls++ })
+	if calls != 10 || len(result.times) != 6 {
+		t.Errorf("%d calls, %d of them timed", calls, len(result.times))
+	}
+}

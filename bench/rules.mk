@@ -1,0 +1,39 @@
+# The benchmark. Included by the top Makefile. `build/bench/bench -help` lists what BENCH may hold.
+
+BENCH ?=
+BENCH_ETCD := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/chubby/etcd-3.7.4
+BENCH_CFLAGS := -O2 -Wall -Wextra
+BENCH_ZOOKEEPER := $(wildcard /usr/include/zookeeper/zookeeper.h)
+
+.PHONY: bench bench-build bench-rivals test-bench lint-bench
+
+bench: bench-build
+	$(BUILD)/bench/bench $(BENCH)
+
+bench-build: all $(BUILD)/bench/chubby-c $(if $(BENCH_ZOOKEEPER),$(BUILD)/bench/zookeeper-c)
+	CGO_ENABLED=0 go build -C bench -o '$(abspath $(BUILD))/bench/bench' .
+
+$(BUILD)/bench/chubby-c: bench/workers/chubby.c bench/workers/timing.h bindings/c/include/chubby.h | lib
+	@mkdir -p $(@D)
+	$(CC) $(BENCH_CFLAGS) -Ibindings/c/include -o $@ $< -L$(BUILD)/lib -lchubby -Wl,-rpath,'$$ORIGIN/../lib'
+
+$(BUILD)/bench/zookeeper-c: bench/workers/zookeeper.c bench/workers/timing.h
+	@mkdir -p $(@D)
+	$(CC) $(BENCH_CFLAGS) -o $@ $< -lzookeeper_mt
+
+# Builds etcd once for this user, which takes some minutes, and names ZooKeeper's packages.
+bench-rivals: $(BENCH_ETCD)
+	@test -f /usr/share/java/zookeeper.jar -a -n '$(BENCH_ZOOKEEPER)' && /usr/bin/python3 -c 'import kazoo' || \
+		{ echo "$@ needs: apt-get install zookeeper python3-kazoo libzookeeper-mt-dev" >&2; exit 1; }
+
+$(BENCH_ETCD):
+	CGO_ENABLED=0 go build -C bench/etcd -o '$@' .
+
+# Every case that is quick, for a moment each: the benchmark checks its own results.
+test-bench: bench-build
+	go test -C bench ./...
+	$(BUILD)/bench/bench -suites compare,wide -systems chubby -rounds 1 -seconds 0.05 -warm 0 \
+		-cases '1 client|16 clients|killed|100 bytes.*relayed' -out $(BUILD)/bench/test
+
+lint-bench:
+	cd bench && golangci-lint run ./...
