@@ -1,0 +1,207 @@
+package main
+
+// #include "call.h"
+import "C"
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	"chubby/client"
+	"chubby/internal/wire"
+)
+
+// The functions here copy arguments out of C memory, and refuse the call if one is bad.
+
+// maxOptionsBytes tells the struct of a newer header from one whose size was never set.
+const maxOptionsBytes = 1024
+
+// borrow returns a required string without copying it. It is good only during the crossing.
+func borrow(name string, s *C.char) string {
+	if s == nil {
+		refuse(wire.Code_INVALID_ARGUMENT, "%s is NULL", name)
+	}
+	return unsafe.String((*byte)(unsafe.Pointer(s)), stringLength(s))
+}
+
+func stringLength(s *C.char) int {
+	n := 0
+	for *(*byte)(unsafe.Add(unsafe.Pointer(s), n)) != 0 {
+		n++
+	}
+	return n
+}
+
+func text(name string, s *C.char) string { return strings.Clone(borrow(name, s)) }
+
+// optionalText keeps "" from passing for "none", which would drop a guard in silence.
+func optionalText(name string, s *C.char) string {
+	if s != nil && *s == 0 {
+		refuse(wire.Code_INVALID_ARGUMENT, "%s is empty; pass NULL for none", name)
+	}
+	return C.GoString(s)
+}
+
+// texts copies a list that ends in NULL. Only a NULL list gives nil.
+func texts(list **C.char) []string {
+	if list == nil {
+		return nil
+	}
+	all := []string{}
+	for ; *list != nil; list = (**C.char)(unsafe.Add(unsafe.Pointer(list), unsafe.Sizeof(*list))) {
+		all = append(all, C.GoString(*list))
+	}
+	return all
+}
+
+func byteString(name string, data unsafe.Pointer, length C.size_t, limit int) []byte {
+	switch {
+	case data == nil && length > 0:
+		refuse(wire.Code_INVALID_ARGUMENT, "%s is NULL but its length is %d", name, length)
+	case length > C.size_t(limit):
+		refuse(wire.Code_LIMIT_EXCEEDED, "%s has %d bytes, and the limit is %d", name, length, limit)
+	}
+	return bytes.Clone(unsafe.Slice((*byte)(data), length))
+}
+
+func (c *call) pathText() string { return text("path", c.path) }
+
+func (c *call) contents() []byte {
+	return byteString("the file", c.data, c.length, wire.MaxFileBytes)
+}
+
+func duration(name string, ms C.int64_t) time.Duration {
+	if ms < 0 {
+		refuse(wire.Code_INVALID_ARGUMENT, "%s is negative (%d)", name, ms)
+	}
+	return time.Duration(min(int64(ms), forever.Milliseconds())) * time.Millisecond
+}
+
+type flags C.uint32_t
+
+func (f flags) has(flag flags) bool { return f&flag != 0 }
+
+func onlyFlags(given C.uint32_t, allowed flags) flags {
+	if extra := flags(given) &^ allowed; extra != 0 {
+		refuse(wire.Code_INVALID_ARGUMENT, "this call does not take the flags %#x", extra)
+	}
+	return flags(given)
+}
+
+// sized copies an options struct, which starts with its size. One from a newer header is accepted
+// as long as it asks for nothing new.
+func sized[T any](p unsafe.Pointer) (options T) {
+	if p == nil {
+		return options
+	}
+	size, known := uintptr(*(*uint32)(p)), unsafe.Sizeof(options)
+	if size < known || size > maxOptionsBytes {
+		refuse(wire.Code_INVALID_ARGUMENT, "the options have the size %d; start them from their _INIT macro", size)
+	}
+	if slices.ContainsFunc(unsafe.Slice((*byte)(p), size)[known:], func(b byte) bool { return b != 0 }) {
+		refuse(wire.Code_INVALID_ARGUMENT, "the options set a field that this libchubby lacks; upgrade the library")
+	}
+	return *(*T)(p)
+}
+
+func (c *call) connectOptions() client.Options {
+	o := sized[C.chubby_connect_options](c.options)
+	f := onlyFlags(o.flags, C.CHUBBY_NO_CACHE|C.CHUBBY_NO_WITNESS)
+	return client.Options{
+		Cell:        C.GoString(o.cell),
+		Credentials: C.GoString(o.credentials),
+		Lease:       duration("lease_ms", o.lease_ms),
+		Timeout:     duration("timeout_ms", o.timeout_ms),
+		Grace:       duration("grace_ms", o.grace_ms),
+		NoCache:     f.has(C.CHUBBY_NO_CACHE),
+		NoWitness:   f.has(C.CHUBBY_NO_WITNESS),
+		Getenv:      environment(texts((**C.char)(c.data))),
+	}
+}
+
+// environment looks names up in the host's variables, whose changes os.Getenv would miss.
+// On Windows it misses none, and C passes no list.
+func environment(variables []string) func(string) string {
+	if variables == nil {
+		return nil
+	}
+	return func(name string) string {
+		for _, variable := range variables {
+			if value, ok := strings.CutPrefix(variable, name+"="); ok {
+				return value
+			}
+		}
+		return ""
+	}
+}
+
+// changeOptions reads a chubby_change_options that may have the given flags beside
+// CHUBBY_IF_GENERATION.
+func changeOptions(p unsafe.Pointer, allowed flags) client.DeleteOptions {
+	o := sized[C.chubby_change_options](p)
+	f := onlyFlags(o.flags, allowed|C.CHUBBY_IF_GENERATION)
+	options := client.DeleteOptions{
+		Recursive: f.has(C.CHUBBY_RECURSIVE),
+		Sequencer: optionalText("the sequencer", o.sequencer),
+	}
+	if f.has(C.CHUBBY_IF_GENERATION) {
+		options.IfGeneration = new(uint64(o.if_generation))
+	} else if o.if_generation != 0 {
+		refuse(wire.Code_INVALID_ARGUMENT, "if_generation needs the flag CHUBBY_IF_GENERATION")
+	}
+	return options
+}
+
+func (c *call) writeOptions() client.WriteOptions {
+	o := changeOptions(c.options, 0)
+	return client.WriteOptions{IfGeneration: o.IfGeneration, Sequencer: o.Sequencer}
+}
+
+func (c *call) lockOptions() client.LockOptions {
+	o := sized[C.chubby_lock_options](c.options)
+	return client.LockOptions{
+		Shared:    onlyFlags(o.flags, C.CHUBBY_SHARED).has(C.CHUBBY_SHARED),
+		Limit:     int(o.limit),
+		Try:       c.timeout_ms == 0,
+		Note:      byteString("the note", o.note, o.note_length, wire.MaxNoteBytes),
+		LockDelay: duration("lock_delay_ms", o.lock_delay_ms),
+	}
+}
+
+func (c *call) steps() *client.Txn {
+	switch {
+	case c.data == nil && c.length > 0:
+		refuse(wire.Code_INVALID_ARGUMENT, "steps is NULL")
+	case c.length > wire.MaxEditSteps:
+		refuse(wire.Code_LIMIT_EXCEEDED, "the transaction has %d steps, and the limit is %d", c.length, wire.MaxEditSteps)
+	}
+	txn := new(client.Txn)
+	for _, step := range unsafe.Slice((*C.chubby_step)(c.data), c.length) {
+		addStep(txn, step)
+	}
+	return txn
+}
+
+func addStep(txn *client.Txn, step C.chubby_step) {
+	var allowed flags
+	if step.kind == C.CHUBBY_STEP_DELETE {
+		allowed = C.CHUBBY_RECURSIVE
+	}
+	path, o := text("a step's path", step.path), changeOptions(unsafe.Pointer(step.options), allowed)
+	if o.Sequencer != "" {
+		txn.Guard(o.Sequencer)
+	}
+	switch step.kind {
+	case C.CHUBBY_STEP_CHECK:
+		txn.Check(path, o.IfGeneration)
+	case C.CHUBBY_STEP_WRITE:
+		txn.Write(path, byteString("the file", step.data, step.length, wire.MaxFileBytes), o.IfGeneration)
+	case C.CHUBBY_STEP_DELETE:
+		txn.Delete(path, o.Recursive, o.IfGeneration)
+	default:
+		refuse(wire.Code_INVALID_ARGUMENT, "%d is no chubby_step_kind", step.kind)
+	}
+}
