@@ -11,6 +11,7 @@ all: $(BUILD)/bin/chubby lib
 
 include bindings/c/rules.mk
 include bindings/python/rules.mk
+include tests/faults/rules.mk
 include bench/rules.mk
 include packaging/rules.mk
 

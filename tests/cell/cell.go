@@ -29,6 +29,7 @@ type Options struct {
 	Replicas int      // 0 for 3
 	Agents   int      // added after the replicas
 	Proxied  bool     // put a Proxy in front of each member, which Partition and Isolate need
+	Backup   string   // restore the cell from this file
 	Flags    []string // settings for every member, such as "--quota=1MiB"
 }
 
@@ -49,7 +50,11 @@ func Start(t testing.TB, options Options) *Cell {
 	}
 	c := &Cell{Tool: NewTool(t), options: options}
 	first := c.NewMember("r1")
-	c.MustRun(append([]string{"init"}, first.Flags()...)...)
+	found := []string{"init"}
+	if options.Backup != "" {
+		found = []string{"restore", options.Backup, "--yes"}
+	}
+	c.MustRun(append(found, first.Flags()...)...)
 	first.Start()
 	c.Adopt(first)
 	for range options.Replicas - 1 {

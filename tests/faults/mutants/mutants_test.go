@@ -1,0 +1,90 @@
+// Package mutants puts known bugs into the project on purpose, and wants the tests to find each.
+package mutants
+
+import (
+	"flag"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"chubby/tests/faults/check"
+	"chubby/tests/faults/overlay"
+)
+
+var hunt = flag.Bool("hunt", false, "build and test each mutant, and not only see that its patches apply")
+
+type mutant struct {
+	name    string
+	patches []overlay.Patch
+	test    []string // arguments of go test
+	finding string   // what the failure must say
+}
+
+// simulate stops at the first failure that says finding.
+func simulate(name string, finding error, patches ...overlay.Patch) mutant {
+	return mutant{name, patches, []string{"./tests/faults/sim", "-schedules=5000", "-until=" + finding.Error(), "-evidence="}, finding.Error()}
+}
+
+var mutants = []mutant{
+	simulate("keepalive-without-quorum-round", check.ErrOverlap, overlay.Patch{
+		File: "daemon/master/leases.go",
+		Old:  "r.confirm(st, func() {",
+		New:  "func(answer func()) { answer() }(func() {",
+	}),
+	simulate("write-without-invalidation", check.ErrFiles, overlay.Patch{
+		File: "daemon/master/gate.go",
+		Old:  "r.invalidate(change.steps, invalid)",
+	}),
+	simulate("no-deduplication", check.ErrOnce, overlay.Patch{
+		File: "internal/state/command.go",
+		Old:  "case result == unseen:",
+		New:  "case result == unseen || c.GetEdit() != nil:",
+	}),
+	simulate("expiry-from-an-old-term", check.ErrExpiry, overlay.Patch{
+		File: "internal/state/machine.go",
+		Old:  "b.Term != term {",
+		New:  "b.Term != term && b.Commands[0].GetEndSession() == nil {",
+	}),
+	simulate("new-master-ignores-cache-leases", check.ErrFiles, overlay.Patch{
+		File: "daemon/master/reign.go",
+		Old:  "r.awaitInheritedCaches()",
+	}),
+	simulate("heartbeat-fast-path", check.ErrRaft, overlay.Patch{
+		File: "daemon/consensus/node.go",
+		Old:  "type Node struct {",
+		New:  "type Node struct {\nfastPath func(raft.RPC)",
+	}, overlay.Patch{
+		File: "daemon/consensus/transport.go",
+		Old:  "func (transport) SetHeartbeatHandler(func(raft.RPC)) {}",
+		New:  "func (t transport) SetHeartbeatHandler(handle func(raft.RPC)) { t.node.fastPath = handle }",
+	}, overlay.Patch{
+		File: "daemon/consensus/inbound.go",
+		Old:  "return n.answerHeartbeat(r)",
+		New:  "reply := make(chan raft.RPCResponse, 1)\nn.fastPath(raft.RPC{Command: r, RespChan: reply})\nreturn n.awaitReply(reply)",
+	}),
+	{"skipped-sync", []overlay.Patch{{
+		File: "raftstore/journal.go",
+		Old:  "j.file.Sync()",
+		New:  "error(nil)",
+	}}, []string{"./raftstore", "-run=^TestPowerLossKeepsEveryAcknowledgedChange$"}, "--- FAIL: TestPowerLossKeepsEveryAcknowledgedChange"},
+}
+
+func TestMutants(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			if patched := overlay.Flag(t, m.patches...); *hunt {
+				m.hunt(t, patched)
+			}
+		})
+	}
+}
+
+func (m mutant) hunt(t *testing.T, patched string) {
+	output, err := exec.Command("go", append([]string{"test", "-C", overlay.Root, patched, "-vet=off", "-count=1", "-cpu=1", "-timeout=30m"}, m.test...)...).CombinedOutput()
+	if err == nil || !strings.Contains(string(output), m.finding) {
+		t.Fatalf("the mutant survived: no test failed with %q\n%s", m.finding, output)
+	}
+	fmt.Printf("caught %s: %s%s\n", m.name, m.finding, regexp.MustCompile(`: \d+ schedules`).Find(output))
+}

@@ -1,0 +1,61 @@
+package procs
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"chubby/tests/cell"
+	"chubby/tests/faults/overlay"
+)
+
+// stallVariable names a folder. A daemon's syncs hang while that has a file named after its process ID.
+const stallVariable = "FAULTS_STALLS"
+
+var stallPatches = []overlay.Patch{{
+	File: "raftstore/files_linux.go",
+	Old:  "import (",
+	New:  "import (\nfaultsStrconv \"strconv\"\nfaultsTime \"time\"",
+}, {
+	File: "raftstore/files_linux.go",
+	Old:  "func (f directFile) Sync() error {",
+	New: `func (f directFile) Sync() error {
+		for syscall.Access(os.Getenv("` + stallVariable + `")+"/"+faultsStrconv.Itoa(os.Getpid()), 0) == nil {
+			faultsTime.Sleep(5 * faultsTime.Millisecond)
+		}`,
+}}
+
+// build makes a daemon whose disk can stall, and returns each language's worker as a command line.
+// The run keeps copies of its own, so the checkout may change meanwhile.
+func build(t *testing.T) map[string][]string {
+	dir := t.TempDir()
+	self, err := os.Executable()
+	cell.OK(t, err)
+	run := func(args ...string) {
+		cmd := exec.Command(args[0], args[1:]...)
+		cmd.Dir, cmd.Env = overlay.Root, append(os.Environ(), "MAKEFLAGS=")
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%q: %v\n%s", args, err, output)
+		}
+	}
+	run("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", overlay.Flag(t, stallPatches...), "-o", dir, "./cmd/chubby")
+	run("make", "lib")
+	run("cp", "-RL", "build/lib/libchubby.so.1", "bindings/python/src/chubby/.", "-t", mkdir(t, dir, "python/chubby"))
+	library := filepath.Join(dir, "python/chubby/libchubby.so.1")
+	run("cc", "-Wall", "-Wextra", "-Werror", "-Ibindings/c/include", "-o", dir+"/worker", "tests/faults/procs/testdata/worker.c",
+		library, "-Wl,-rpath,"+filepath.Dir(library))
+	t.Setenv("CHUBBY_BINARY", filepath.Join(dir, "chubby"))
+	t.Setenv(stallVariable, mkdir(t, dir, "stalls"))
+	return map[string][]string{
+		"go":     {self, workerArgument},
+		"c":      {dir + "/worker"},
+		"python": {"env", "PYTHONPATH=" + dir + "/python", "CHUBBY_LIBRARY=" + library, "python3", "testdata/worker.py"},
+	}
+}
+
+func mkdir(t *testing.T, parent, name string) string {
+	path := filepath.Join(parent, name)
+	cell.OK(t, os.MkdirAll(path, 0o755))
+	return path
+}

@@ -1,0 +1,157 @@
+package procs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"chubby/client"
+	"chubby/daemon/consensus"
+	"chubby/daemon/master"
+	"chubby/internal/clock"
+	"chubby/internal/wire"
+	"chubby/raftstore"
+	"chubby/tests/cell"
+	"chubby/tests/faults/history"
+	"chubby/tests/faults/workload"
+)
+
+// era is the life of one cell: from its founding, or its restore, to its backup.
+type era struct {
+	*cell.Cell
+	t        *testing.T
+	random   *rand.Rand
+	replicas []*cell.Member
+	down     map[*cell.Member]bool // or on their way
+	workers  []*worker
+	users    []workload.Client
+}
+
+func startEra(t *testing.T, random *rand.Rand, options cell.Options, programs map[string][]string) *era {
+	options.Agents, options.Proxied, options.Flags = 1, true, []string{"--snapshot-after=4KiB"}
+	e := &era{Cell: cell.Start(t, options), t: t, random: random, down: map[*cell.Member]bool{}}
+	e.replicas = slices.Clone(e.Members[:options.Replicas])
+	for _, language := range []string{"go", "c", "python"} {
+		e.hire(language, programs[language], nil)
+		e.hire(language, programs[language], workload.Pick(random, e.agent(), e.replicas[0]))
+	}
+	return e
+}
+
+func (e *era) hire(language string, program []string, via *cell.Member) {
+	w, tool := &worker{t: e.t, name: language + "-direct", via: via}, e.Tool
+	if via != nil {
+		w.name, tool = language+"-"+via.Name, via.Tool
+	}
+	w.command = func() *exec.Cmd {
+		cmd := exec.Command(program[0], program[1:]...)
+		cmd.Env = tool.Command().Env
+		return cmd
+	}
+	e.workers = append(e.workers, w)
+	// An agent's programs are not administrators, so the Go client there is asked only the common verbs.
+	e.users = append(e.users, workload.Client{Name: w.name, Caller: w, Full: language == "go" && via != e.agent()})
+}
+
+// round ends with every member down for a moment, so that their folders can be compared.
+func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.Duration, leases []time.Duration) {
+	for i := range e.users {
+		e.users[i].Lease, e.users[i].Cached = workload.Pick(e.random, leases...), e.random.IntN(4) > 0
+	}
+	auditor := &workload.Driver{Options: client.Options{Credentials: e.Credentials, Getenv: cell.NoEnv}, Now: clock.Now}
+	round := workload.Round{History: h, Users: e.users, Auditor: auditor, Now: clock.Now, Pace: 100 * time.Millisecond, Patience: cell.Patience}
+	round.Run(func() []history.Fault { return nemesis.Disturb(length) })
+	if len(h.Stuck) > 0 {
+		return
+	}
+	e.WaitStatus("the sessions to end and the replicas to catch up", func(status *client.CellStatus) bool {
+		level := 0
+		for _, m := range status.Members {
+			if m.LagEntries != nil && *m.LagEntries == 0 {
+				level++
+			}
+		}
+		return status.Sessions == 0 && level == len(e.replicas)
+	})
+	for _, m := range e.replicas {
+		m.Pause()
+	}
+	for _, m := range e.replicas {
+		m.Kill()
+		h.Replicas = append(h.Replicas, e.digest(m))
+	}
+	for _, m := range e.replicas {
+		m.Start()
+	}
+	e.WaitReady()
+}
+
+func (e *era) digest(m *cell.Member) history.Replica {
+	store, err := raftstore.Open(filepath.Join(m.Dir, "member", "raft"))
+	cell.OK(e.t, err)
+	defer store.Close()
+	server := master.New(master.Config{})
+	defer server.Close()
+	cell.OK(e.t, consensus.Replay(store, server))
+	return workload.Digest(m.Name, server.Snapshot())
+}
+
+// files describes every file under a directory, with its numbers.
+func (e *era) files(s *client.Session, dir string) (files []string) {
+	entries, err := s.Entries(e.t.Context(), dir+"/")
+	cell.OK(e.t, err)
+	for _, entry := range entries {
+		path := dir + "/" + entry.Name
+		if entry.IsDir {
+			files = append(files, e.files(s, path)...)
+			continue
+		}
+		data, stat, err := s.Read(e.t.Context(), path)
+		cell.OK(e.t, err)
+		files = append(files, fmt.Sprint(path, " ", string(data), stat))
+	}
+	return files
+}
+
+// backUp returns the files that the backup has.
+func (e *era) backUp(path string) []string {
+	e.MustRun("backup", path)
+	s := e.Connect(client.Options{})
+	defer s.Close()
+	return e.files(s, "")
+}
+
+// checkRestore wants the backup's files, higher numbers, and no lock yet. It then clears the tree.
+func (e *era) checkRestore(files []string, floor int64) {
+	s, ctx := e.Connect(client.Options{}), e.t.Context()
+	defer s.Close()
+	if _, err := s.Lock(ctx, "/restored", client.LockOptions{Try: true}); !errors.Is(err, client.ErrLockBusy) {
+		e.t.Fatalf("a lock just after the restore gave %v, not busy", err)
+	}
+	if restored := e.files(s, ""); !slices.Equal(restored, files) {
+		e.t.Fatalf("the restored cell has\n%q\nand the old one had\n%q", restored, files)
+	}
+	stat, err := s.Write(ctx, "/restored", nil, client.WriteOptions{})
+	cell.OK(e.t, err)
+	cell.Expect(e.t, int64(stat.Generation) > floor, "generation %d after the restore is not above %d", stat.Generation, floor)
+	names, err := s.List(ctx, "/")
+	cell.OK(e.t, err)
+	for _, name := range names {
+		cell.OK(e.t, s.Delete(ctx, "/"+name, client.DeleteOptions{Recursive: true}))
+	}
+}
+
+func (e *era) awaitThaw() {
+	s := e.Connect(client.Options{})
+	defer s.Close()
+	ctx, cancel := context.WithTimeout(e.t.Context(), wire.MaxLease+cell.Patience)
+	defer cancel()
+	_, err := s.Lock(ctx, "/restored", client.LockOptions{})
+	cell.OK(e.t, err)
+}

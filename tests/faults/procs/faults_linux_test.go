@@ -1,0 +1,193 @@
+package procs
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"chubby/client"
+	"chubby/tests/cell"
+	"chubby/tests/faults/history"
+	"chubby/tests/faults/workload"
+)
+
+func (e *era) kinds() []workload.Kind {
+	on := func(name string, choose func() *cell.Member, inject func(*history.Fault, *cell.Member) func()) workload.Kind {
+		return workload.Kind{Name: name, Inject: func(f *history.Fault) func() {
+			m := choose()
+			if m == nil || !slices.Contains(e.Running(), m) || e.down[m] {
+				return nil
+			}
+			f.Target = m.Name
+			return inject(f, m)
+		}}
+	}
+	return []workload.Kind{
+		on("kill master", e.master, e.kill), on("kill follower", e.follower, e.kill), on("kill agent", e.agent, e.kill),
+		on("pause master", e.master, e.pause), on("pause follower", e.follower, e.pause), on("pause agent", e.agent, e.pause),
+		on("stop", e.victim, e.stop), on("partition", e.victim, e.partition), on("isolate", e.victim, e.isolate),
+		on("one-way", e.victim, e.oneWay), on("flap", e.victim, e.flap), on("delay", e.victim, e.delay),
+		on("stall disk", e.victim, e.stall), on("fill disk", e.victim, e.fill),
+		{Name: "kill client", Inject: e.killClient},
+		{Name: "pause client", Inject: e.pauseClient},
+		{Name: "blackout", Inject: e.blackout, Alone: true},
+		{Name: "replace", Inject: e.replace, Alone: true},
+	}
+}
+
+// master is a member's opinion, or nil. Unlike Cell.Master it does not wait for a quorum.
+func (e *era) master() *cell.Member {
+	for _, m := range e.Running() {
+		ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+		status, _ := client.Status(ctx, client.Options{Cell: m.Socket, Getenv: cell.NoEnv})
+		cancel()
+		if status.GetMaster() != "" {
+			return e.Member(status.Master)
+		}
+	}
+	return nil
+}
+
+func (e *era) follower() *cell.Member {
+	master := e.master()
+	return workload.Pick(e.random, slices.DeleteFunc(slices.Clone(e.replicas), func(m *cell.Member) bool { return m == master })...)
+}
+
+func (e *era) agent() *cell.Member  { return e.Member("a1") }
+func (e *era) victim() *cell.Member { return workload.Pick(e.random, e.master, e.follower)() }
+
+// severVia names the clients that need a member as their relay, or with nil, all.
+func (e *era) severVia(f *history.Fault, m *cell.Member) {
+	for _, w := range e.workers {
+		if m == nil || w.via == m {
+			f.Severs = append(f.Severs, w.name)
+		}
+	}
+}
+
+// takeDown returns what starts the member again.
+func (e *era) takeDown(f *history.Fault, m *cell.Member) func() {
+	e.severVia(f, m)
+	e.down[m] = true
+	return func() {
+		m.Kill()
+		m.Start()
+		delete(e.down, m)
+	}
+}
+
+func (e *era) kill(f *history.Fault, m *cell.Member) func() {
+	m.Kill()
+	return e.takeDown(f, m)
+}
+
+// stop asks a member to stop. Other faults may keep it from doing so in time.
+func (e *era) stop(f *history.Fault, m *cell.Member) func() {
+	m.Process().Signal(syscall.SIGTERM)
+	return e.takeDown(f, m)
+}
+
+// fill makes every write to a file fail, as on a full disk, until the member is restarted.
+func (e *era) fill(f *history.Fault, m *cell.Member) func() {
+	cell.OK(e.t, unix.Prlimit(m.Process().PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{}, nil))
+	return e.takeDown(f, m)
+}
+
+func (e *era) stall(_ *history.Fault, m *cell.Member) func() {
+	path := filepath.Join(os.Getenv(stallVariable), fmt.Sprint(m.Process().PID()))
+	cell.OK(e.t, os.WriteFile(path, nil, 0o600))
+	return func() { os.Remove(path) }
+}
+
+func (e *era) pause(f *history.Fault, m *cell.Member) func() {
+	e.severVia(f, m)
+	m.Pause()
+	return m.Resume
+}
+
+func (e *era) blackout(f *history.Fault) func() {
+	var restarts []func()
+	for _, m := range e.Running() {
+		restarts = append(restarts, e.kill(f, m))
+	}
+	return func() {
+		for _, restart := range restarts {
+			restart()
+		}
+	}
+}
+
+// The faults of the network end together, with the first of them.
+
+func (e *era) partition(f *history.Fault, m *cell.Member) func() {
+	side := []*cell.Member{m, e.follower()}[:1+e.random.IntN(len(e.replicas)/2)]
+	f.Target += " " + side[len(side)-1].Name
+	e.severRelayed(f)
+	e.Partition(side...)
+	return e.Heal
+}
+
+func (e *era) severRelayed(f *history.Fault) {
+	e.severVia(f, e.agent())
+	e.severVia(f, e.replicas[0])
+}
+
+func (e *era) isolate(f *history.Fault, m *cell.Member) func() {
+	e.severRelayed(f)
+	e.Isolate(m)
+	return e.Heal
+}
+
+func (e *era) oneWay(f *history.Fault, m *cell.Member) func() {
+	e.severVia(f, nil)
+	m.Proxy.Drop(workload.Pick(e.random, cell.ToMember, cell.FromMember))
+	return e.Heal
+}
+
+func (e *era) flap(f *history.Fault, m *cell.Member) func() {
+	e.severRelayed(f)
+	return workload.Flap(workload.Between(e.random, 50*time.Millisecond, 600*time.Millisecond), func() func() {
+		e.Partition(m)
+		return e.Heal
+	})
+}
+
+func (e *era) delay(f *history.Fault, m *cell.Member) func() {
+	e.severVia(f, nil)
+	m.Proxy.Delay(cell.BothWays, workload.Between(e.random, 0, 200*time.Millisecond))
+	return m.Proxy.Heal
+}
+
+func (e *era) killClient(f *history.Fault) func() {
+	w := workload.Pick(e.random, e.workers...)
+	f.Target = w.name
+	w.signal(os.Kill)
+	return func() {}
+}
+
+func (e *era) pauseClient(f *history.Fault) func() {
+	w := workload.Pick(e.random, e.workers...)
+	f.Target, f.Severs = w.name, []string{w.name}
+	w.signal(syscall.SIGSTOP)
+	return func() { w.signal(syscall.SIGCONT) }
+}
+
+// replace removes a replica, which may be the master, and adds an empty one, which is sent a
+// snapshot. The first replica stays, since it is a relay.
+func (e *era) replace(f *history.Fault) func() {
+	i := 1 + e.random.IntN(len(e.replicas)-1)
+	old := e.replicas[i]
+	f.Target = old.Name
+	e.WaitReady()
+	e.MustRun("members", "remove", old.Name, "--timeout=1m")
+	e.WaitStatus(old.Name+" to be gone", func(status *client.CellStatus) bool { return len(status.Members) == len(e.replicas) })
+	old.Kill()
+	e.replicas[i] = e.AddReplica()
+	return func() {}
+}

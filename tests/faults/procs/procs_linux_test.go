@@ -1,0 +1,92 @@
+package procs
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"chubby/internal/clock"
+	"chubby/tests/cell"
+	"chubby/tests/faults/check"
+	"chubby/tests/faults/history"
+	"chubby/tests/faults/workload"
+)
+
+var (
+	minutes  = flag.Float64("minutes", 0.15, "how long to inject faults")
+	seed     = flag.Uint64("seed", 1, "the seed of the run")
+	evidence = flag.String("evidence", "../../../build/faults", "the folder for the histories of failures; empty for none")
+)
+
+const (
+	roundLength  = 30 * time.Second
+	roundsPerEra = 20 // or half of the run, if that is less
+)
+
+// run is a line of cells, each restored from the backup of the one before.
+type run struct {
+	random   *rand.Rand
+	programs map[string][]string
+	backup   string
+	files    []string // in the backup
+	floor    int64
+
+	length              time.Duration // of the faults so far
+	rounds, faults, ops int
+	kinds               map[string]int
+}
+
+func TestProcesses(t *testing.T) {
+	r := &run{random: rand.New(rand.NewPCG(*seed, 0)), programs: build(t), kinds: map[string]int{}}
+	total, backups := time.Duration(*minutes*float64(time.Minute)), t.TempDir()
+	eraLength := min(roundsPerEra*roundLength, max(total/2, min(total, 2*roundLength)))
+	// The last era only checks its restore.
+	for n, more := 0, true; more && !t.Failed(); n++ {
+		left := total - r.length
+		more = left > 0
+		t.Run(fmt.Sprint("era", n), func(t *testing.T) {
+			e := startEra(t, r.random, cell.Options{Replicas: 3 + n%2*2, Backup: r.backup}, r.programs)
+			if r.backup != "" {
+				e.checkRestore(r.files, r.floor)
+			}
+			if more {
+				r.live(e, min(left, eraLength))
+				r.backup = filepath.Join(backups, fmt.Sprint(n))
+				r.files = e.backUp(r.backup)
+			}
+		})
+	}
+	fmt.Printf("processes: %v\nprocesses: %s\n", r.kinds, r.totals())
+}
+
+func (r *run) totals() string {
+	return fmt.Sprintf("%.1f minutes of faults in %d rounds, %d faults, %d operations", r.length.Minutes(), r.rounds, r.faults, r.ops)
+}
+
+func (r *run) live(e *era, length time.Duration) {
+	if r.backup != "" {
+		e.awaitThaw()
+	}
+	nemesis := &workload.Nemesis{Kinds: e.kinds(), Random: r.random, Now: clock.Now, Gap: 1200 * time.Millisecond, Longest: 5 * time.Second}
+	leases := []time.Duration{time.Second, 2 * time.Second, 3 * time.Second, 12 * time.Second}
+	if length < roundLength {
+		nemesis.Gap, nemesis.Longest, leases = nemesis.Gap/2, nemesis.Longest/2, leases[:3]
+	}
+	for ; length > 0; length -= roundLength {
+		r.rounds++
+		h := &history.History{Name: fmt.Sprintf("procs-%d-%d", *seed, r.rounds), Seed: *seed, Floor: r.floor, Slack: 2 * time.Second}
+		e.round(h, nemesis, min(length, roundLength), leases)
+		if err := check.All(h); err != nil {
+			e.t.Fatal(h.Report(*evidence, err))
+		}
+		r.floor, r.length, r.faults, r.ops = h.Highest(), r.length+min(length, roundLength), r.faults+len(h.Faults), r.ops+len(h.Ops)
+		for _, f := range h.Faults {
+			r.kinds[f.Kind]++
+		}
+		fmt.Fprintln(os.Stderr, "so far:", r.totals())
+	}
+}

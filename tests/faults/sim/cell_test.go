@@ -1,0 +1,181 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"chubby/client"
+	"chubby/daemon/consensus"
+	"chubby/internal/state"
+	"chubby/internal/wire"
+	"chubby/tests/faults/history"
+	"chubby/tests/faults/workload"
+)
+
+const patience = 30 * time.Second
+
+// cell is the world of one schedule.
+type cell struct {
+	t       *testing.T
+	random  *rand.Rand // for the test's goroutine alone
+	network *network
+	referee referee
+	began   time.Time
+	last    atomic.Int64 // the latest reading of the true clock
+
+	members                           []*member
+	users                             []*user
+	memberNames, userNames, addresses []string
+	failoverTimeout                   time.Duration
+	snapshotEntries                   uint64
+
+	founded   atomic.Bool
+	installed atomic.Int64 // snapshots, since the founding
+	trap      atomic.Pointer[trap]
+}
+
+// user is a host with a client and a clock of its own.
+type user struct {
+	workload.Client
+	leap atomic.Int64 // what its clock has gained on its timers
+}
+
+func newCell(t *testing.T, random *rand.Rand) *cell {
+	c := &cell{
+		t: t, random: random, began: time.Now(), referee: referee{entries: map[[2]uint64]string{}},
+		network:         newNetwork(workload.Pick(random, 100*time.Microsecond, time.Millisecond, 5*time.Millisecond)),
+		failoverTimeout: workload.Pick(random, 250*time.Millisecond, 400*time.Millisecond),
+		snapshotEntries: workload.Pick[uint64](random, 8, 32, 1000),
+	}
+	for i := range workload.Pick(random, 3, 3, 5) {
+		name := fmt.Sprint("m", i)
+		d := &disk{InmemStore: raft.NewInmemStore(), name: name, referee: &c.referee, latency: workload.Pick(random, 0, time.Millisecond, 4*time.Millisecond)}
+		c.members, c.memberNames, c.addresses = append(c.members, &member{name: name, disk: d}), append(c.memberNames, name), append(c.addresses, name+":1")
+	}
+	for i := range 3 {
+		u := c.newUser(fmt.Sprint("c", i))
+		c.users, c.userNames = append(c.users, u), append(c.userNames, u.Name)
+	}
+	c.found()
+	return c
+}
+
+// now is the true clock. No two readings are equal, so they show the order within an instant.
+func (c *cell) now() time.Duration {
+	for {
+		last := c.last.Load()
+		if now := max(last+1, int64(time.Since(c.began))); c.last.CompareAndSwap(last, now) {
+			return time.Duration(now)
+		}
+	}
+}
+
+func (c *cell) newUser(name string) *user {
+	u, rate := &user{}, workload.Pick(c.random, 0.95, 0.95, 1, 1.05)
+	options := client.Options{
+		Cell: strings.Join(c.addresses, ","), Getenv: func(string) string { return "" }, Timeout: 2 * time.Second,
+		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			return c.network.dial(ctx, name, strings.TrimSuffix(address, ":1"), "client")
+		},
+		Clock: func() time.Duration {
+			return time.Hour + time.Duration(float64(time.Since(c.began))*rate) + time.Duration(u.leap.Load())
+		},
+	}
+	u.Client = workload.Client{
+		Name: name, Caller: &workload.Driver{Options: options, Now: c.now}, Full: true,
+		Lease: workload.Pick(c.random, time.Second, time.Second, 2*time.Second, 4*time.Second), Cached: c.random.IntN(4) > 0,
+	}
+	return u
+}
+
+func (c *cell) found() {
+	first := c.members[0]
+	if err := consensus.Bootstrap(&store{disk: first.disk}, first.name, state.Found(&wire.Member{Id: first.name, Name: first.name}).Snapshot()); err != nil {
+		c.t.Fatal(err)
+	}
+	for _, m := range c.members {
+		c.start(m)
+	}
+	c.enlistAll()
+	c.founded.Store(true)
+}
+
+// enlistAll makes every member a voter. If it cannot, the others' progress shows why.
+func (c *cell) enlistAll() {
+	for _, m := range c.members {
+		c.eventually(func() bool {
+			return c.reconfigure(m.name, (*consensus.Node).AddStandby) && c.reconfigure(m.name, (*consensus.Node).Promote)
+		})
+	}
+}
+
+func (c *cell) reconfigure(name string, change func(*consensus.Node, context.Context, string) error) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	p := c.master()
+	return p != nil && change(p.node, ctx, name) == nil
+}
+
+func (c *cell) eventually(condition func() bool) {
+	for deadline := c.now() + patience; !condition() && c.now() < deadline; {
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+// master returns the process that leads the latest term, or nil.
+func (c *cell) master() (master *process) {
+	var latest uint64
+	for _, m := range c.members {
+		if p := m.running.Load(); p != nil {
+			if t := p.term.Load(); t != nil && t.Number() > latest {
+				select {
+				case <-t.Done():
+				default:
+					master, latest = p, t.Number()
+				}
+			}
+		}
+	}
+	return master
+}
+
+// replicas waits for the members to have applied the same entries, and returns their states.
+func (c *cell) replicas() (replicas []history.Replica) {
+	c.eventually(func() bool {
+		replicas = nil
+		level := true
+		for _, m := range c.members {
+			replicas = append(replicas, workload.Digest(m.name, m.running.Load().Snapshot()))
+			level = level && replicas[len(replicas)-1].Index == replicas[0].Index
+		}
+		return level
+	})
+	return replicas
+}
+
+// end stops every member, and lets the last timers run out.
+func (c *cell) end() {
+	for _, m := range c.members {
+		if m.running.Load() != nil {
+			c.stop(m, false)
+		}
+	}
+	time.Sleep(patience)
+}
+
+func (c *cell) logger(name string) *slog.Logger {
+	if !*logs {
+		return nil
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("at", name)
+}

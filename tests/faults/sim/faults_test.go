@@ -1,0 +1,169 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"chubby/daemon/consensus"
+	"chubby/tests/faults/history"
+	"chubby/tests/faults/workload"
+)
+
+func (c *cell) kinds() []workload.Kind {
+	return []workload.Kind{
+		{Name: "crash", Inject: func(f *history.Fault) func() { return c.halt(f, false, c.victim()) }},
+		{Name: "stop", Inject: func(f *history.Fault) func() { return c.halt(f, true, c.victim()) }},
+		{Name: "blackout", Inject: func(f *history.Fault) func() { return c.halt(f, false, c.members...) }},
+		{Name: "pause", Inject: c.pause},
+		{Name: "split", Inject: c.split},
+		{Name: "partition", Inject: c.partition},
+		{Name: "one-way", Inject: c.oneWay},
+		{Name: "flap", Inject: c.flap},
+		{Name: "delay", Inject: c.delay},
+		{Name: "reset", Inject: c.reset},
+		{Name: "stall", Inject: c.stall},
+		{Name: "membership", Inject: c.changeMembership},
+		{Name: "suspend", Inject: c.suspend},
+		{Name: "straggler", Inject: c.straggler},
+	}
+}
+
+// victim is the master more often than not.
+func (c *cell) victim() *member {
+	m, p := workload.Pick(c.random, c.members...), c.master()
+	if c.random.IntN(2) == 0 && p != nil {
+		return c.members[slices.Index(c.memberNames, p.name)]
+	}
+	return m
+}
+
+func (c *cell) hosts() []string { return slices.Concat(c.memberNames, c.userNames) }
+
+// minority returns a victim, and in a cell of five perhaps another member.
+func (c *cell) minority() []string {
+	side := []string{c.victim().name, workload.Pick(c.random, c.memberNames...)}
+	return side[:1+c.random.IntN(len(c.members)/2)]
+}
+
+func (c *cell) halt(f *history.Fault, gently bool, members ...*member) func() {
+	members = slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.running.Load() == nil })
+	for _, m := range members {
+		f.Target += m.name
+		c.stop(m, gently)
+	}
+	return func() {
+		for _, m := range members {
+			c.start(m)
+		}
+	}
+}
+
+func (c *cell) pause(f *history.Fault) func() {
+	m := c.victim()
+	p := m.running.Load()
+	if p == nil {
+		return nil
+	}
+	// Unlike those of a stopped process, its timers run: it may see leases end, and say so afterwards.
+	f.Target, f.Severs = m.name, c.userNames
+	return together(p.doze(), m.disk.stall(), c.network.separate([]string{m.name}, c.hosts()))
+}
+
+// split leaves a client alone with a master that does not notice.
+func (c *cell) split(f *history.Fault) func() {
+	p, name := c.master(), workload.Pick(c.random, c.userNames...)
+	if p == nil {
+		return nil
+	}
+	f.Target, f.Severs = p.name+"+"+name, c.userNames
+	return together(p.doze(), c.network.separate([]string{p.name, name}, c.hosts()))
+}
+
+func (c *cell) partition(f *history.Fault) func() {
+	side := c.minority()
+	f.Target = fmt.Sprint(side)
+	// Apart from the others, or from only one of them.
+	return c.network.separate(side, workload.Pick(c.random, c.memberNames, c.memberNames, []string{workload.Pick(c.random, c.memberNames...)}))
+}
+
+func (c *cell) oneWay(f *history.Fault) func() {
+	from, to := []string{c.victim().name}, c.memberNames
+	if c.random.IntN(2) == 0 {
+		from = []string{workload.Pick(c.random, c.userNames...)}
+		f.Severs = from
+	}
+	if c.random.IntN(2) == 0 {
+		from, to = to, from
+	}
+	f.Target = fmt.Sprint(from, " to ", to)
+	return c.network.block(from, to)
+}
+
+func (c *cell) flap(f *history.Fault) func() {
+	side, period := c.minority(), workload.Between(c.random, 20*time.Millisecond, 500*time.Millisecond)
+	f.Target = fmt.Sprint(side, " every ", period)
+	return workload.Flap(period, func() func() { return c.network.separate(side, c.memberNames) })
+}
+
+func (c *cell) delay(f *history.Fault) func() {
+	host, by := workload.Pick(c.random, c.hosts()...), workload.Between(c.random, 0, 200*time.Millisecond)
+	f.Target, f.Severs = fmt.Sprint(host, " by ", by), c.userNames
+	return c.network.delay(host, by)
+}
+
+func (c *cell) reset(f *history.Fault) func() {
+	f.Target, f.Severs = workload.Pick(c.random, c.hosts()...), c.userNames
+	host := f.Target
+	return workload.Flap(workload.Between(c.random, 20*time.Millisecond, 200*time.Millisecond), func() func() {
+		c.network.reset(host)
+		return func() {}
+	})
+}
+
+func (c *cell) stall(f *history.Fault) func() {
+	m := c.victim()
+	f.Target = m.name
+	return m.disk.stall()
+}
+
+// changeMembership takes a member's vote or its place, and gives it back. Either may fail.
+func (c *cell) changeMembership(f *history.Fault) func() {
+	name := c.victim().name
+	f.Target = name
+	change := workload.Pick(c.random, (*consensus.Node).Demote, (*consensus.Node).Remove)
+	go c.reconfigure(name, change)
+	return func() {
+		go func() {
+			_ = c.reconfigure(name, (*consensus.Node).AddStandby) && c.reconfigure(name, (*consensus.Node).Promote)
+		}()
+	}
+}
+
+// suspend cuts a client off. On waking, its clock may be ahead of its timers.
+func (c *cell) suspend(f *history.Fault) func() {
+	u, leap := workload.Pick(c.random, c.users...), workload.Pick(c.random, 0, 300*time.Millisecond, 5*time.Second)
+	f.Target, f.Severs = u.Name, []string{u.Name}
+	return together(func() { u.leap.Add(int64(leap)) }, c.network.separate(f.Severs, c.hosts()))
+}
+
+// straggler carries a proposal over into a later term: any, or the expiry of a client that then comes back.
+func (c *cell) straggler(f *history.Fault) func() {
+	t := &trap{expiry: c.random.IntN(3) > 0, sprung: func() {}, delay: workload.Between(c.random, 0, 2*time.Second)}
+	if t.expiry {
+		f.Target = workload.Pick(c.random, c.userNames...)
+		f.Severs = []string{f.Target}
+		t.sprung = sync.OnceFunc(c.network.separate(f.Severs, c.hosts()))
+	}
+	c.trap.Store(t)
+	return together(t.sprung, func() { c.trap.CompareAndSwap(t, nil) })
+}
+
+func together(heals ...func()) func() {
+	return func() {
+		for _, heal := range heals {
+			heal()
+		}
+	}
+}

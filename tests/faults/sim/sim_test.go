@@ -1,0 +1,63 @@
+// Package sim runs the real consensus, master and client on virtual time, over a network and disks
+// in memory. A seed fixes the cell, the faults and the clients' choices, but not the order in
+// which the runtime runs goroutines.
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"chubby/tests/faults/check"
+	"chubby/tests/faults/history"
+	"chubby/tests/faults/workload"
+)
+
+var (
+	schedules = flag.Int("schedules", 40, "how many schedules to run")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first schedule; each further one has the next")
+	until     = flag.String("until", "", "go on past failures, until one says this")
+	evidence  = flag.String("evidence", "../../../build/faults", "the folder for the histories of failures; empty for none")
+	logs      = flag.Bool("logs", false, "show the members' logs")
+)
+
+func TestSchedules(t *testing.T) {
+	var ran, faults, ops, installed int
+	for found := false; ran < *schedules && !found; ran++ {
+		seed := *firstSeed + uint64(ran)
+		h := &history.History{Name: fmt.Sprint("sim-", seed), Seed: seed}
+		t.Run(h.Name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { installed += runSchedule(t, h) })
+			if err := check.All(h); err != nil { // on real time, so that a search can run out of it
+				found = strings.Contains(err.Error(), *until)
+				t.Fatal(h.Report(*evidence, err))
+			}
+		})
+		faults, ops = faults+len(h.Faults), ops+len(h.Ops)
+	}
+	fmt.Printf("simulation: %d schedules, %d faults, %d snapshots installed, %d operations\n", ran, faults, installed, ops)
+}
+
+func runSchedule(t *testing.T, h *history.History) (installed int) {
+	c := newCell(t, rand.New(rand.NewPCG(h.Seed, 0)))
+	defer c.end()
+	round := workload.Round{History: h, Auditor: c.newUser(history.Auditor), Now: c.now, Pace: 60 * time.Millisecond, Patience: patience}
+	for _, u := range c.users {
+		round.Users = append(round.Users, u.Client)
+	}
+	nemesis := workload.Nemesis{Kinds: c.kinds(), Random: c.random, Now: c.now, Gap: 800 * time.Millisecond, Longest: 3500 * time.Millisecond}
+	round.Run(func() []history.Fault {
+		defer c.enlistAll()
+		return nemesis.Disturb(6 * time.Second)
+	})
+	c.enlistAll()
+	h.Replicas = c.replicas()
+	c.referee.mu.Lock()
+	defer c.referee.mu.Unlock()
+	h.Breaches = c.referee.breaches
+	return int(c.installed.Load())
+}
