@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import statistics
 import threading
 import time
@@ -56,8 +57,7 @@ def busy_thread() -> Iterator[None]:
 
 
 def blocking(session: chubby.Session) -> None:
-    def read() -> None:
-        session.read("/bench/file")
+    read = functools.partial(session.read, "/bench/file")
 
     def cycle() -> None:
         with session.lock("/bench/lock"):
@@ -67,8 +67,9 @@ def blocking(session: chubby.Session) -> None:
     measure("write", lambda: session.write("/bench/file", VALUE), CHANGES_A_ROUND, clock)
     measure("lock and release", cycle, CHANGES_A_ROUND, clock)
     measure("cached read", read, READS_A_ROUND, clock)
-    with busy_thread():  # elapsed time, of which the other thread takes half
-        measure("cached read beside a busy thread", read, READS_A_ROUND, clock)
+    with busy_thread():  # which has the interpreter for half of the elapsed time
+        measure("cached read beside a busy thread, elapsed", read, READS_A_ROUND, clock)
+        measure("cached read beside a busy thread, own time", read, READS_A_ROUND, time.thread_time)
 
 
 async def awaited(address: str) -> None:

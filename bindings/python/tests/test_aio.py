@@ -1,6 +1,7 @@
 import asyncio
 import threading
 import unittest
+from unittest import mock
 
 import chubby
 import chubby.aio
@@ -141,3 +142,12 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
             await chubby.aio.connect(self.cell.address + "-missing", timeout=0.05)
         async with chubby.aio.connect(self.cell.address) as session:
             self.assertEqual(session.state, "safe")
+
+
+class NoticesByThreadTest(AioTest):
+    """The same, with notices carried as on Windows."""
+
+    def setUp(self):
+        patch = mock.patch("chubby._pump.sys", platform="win32")
+        patch.start()
+        self.addCleanup(patch.stop)
