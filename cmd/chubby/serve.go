@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -132,9 +133,11 @@ func (f *memberFlags) announce(what string, info daemon.Info) {
 
 // shellWord quotes text so that it can be pasted into a command line.
 func shellWord(text string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/:._-" + string(os.PathSeparator)
+	plain := func(r rune) bool {
+		return unicode.IsLetter(r) || unicode.IsDigit(r) || r == os.PathSeparator || strings.ContainsRune("/:._-", r)
+	}
 	switch {
-	case text != "" && strings.Trim(text, plain) == "":
+	case text != "" && strings.TrimFunc(text, plain) == "":
 		return text
 	case os.PathSeparator == '\\':
 		return `"` + text + `"`

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -40,6 +41,9 @@ type Cell struct {
 	Credentials string // the path of an administrator's credentials, named "admin"
 
 	options Options
+
+	mu      sync.Mutex // held from a daemon's start until it is listed
+	daemons []*Process
 }
 
 // Start returns a cell in which every member has joined, and every replica that will vote does.

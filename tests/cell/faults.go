@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"net"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +18,12 @@ import (
 
 // Partition cuts the given members off from the other running ones, both ways, until Heal or until
 // one is restarted. Clients still reach them all. The cell must be proxied.
-func (c *Cell) Partition(side ...*Member) {
+func (c *Cell) Partition(side ...*Member) { c.t.Helper(); c.partition(side, false) }
+
+// PartitionGossip is Partition for gossip alone: its datagrams, and the connections it falls back on.
+func (c *Cell) PartitionGossip(side ...*Member) { c.t.Helper(); c.partition(side, true) }
+
+func (c *Cell) partition(side []*Member, onlyGossip bool) {
 	c.t.Helper()
 	if !c.options.Proxied {
 		c.t.Fatal("a partition needs Options.Proxied")
@@ -31,9 +37,30 @@ func (c *Cell) Partition(side ...*Member) {
 					barred[other.Process()] = other.Listen
 				}
 			}
-			f.barred = barred
+			f.barred, f.onlyGossip = barred, onlyGossip
 		})
 	}
+}
+
+func (c *Cell) launchDaemon(cmd *exec.Cmd) *Process {
+	c.t.Helper()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := Launch(c.t, cmd)
+	c.daemons = append(slices.DeleteFunc(slices.Clone(c.daemons), func(p *Process) bool { return !p.Running() }), p)
+	return p
+}
+
+// diallerOf returns the daemon that made a connection, or nil for a client's.
+func (c *Cell) diallerOf(conn net.Conn) *Process {
+	c.mu.Lock()
+	daemons := c.daemons
+	c.mu.Unlock()
+	p, err := diallerOf(conn, daemons)
+	if err != nil {
+		c.t.Errorf("cannot tell who made a connection: %v", err)
+	}
+	return p
 }
 
 // Isolate cuts a member off from every other member and from clients on the network. Its socket still works.

@@ -37,6 +37,7 @@ func (c *Cell) NewMember(name string) *Member {
 	m.Tool = c.With("CHUBBY_CREDENTIALS=", "CHUBBY_CELL="+m.Socket)
 	if c.options.Proxied {
 		m.Proxy = newProxy(c.t)
+		m.Proxy.diallerOf = c.diallerOf
 		m.Address = FreeAddress()
 		m.Proxy.Address = m.Address
 	}
@@ -62,7 +63,7 @@ func (m *Member) Start(flags ...string) {
 	if m.Proxy != nil {
 		m.Proxy.serve(m.Address, m.Listen)
 	}
-	p := m.Spawn(append([]string{"serve", "--data", m.Dir}, flags...)...)
+	p := m.cell.launchDaemon(m.Command(append([]string{"serve", "--data", m.Dir}, flags...)...))
 	m.process.Store(p)
 	m.paused = false
 	Eventually(m.t, m.Name+" to start", func() bool {

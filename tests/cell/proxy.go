@@ -1,12 +1,15 @@
 package cell
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"chubby/internal/pki"
 )
 
 // Direction is one or both ways through a proxy.
@@ -28,7 +31,8 @@ const (
 type Proxy struct {
 	Address string // as --cell takes it; empty for a session's own
 
-	t testing.TB
+	t         testing.TB
+	diallerOf func(net.Conn) *Process // set only in front of a member
 
 	mu        sync.Mutex
 	changed   chan struct{} // closed and replaced when faults change
@@ -38,18 +42,20 @@ type Proxy struct {
 }
 
 type faults struct {
-	dropped   Direction
-	noPackets bool
-	delays    map[Direction]time.Duration
-	barred    map[*Process]string // members that are cut off from this one, with their listening addresses
+	dropped    Direction
+	noPackets  bool
+	onlyGossip bool // is what barred cuts off
+	delays     map[Direction]time.Duration
+	barred     map[*Process]string // members that are cut off from this one, with their listening addresses
 }
 
 // path is one connection through a proxy.
 type path struct {
 	front, back net.Conn
 	cut         chan struct{}
+	gossip      atomic.Bool // its handshake named that service
 	forgotten   atomic.Bool
-	dialler     sync.Map // *Process to bool: whether it made this connection
+	dialler     *Process // nil unless a daemon made it
 }
 
 func newProxy(t testing.TB) *Proxy {
@@ -176,6 +182,9 @@ func (p *Proxy) stopListening() {
 
 func (p *Proxy) connect(front, back net.Conn) {
 	path := &path{front: front, back: back, cut: make(chan struct{})}
+	if p.diallerOf != nil {
+		path.dialler = p.diallerOf(front)
+	}
 	p.mu.Lock()
 	p.paths[path] = true
 	p.mu.Unlock()
@@ -194,6 +203,9 @@ func (p *Proxy) pass(path *path, d Direction, from, to net.Conn) {
 	go p.deliver(path, d, queue, to)
 	for buffer, n := make([]byte, chunkBytes), 1; n > 0; {
 		n, _ = from.Read(buffer)
+		if bytes.Contains(buffer[:n], []byte(pki.ServiceGossip)) {
+			path.gossip.Store(true)
+		}
 		faults, _ := p.current()
 		select {
 		case queue <- chunk{append([]byte(nil), buffer[:n]...), time.Now().Add(faults.delays[d])}:
@@ -230,7 +242,7 @@ func (p *Proxy) await(path *path, d Direction, due time.Time) bool {
 		var timer <-chan time.Time
 		if wait := time.Until(due); wait > 0 {
 			timer = time.After(wait)
-		} else if faults.dropped&d == 0 && !path.forgotten.Load() && !path.isFromAny(faults.barred) {
+		} else if faults.dropped&d == 0 && !path.forgotten.Load() && (faults.barred[path.dialler] == "" || faults.onlyGossip && !path.gossip.Load()) {
 			return true
 		}
 		select {
@@ -240,17 +252,4 @@ func (p *Proxy) await(path *path, d Direction, due time.Time) bool {
 			return false
 		}
 	}
-}
-
-func (path *path) isFromAny(processes map[*Process]string) bool {
-	for process := range processes {
-		from, known := path.dialler.Load(process)
-		if !known {
-			from, _ = path.dialler.LoadOrStore(process, process.dialled(path.front))
-		}
-		if from.(bool) {
-			return true
-		}
-	}
-	return false
 }

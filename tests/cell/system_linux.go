@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -68,20 +69,46 @@ func exclusively(dir string, job func() error) error {
 	return job()
 }
 
-// dialled reports whether the process is at the other end of an accepted TCP connection.
-func (p *Process) dialled(conn net.Conn) bool {
-	spell := func(addr net.Addr) string {
-		a := addr.(*net.TCPAddr)
-		return fmt.Sprintf("%08X:%04X", binary.NativeEndian.Uint32(a.IP.To4()), a.Port)
+// diallerOf returns the process, if any, that is at the other end of an accepted TCP connection.
+func diallerOf(conn net.Conn, processes []*Process) (*Process, error) {
+	inode, err := socketInode(conn.RemoteAddr().(*net.TCPAddr), conn.LocalAddr().(*net.TCPAddr))
+	for _, p := range processes {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID()))
+		for _, path := range descriptors {
+			if target, _ := os.Readlink(path); target == fmt.Sprintf("socket:[%d]", inode) {
+				return p, nil
+			}
+		}
 	}
-	table, _ := os.ReadFile("/proc/net/tcp")
-	_, rest, _ := strings.Cut(string(table), spell(conn.RemoteAddr())+" "+spell(conn.LocalAddr()))
-	line, _, _ := strings.Cut(rest, "\n")
-	const inodeColumn = 6
-	columns := strings.Fields(line)
-	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID()))
-	return len(columns) > inodeColumn && slices.ContainsFunc(descriptors, func(path string) bool {
-		target, _ := os.Readlink(path)
-		return target == "socket:["+columns[inodeColumn]+"]"
-	})
+	return nil, err
+}
+
+// socketInode asks for one socket, as sock_diag(7) describes, and returns 0 if it is gone.
+// Reading /proc/net/tcp instead takes seconds on a busy machine.
+func socketInode(from, to *net.TCPAddr) (uint32, error) {
+	const byFamily, requestBytes, inodeOffset = 20, 72, 84
+	fd, err := syscall.Socket(syscall.AF_NETLINK, syscall.SOCK_DGRAM|syscall.SOCK_CLOEXEC, syscall.NETLINK_INET_DIAG)
+	if err != nil {
+		return 0, err
+	}
+	defer syscall.Close(fd)
+	request := bytes.Repeat([]byte{0xff}, requestBytes) // in any state, with no cookie
+	clear(request[:20])
+	clear(request[24:64])
+	binary.NativeEndian.PutUint32(request, requestBytes)
+	binary.NativeEndian.PutUint16(request[4:], byFamily)
+	binary.NativeEndian.PutUint16(request[6:], syscall.NLM_F_REQUEST)
+	request[16], request[17] = syscall.AF_INET, syscall.IPPROTO_TCP
+	binary.BigEndian.PutUint16(request[24:], uint16(from.Port))
+	binary.BigEndian.PutUint16(request[26:], uint16(to.Port))
+	copy(request[28:], from.IP.To4())
+	copy(request[44:], to.IP.To4())
+	if _, err := syscall.Write(fd, request); err != nil {
+		return 0, err
+	}
+	reply := make([]byte, 4096)
+	if _, err := syscall.Read(fd, reply); err != nil || binary.NativeEndian.Uint16(reply[4:]) != byFamily {
+		return 0, err
+	}
+	return binary.NativeEndian.Uint32(reply[inodeOffset:]), nil
 }

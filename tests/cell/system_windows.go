@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"errors"
 	"net"
 	"os/exec"
 )
@@ -19,7 +20,6 @@ func (p *Process) Resume() { p.Pause() }
 
 func exclusively(_ string, job func() error) error { return job() }
 
-func (p *Process) dialled(net.Conn) bool {
-	p.t.Error("partitions need Linux")
-	return false
+func diallerOf(net.Conn, []*Process) (*Process, error) {
+	return nil, errors.New("a proxied cell needs Linux")
 }

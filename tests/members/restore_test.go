@@ -15,7 +15,7 @@ func TestARestoreUnderRunningClientsTurnsNothingBack(t *testing.T) {
 	t.Parallel()
 	c := cell.Start(t, cell.Options{Replicas: 2})
 	m, left, oldCell := c.Members[0], c.Members[1], c.Status().CellId
-	local, remote := m.Connect(client.Options{Lease: 2 * time.Second}), c.Connect(client.Options{Lease: 2 * time.Second})
+	local, remote := m.Connect(client.Options{}), c.Connect(client.Options{Lease: 4 * time.Second})
 	write(t, local, "/file", "saved")
 	early, remoteHold := lock(t, local, "/early"), lock(t, remote, "/remote")
 	backup := filepath.Join(c.TempDir(), "backup")
