@@ -188,6 +188,12 @@ func (c *cell) connect() *user { return c.connectAs("admin") }
 
 func (c *cell) connectAs(name string) *user {
 	c.Helper()
+	u, err := c.tryConnect(name)
+	c.ok(err)
+	return u
+}
+
+func (c *cell) tryConnect(name string) (*user, error) {
 	u := &user{}
 	dial := func(_ context.Context, address string) (net.Conn, error) {
 		u.mu.Lock()
@@ -205,9 +211,10 @@ func (c *cell) connectAs(name string) *user {
 	}
 	var err error
 	u.Session, err = client.Connect(c.ctx, client.Options{Cell: "a:1,b:1", Dial: dial, Clock: func() time.Duration { return time.Since(c.start) }})
-	c.ok(err)
-	c.Cleanup(func() { u.resume(); u.Close() })
-	return u
+	if err == nil {
+		c.Cleanup(func() { u.resume(); u.Close() })
+	}
+	return u, err
 }
 
 func (c *cell) ok(err error) {
