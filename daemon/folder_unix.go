@@ -10,6 +10,8 @@ import (
 	"syscall"
 )
 
+var diskFullErrors = []error{syscall.ENOSPC, syscall.EDQUOT}
+
 // tryLock takes a lock that lasts until the file is closed or the process ends.
 func tryLock(file *os.File) (busy bool, err error) {
 	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)

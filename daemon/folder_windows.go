@@ -5,7 +5,11 @@ import (
 	"os"
 
 	"golang.org/x/sys/windows"
+
+	"chubby/internal/winfile"
 )
+
+var diskFullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL}
 
 // tryLock takes a lock that lasts until the file is closed or the process ends.
 func tryLock(file *os.File) (busy bool, err error) {
@@ -14,36 +18,23 @@ func tryLock(file *os.File) (busy bool, err error) {
 	return errors.Is(err, windows.ERROR_LOCK_VIOLATION), err
 }
 
-// makePrivateDir opens a new folder to this user, the system and administrators alone.
-// An existing one keeps its access list, which may name a service's account.
+// makePrivateDir opens a folder to this user, the system and administrators alone. One with an
+// access list of its own keeps it, since that may name the service's account.
 func makePrivateDir(dir string) error {
-	if exists(dir) {
-		return nil
-	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	user, err := windows.GetCurrentProcessToken().GetTokenUser()
-	if err != nil {
+	access, err := winfile.Access(dir)
+	if err != nil || !winfile.Inherits(access) {
 		return err
 	}
-	descriptor, err := windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;" + user.User.Sid.String() + ")")
-	if err != nil {
-		return err
-	}
-	list, _, err := descriptor.DACL()
-	if err != nil {
-		return err
-	}
-	const what = windows.DACL_SECURITY_INFORMATION | windows.PROTECTED_DACL_SECURITY_INFORMATION
-	return windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT, what, nil, nil, list, nil)
+	return winfile.KeepPrivate(dir)
 }
 
 // restrict leaves the access list as makePrivateDir found or made it.
 func restrict(string, bool) {}
 
-// syncDir has nothing to do: NTFS journals its folders, and Windows cannot flush one.
-func syncDir(string) error { return nil }
+func syncDir(dir string) error { return winfile.SyncDir(dir) }
 
 // inheritOwner has nothing to do: new files inherit the folder's access list.
 func inheritOwner(string) error { return nil }

@@ -8,6 +8,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -44,6 +45,7 @@ type member struct {
 	address  string // as advertised
 	settings Settings
 	log      *slog.Logger
+	diskFull bool     // a replica then runs as an agent
 	names    sync.Map // of replicas, by ID
 
 	port    *port.Port
@@ -60,8 +62,9 @@ type member struct {
 
 // Run serves the member in dir until ctx ends or the member fails. It calls ready, unless that is
 // nil, once the port and the socket are served; that needs no quorum. A master hands over before it
-// stops. When Run returns, the port and the files are free.
-func Run(ctx context.Context, dir string, settings Settings, ready func()) (err error) {
+// stops. A full disk is no failure: the member waits for space. When Run returns, the port and the
+// files are free.
+func Run(ctx context.Context, dir string, settings Settings, ready func()) error {
 	if err := settings.check(); err != nil {
 		return err
 	}
@@ -70,13 +73,34 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) (err 
 		return err
 	}
 	defer f.close()
-	m := &member{
-		dir: f.path(memberDir), settings: settings,
-		asking: make(chan struct{}, maxStatusCalls), failure: make(chan error, 1),
+	if ready != nil {
+		ready = sync.OnceFunc(ready)
 	}
-	m.log = m.newLogger()
+	for diskFull := false; ; {
+		m := &member{
+			dir: f.path(memberDir), settings: settings, diskFull: diskFull,
+			asking: make(chan struct{}, maxStatusCalls), failure: make(chan error, 1),
+		}
+		m.log = m.newLogger()
+		switch err := m.run(ctx, settings.SocketAddress(dir), ready); {
+		case errors.Is(err, errSpaceFreed):
+			m.log.Info("the disk has space again")
+			diskFull = false
+		case isDiskFull(err) && !diskFull:
+			m.log.Error("the disk is full; until space is freed this member only relays its host's programs, and then resumes by itself", "error", err)
+			diskFull = true
+		default:
+			return err
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+func (m *member) run(ctx context.Context, socket string, ready func()) (err error) {
 	defer func() { err = cmp.Or(err, m.stop()) }()
-	if err := m.start(settings.SocketAddress(dir)); err != nil {
+	if err := m.start(socket); err != nil {
 		return err
 	}
 	if ready != nil {
@@ -102,9 +126,13 @@ func (m *member) start(socket string) (err error) {
 	m.ctx = ctx
 	m.onStop(func() { cancel(); m.tasks.Wait() })
 	var r role
-	if m.self.Role == pki.RoleAgent {
+	switch {
+	case m.self.Role == pki.RoleAgent:
 		r, err = startAgent(m)
-	} else {
+	case m.diskFull:
+		m.tasks.Go(m.awaitSpace)
+		r, err = startAgent(m)
+	default:
 		r, err = startReplica(m)
 	}
 	if err != nil {
@@ -134,7 +162,7 @@ func (m *member) startNetwork() (err error) {
 	for _, seed := range m.settings.Seeds {
 		seeds = append(seeds, seed.withPort(wire.DefaultPort))
 	}
-	if m.address, err = m.settings.bound(m.port.Addr()).advertised(slices.Concat(seeds, m.Credentials.Addresses)); err != nil {
+	if m.address, err = m.settings.bound(m.port.Addr()).advertised(slices.Concat(seeds, m.Addresses)); err != nil {
 		return err
 	}
 	m.gossip, err = membership.Start(membership.Config{
