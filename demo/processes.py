@@ -51,7 +51,7 @@ class Processes:
                 stderr=log,
                 text=True,
                 start_new_session=True,
-                preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL)),  # noqa: PLW1509
+                preexec_fn=lambda: _prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL)),
             )
         self._running[name] = process
         threading.Thread(target=self._show, args=(process,), daemon=True).start()
