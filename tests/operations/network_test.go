@@ -1,0 +1,108 @@
+package operations
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/net/dns/dnsmessage"
+
+	"chubby/client"
+	"chubby/tests/cell"
+)
+
+func TestLosingGossipCostsNeitherLockNorVote(t *testing.T) {
+	t.Parallel()
+	const lease = 3 * time.Second
+	c := cell.Start(t, cell.Options{Replicas: 6, Agents: 1, Proxied: true, Flags: []string{"--replace-voter-after", lease.String()}})
+	roles := func() map[string]string {
+		roles := map[string]string{}
+		for _, m := range c.Status().Members {
+			roles[m.Name] = m.Role
+		}
+		return roles
+	}
+	before, holder := roles(), c.Member("a1").Connect(client.Options{Lease: lease})
+	hold := cell.Lock(t, holder, "/l", exclusive)
+	voter := c.Followers()[0]
+	if before[voter.Name] != "voter" {
+		voter = c.Followers()[1]
+	}
+	c.PartitionGossip(c.Member("a1"), voter)
+	c.WaitStatus("gossip to give up on the agent", func(status *client.CellStatus) bool {
+		for _, m := range status.Members {
+			if m.Name == "a1" {
+				return !m.Alive
+			}
+		}
+		return false
+	})
+	time.Sleep(lease + time.Second) // long enough to lose a lease or a vote
+	cell.Stands(t, holder, hold)
+	for name, role := range roles() {
+		cell.Expect(t, role == before[name], "%s went from %s to %s", name, before[name], role)
+	}
+}
+
+// This test replaces the process's resolver, so it runs alone.
+func TestSessionFollowsANameToNewAddresses(t *testing.T) {
+	c := cell.Start(t, cell.Options{})
+	var host atomic.Value
+	host.Store(netip.MustParseAddrPort(c.Members[0].Address).Addr())
+	system := net.DefaultResolver
+	t.Cleanup(func() { net.DefaultResolver = system })
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		go answerDNS(far, host.Load().(netip.Addr))
+		return near, nil
+	}}
+	oldHost := host.Load().(netip.Addr)
+	s := c.Connect(client.Options{Lease: long.Lease, Cell: strings.ReplaceAll(c.Addresses(), oldHost.String(), "cell.test.")})
+	hold := cell.Lock(t, s, "/l", exclusive)
+
+	octets := oldHost.As4()
+	octets[1] ^= 128 // as much this process's own as the old one
+	newHost := netip.AddrFrom4(octets)
+	for _, m := range c.Members {
+		m.Kill()
+		m.Listen = strings.Replace(m.Listen, oldHost.String(), newHost.String(), 1)
+		m.Address = m.Listen
+	}
+	for _, m := range c.Members {
+		m.Start("--listen", m.Listen, "--seeds", c.Members[0].Listen)
+	}
+	c.WaitReady()
+	host.Store(newHost)
+	cell.Write(t, s, "/f", "from the same session")
+	cell.Stands(t, s, hold)
+}
+
+// answerDNS answers one query on a stream, giving every name the same address.
+func answerDNS(conn net.Conn, host netip.Addr) {
+	defer conn.Close()
+	var size uint16
+	var m dnsmessage.Message
+	if binary.Read(conn, binary.BigEndian, &size) != nil {
+		return
+	}
+	query := make([]byte, size)
+	if _, err := io.ReadFull(conn, query); err != nil || m.Unpack(query) != nil {
+		return
+	}
+	m.Response, m.Authoritative = true, true
+	if q := m.Questions[0]; q.Type == dnsmessage.TypeA {
+		m.Answers = []dnsmessage.Resource{{
+			Header: dnsmessage.ResourceHeader{Name: q.Name, Type: q.Type, Class: q.Class},
+			Body:   &dnsmessage.AResource{A: host.As4()},
+		}}
+	}
+	if answer, err := m.Pack(); err == nil {
+		_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(answer))), answer...))
+	}
+}
