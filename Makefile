@@ -6,7 +6,7 @@ VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty
 GO_SOURCES := go.mod go.sum $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './$(BUILD)/*')
 GO_LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: all demo test test-go lint lint-go install install-bin cross clean
+.PHONY: all demo test test-go test-installed test-hosts lint lint-go install install-bin cross clean
 all: $(BUILD)/bin/chubby lib
 
 include bindings/c/rules.mk
@@ -14,6 +14,7 @@ include bindings/python/rules.mk
 include tests/faults/rules.mk
 include bench/rules.mk
 include packaging/rules.mk
+include tests/windows/rules.mk
 
 $(BUILD)/bin/chubby: $(GO_SOURCES)
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $@ ./cmd/chubby
@@ -31,11 +32,18 @@ test: test-go test-c test-python
 test-go: all examples-c
 	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 ./...
 
-lint: lint-go lint-c lint-python
+# The election example outside the checkout: against the installed library, a wheel and a git URL.
+test-installed: test-c-installed test-python-installed
+
+# Three hosts in network namespaces. It needs root and iproute2.
+test-hosts: all
+	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 -tags netns -run ThreeHosts ./tests/operations
+
+lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
-	golangci-lint run ./...
-	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/...
+	golangci-lint run --build-tags netns,faults,wine ./...
+	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 
 install: install-bin install-c
 
