@@ -29,7 +29,7 @@ func chart(rows []*row) string {
 	draw := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
 	draw(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12">`, chartWidth, bottom+12)
 	draw(`<rect width="100%%" height="100%%" fill="white"/>`)
-	draw(`<text x="12" y="24" font-size="15">Chubby against the better of etcd and ZooKeeper. A black mark is the target.</text>`)
+	draw(`<text x="12" y="24" font-size="15">Chubby against the better rival in the same run. A black mark is the target.</text>`)
 	for _, tick := range []float64{0.1, 1, 2, 10, 100, 1000, 10000} {
 		if low <= tick && tick <= high {
 			draw(`<path d="M%.1f %dV%d" stroke="#ccc"/>`, x(tick), chartTop-6, bottom)

@@ -92,11 +92,11 @@ func (chubbySystem) leader(c *cluster) (leader *server) {
 
 // status returns nil if the member does not answer.
 func status(s *server) *client.CellStatus {
-	if probe, err := local.Dial(ctx, s.local); err != nil {
+	probe, err := local.Dial(ctx, s.local) // Status would wait for a member that is starting
+	if err != nil {
 		return nil
-	} else {
-		probe.Close()
 	}
+	probe.Close()
 	view, _ := client.Status(ctx, client.Options{Cell: s.local, Timeout: time.Second})
 	return view
 }

@@ -30,7 +30,7 @@ func compareSuite() {
 	changes := changeContests()
 	few, many := changes[2], contest{newRow("Hand-overs, 1,000 clients on one lock", perSecond, lead(2)), locking(1000, 1)}
 	cold := []contest{{newRow("Idle memory of a replica", megabytes, lead(1)), idleMemory}}
-	warm := append(changes, many,
+	warm := append(changes,
 		contest{newRow("Reads that miss the cache, 64 clients", perSecond, lead(2)), reading(64, true)},
 		contest{newRow("Reads that miss the cache, 1 client", perSecond, lead(2)), reading(1, true)},
 		contest{newRow("Reads with the cache off, 64 clients", perSecond, lead(2)), reading(64, false)},
@@ -38,6 +38,7 @@ func compareSuite() {
 		contest{newRow("Repeated reads from C", perSecond, lead(100)), foreign("c", "read")},
 		contest{newRow("Repeated reads from Python", perSecond, lead(100)), foreign("python", "read")},
 		contest{newRow("Lock and unlock from Python", perSecond, lead(2)), foreign("python", "lock")},
+		many,
 		contest{newRow("Holder killed, to the next grant", milliseconds, lead(500)), holderKilled},
 		contest{newRow("Master killed, to the next grant", milliseconds, lead(4)), failover(syscall.SIGKILL)},
 		contest{newRow("Master frozen, to the next grant", milliseconds, lead(2)), failover(syscall.SIGSTOP)},

@@ -52,7 +52,7 @@ func (j job) run(c *cluster, client string) []time.Duration {
 	cell, isChubby := session.(chubbyConn)
 	j.path = freshPath()
 	switch j.op {
-	case "read", "busy-read", "fetch":
+	case "read", "busy-read", "buffer-read", "fetch":
 		must(session.write(j.path, j.data()))
 	case "list":
 		cell.writeAll(0, j.size, j.child)

@@ -61,6 +61,7 @@ func latencySuite() {
 			newRow("Paused reader: another write and a lock, before", milliseconds, nil)),
 		newTrial(fanOut, newRow("One change, to the last of 1,000 watching sessions", milliseconds, atMost(50))),
 		newTrial(cachedRead("c", "read"), newRow("Cached read from C", microseconds, atMost(0.5))),
+		newTrial(cachedRead("c", "buffer-read"), newRow("Cached read from C, into a buffer", microseconds, atMost(0.5))),
 		newTrial(cachedRead("python", "read"), newRow("Cached read from Python", microseconds, atMost(3))),
 		newTrial(cachedRead("python", "busy-read"),
 			newRow("Cached read from Python, beside a busy thread", microseconds, atMost(3))),

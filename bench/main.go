@@ -67,7 +67,8 @@ func main() {
 		return
 	}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed output must not skip the clean-up
 	go func() { finish(fmt.Sprint("stopped: ", <-signals), false) }()
 
 	forgetSettings()

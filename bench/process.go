@@ -127,6 +127,8 @@ func killChildren() {
 	children.Lock()
 	for p := range children.running {
 		p.signal(syscall.SIGKILL)
+	}
+	for p := range children.running {
 		<-p.done
 	}
 }

@@ -38,7 +38,7 @@ func wideSuite() {
 	}
 	runTrials(trials...)
 	for _, files := range []int{10, 100_000} {
-		name := fmt.Sprintf(" a cell of %d files", files)
+		name := fmt.Sprintf(" a cell of %s files", number(float64(files)))
 		trials = append(acrossClients("Back up"+name, job{op: "backup", size: files}), joining("Join"+name, files))
 		runTrials(trials...)
 	}

@@ -41,6 +41,12 @@ static void read_file(void) {
     chubby_free(contents);
 }
 
+static void read_into_buffer(void) {
+    chubby_metadata metadata;
+    if (chubby_read_cached(session, path, data, size, &metadata) != CHUBBY_OK) read_file();
+    else require(metadata.size == size, "read other contents");
+}
+
 static void transaction(void) { must(chubby_transaction(session, steps, size, 0, NULL)); }
 
 static void list(void) {
@@ -80,6 +86,7 @@ int main(int argc, char **argv) {
         {"write", write_file, 0},          {"watch", watch, 0},
         {"read", read_file, 0},            {"fetch", read_file, CHUBBY_NO_CACHE},
         {"transaction", transaction, 0},   {"list", list, CHUBBY_NO_CACHE},
+        {"buffer-read", read_into_buffer, 0},
     };
     parse(argc, argv);
     data = malloc(size + STEP_BYTES);
