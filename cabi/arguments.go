@@ -119,6 +119,7 @@ func (c *call) connectOptions() client.Options {
 		NoCache:     f.has(C.CHUBBY_NO_CACHE),
 		NoWitness:   f.has(C.CHUBBY_NO_WITNESS),
 		Getenv:      environment(texts((**C.char)(c.data))),
+		Clock:       leaseClock,
 	}
 }
 

@@ -20,17 +20,19 @@
  *            sent gives CHUBBY_OUTCOME_UNKNOWN instead, also when it is cancelled.
  *
  * Two forms  Each slow call chubby_x() has a twin chubby_x_start() that returns a chubby_op at
- *            once. Only calls with a timeout other than the _start forms, and chubby_close(), block.
+ *            once. Only chubby_close() and the other calls with a timeout block. Operations that
+ *            are in flight together may take effect in any order.
  *
  * Threads    Any call may be made from any thread, and any handle closed while others use it.
  *
  * Signals    The library's threads take none of your signals, and a signal does not end a wait.
- *            No call may be made from a signal handler.
+ *            No call may be made from a signal handler. A handler for SIGSEGV, SIGBUS, SIGFPE,
+ *            SIGPIPE or SIGURG that is installed after the first connect needs SA_ONSTACK.
  *
  * Fork       In a child, inherited holds are invalid, closing an inherited handle does nothing,
- *            and other calls on one give CHUBBY_FORKED. The child neither ends the parent's
- *            session nor keeps it alive. It may connect anew with the shared library; with the
- *            static library chubby_connect() gives CHUBBY_FORKED until the child calls exec.
+ *            and other calls on one, all _start forms included, give CHUBBY_FORKED. The child
+ *            neither ends the parent's session nor keeps it alive. It may connect anew, unless it
+ *            uses the static library and its parent had connected: that gives CHUBBY_FORKED.
  */
 #ifndef CHUBBY_H
 #define CHUBBY_H
@@ -98,7 +100,8 @@ CHUBBY_API const char *chubby_version(void);
 /* A short description of a status. The string is static. */
 CHUBBY_API const char *chubby_strerror(chubby_status status);
 
-/* The message of the last call that failed on this thread; good until the next one fails. */
+/* After a call has failed, other than with CHUBBY_WOULD_BLOCK, says why. The string belongs to the
+ * thread and is good until its next call of another function here. */
 CHUBBY_API const char *chubby_error_detail(void);
 
 /* Frees a block that the library returned. Like free(), it accepts NULL and checks nothing. */

@@ -1,0 +1,64 @@
+"""Runs every example, and every program in the guide."""
+
+import json
+import re
+import time
+
+from harness import BUILD, CC, PATIENCE_S, ROOT, SOURCE, CellTest
+
+EXAMPLES = BUILD / "examples"
+
+
+class Examples(CellTest):
+    def wait_for_a_waiter(self, path):
+        deadline = time.monotonic() + PATIENCE_S
+        while not json.loads(self.chubby("holders", "--json", path))["waiters"]:
+            self.assertLess(time.monotonic(), deadline)
+
+    def test_election(self):
+        primary = self.check_election(EXAMPLES / "election")
+        third = self.start(EXAMPLES / "election", "c", "192.0.2.3:3")
+        third.expect("c: following 192.0.2.2:2")
+        self.wait_for_a_waiter("/demo/primary")
+        self.chubby("unlock", "--force", "/demo/primary")
+        primary.expect("b: lost the lock")
+        third.expect(r"c: primary, token \d+")
+        primary.expect("b: following 192.0.2.3:3")
+
+    def test_workers_and_monitor(self):
+        self.chubby("put", "/demo/workers/early", "idle")
+        monitor = self.start(EXAMPLES / "monitor")
+        monitor.expect("arrived early idle")
+        self.chubby("put", "/demo/workers/early", "busy")
+        monitor.expect("changed early busy")
+        worker = self.start(EXAMPLES / "worker", "w1")
+        monitor.expect("(arrived|changed) w1 ready")
+        worker.kill()
+        monitor.expect("gone w1")
+        self.chubby("rm", "-r", "/demo")
+        monitor.expect("gone early")
+
+    def test_epoll(self):
+        self.chubby("mkdir", "/inbox")
+        first = self.start(EXAMPLES / "epoll", "/lock", "/unused")
+        first.expect(r"holding /lock, token \d+")
+        second = self.start(EXAMPLES / "epoll", "/lock", "/inbox")
+        second.expect("watching /inbox")
+        self.chubby("put", "/inbox/letter", "hello")
+        second.expect("created /inbox/letter")
+        first.process.terminate()
+        self.assertEqual(first.process.wait(PATIENCE_S), 0)
+        second.expect(r"holding /lock, token \d+")
+
+    def test_the_guide(self):
+        programs = re.findall(r"```c\n(.*?)```", (ROOT / "docs/c.md").read_text(), re.DOTALL)
+        self.assertTrue(programs)
+        source, program = self.folder / "sample.c", self.folder / "sample"
+        for text in programs:
+            source.write_text(text)
+            self.succeed(
+                *(*CC, "-Wall", "-Wextra", "-Werror", "-fsanitize=address,undefined", source),
+                *("-I", SOURCE / "include", "-L", BUILD / "lib", "-lchubby"),
+                *(f"-Wl,-rpath,{BUILD / 'lib'}", "-o", program),
+            )
+            self.succeed(program)

@@ -1,0 +1,7 @@
+//go:build cgo
+
+package main
+
+import "chubby/internal/clock"
+
+var leaseClock = clock.Now
