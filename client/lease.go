@@ -78,6 +78,7 @@ func (s *Session) tick() {
 	now := s.opts.Clock()
 	s.noticeLapse(now)
 	if s.state == Jeopardy && s.opts.Grace > 0 && now-s.leaseEnd() >= s.opts.Grace {
+		s.detach() // a farewell would pass for a clean close, and skip the lock-delays
 		s.expire(wire.Errorf(wire.Code_SESSION_EXPIRED, "the cell was out of reach for the whole grace period of %v; connect again", s.opts.Grace))
 	}
 	if s.hungUp {

@@ -22,6 +22,7 @@ type cell struct {
 	ctx     context.Context
 	start   time.Time
 	servers [2]*master.Server
+	grace   time.Duration // of the sessions to come
 
 	mu     sync.Mutex
 	index  uint64
@@ -210,7 +211,7 @@ func (c *cell) tryConnect(name string) (*user, error) {
 		return near, nil
 	}
 	var err error
-	u.Session, err = client.Connect(c.ctx, client.Options{Cell: "a:1,b:1", Dial: dial, Clock: func() time.Duration { return time.Since(c.start) }})
+	u.Session, err = client.Connect(c.ctx, client.Options{Cell: "a:1,b:1", Dial: dial, Grace: c.grace, Clock: func() time.Duration { return time.Since(c.start) }})
 	if err == nil {
 		c.Cleanup(func() { u.resume(); u.Close() })
 	}

@@ -48,6 +48,20 @@ func TestExpiryIsOnTimeAndLockDelayFollowsIt(t *testing.T) {
 	}
 }
 
+func TestLockDelayFollowsTheEndOfAGracePeriod(t *testing.T) {
+	inCell(t, func(c *cell) {
+		const delay = 30 * time.Second
+		b := c.connect()
+		c.grace = time.Second
+		a := c.connect()
+		c.lock(a, "/l", client.LockOptions{LockDelay: delay})
+		a.down.close() // it can still speak
+		waited := timed(func() { c.lock(b, "/l", exclusive) })
+		c.expect(a.State() == client.Expired, "the session is %v", a.State())
+		c.expect(waited >= wire.DefaultLease+delay, "the lock moved on after %v", waited)
+	})
+}
+
 func TestDeposedMasterRenewsNothing(t *testing.T) {
 	inCell(t, func(c *cell) {
 		a, b := c.connect(), c.connect()
