@@ -36,7 +36,7 @@ func (x *index) progress() error {
 }
 
 // expiry allows a session to expire by order, or after jeopardy if it was kept from the master for
-// a third of its lease. The loss of members, or of the quorum, is no cause.
+// a third of its lease or had a grace period. The loss of members, or of the quorum, is no cause.
 func (x *index) expiry() error {
 	for _, op := range x.byVerb[State] {
 		s := x.session(op.Session)
@@ -44,8 +44,9 @@ func (x *index) expiry() error {
 			continue
 		}
 		lease := time.Duration(s.connect.Number) * time.Millisecond
+		gaveUp := s.connect.DelayMs > 0
 		// On real time, a client that was paused may hear of its expiry before it looks at its clock.
-		if op.Text == Dropped && x.Slack == 0 || x.severed(op.Client, s.safe-lease, op.End)+x.Slack < lease/3 {
+		if op.Text == Dropped && x.Slack == 0 || !gaveUp && x.severed(op.Client, s.safe-lease, op.End)+x.Slack < lease/3 {
 			return violation(ErrExpiry, s.connect, op)
 		}
 	}

@@ -20,7 +20,7 @@ type Verb string
 
 // Every client knows these verbs.
 const (
-	Connect Verb = "connect" // Number is the lease in ms, Value is Cached or not; gives the session
+	Connect Verb = "connect" // Number is the lease in ms, Value is Cached or not, DelayMs the grace period; gives the session
 	Close   Verb = "close"
 	State   Verb = "state"  // gives the session's state, or Dropped, as Text
 	Read    Verb = "read"   // gives the generation and the value
@@ -51,7 +51,8 @@ const (
 const (
 	Any     = -1 // a write's Number: no condition
 	Shared  = -1 // a lock's Limit: any number of holders
-	Cancel  = 1  // a lock's Number: the wait ends by a cancel, not by a deadline
+	Cancel  = 1  // a bit of a lock's Number: the wait ends by a cancel, not by a deadline
+	Linger  = 2  // another: the hold counts as valid for as long as it has time remaining
 	Cached  = "cached"
 	Dropped = "dropped" // expired straight from safe
 	Resync  = "resync"

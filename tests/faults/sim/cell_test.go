@@ -93,6 +93,7 @@ func (c *cell) newUser(name string) *user {
 	}
 	u.Client = workload.Client{
 		Name: name, Caller: &workload.Driver{Options: options, Now: c.now}, Full: true,
+		Grace: workload.Pick(c.random, 0, 0, 0, 0, 50*time.Millisecond),
 		Lease: workload.Pick(c.random, time.Second, time.Second, 2*time.Second, 4*time.Second), Cached: c.random.IntN(4) > 0,
 	}
 	return u

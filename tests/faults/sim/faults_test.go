@@ -11,13 +11,14 @@ import (
 	"chubby/tests/faults/workload"
 )
 
+// kinds returns a random choice, so that some schedules repeat a few faults and others mix many.
 func (c *cell) kinds() []workload.Kind {
-	return []workload.Kind{
+	kinds := []workload.Kind{
 		{Name: "crash", Inject: func(f *history.Fault) func() { return c.halt(f, false, c.victim()) }},
 		{Name: "stop", Inject: func(f *history.Fault) func() { return c.halt(f, true, c.victim()) }},
 		{Name: "blackout", Inject: func(f *history.Fault) func() { return c.halt(f, false, c.members...) }},
 		{Name: "pause", Inject: c.pause},
-		{Name: "split", Inject: c.split},
+		{Name: "split", Inject: c.split, Least: 2500 * time.Millisecond},
 		{Name: "partition", Inject: c.partition},
 		{Name: "one-way", Inject: c.oneWay},
 		{Name: "flap", Inject: c.flap},
@@ -26,8 +27,10 @@ func (c *cell) kinds() []workload.Kind {
 		{Name: "stall", Inject: c.stall},
 		{Name: "membership", Inject: c.changeMembership},
 		{Name: "suspend", Inject: c.suspend},
-		{Name: "straggler", Inject: c.straggler},
+		{Name: "straggler", Inject: c.straggler, Least: 1500 * time.Millisecond},
 	}
+	c.random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+	return kinds[:workload.Pick(c.random, 2, 4, len(kinds))]
 }
 
 // victim is the master more often than not.

@@ -49,7 +49,7 @@ func runSchedule(t *testing.T, h *history.History) (installed int) {
 	for _, u := range c.users {
 		round.Users = append(round.Users, u.Client)
 	}
-	nemesis := workload.Nemesis{Kinds: c.kinds(), Random: c.random, Now: c.now, Gap: 800 * time.Millisecond, Longest: 3500 * time.Millisecond}
+	nemesis := workload.Nemesis{Kinds: c.kinds(), Random: c.random, Now: c.now, Gap: workload.Pick(c.random, 400*time.Millisecond, 800*time.Millisecond, 1500*time.Millisecond), Longest: 3500 * time.Millisecond}
 	round.Run(func() []history.Fault {
 		defer c.enlistAll()
 		return nemesis.Disturb(6 * time.Second)

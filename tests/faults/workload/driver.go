@@ -28,7 +28,7 @@ func (d *Driver) Call(q Request) Reply {
 	ctx := context.Background()
 	if timeout := time.Duration(q.TimeoutMs) * time.Millisecond; timeout > 0 {
 		var cancel context.CancelFunc
-		if q.Verb == Lock && q.Number == Cancel {
+		if q.Verb == Lock && q.Number&Cancel != 0 {
 			ctx, cancel = context.WithCancel(ctx)
 			defer time.AfterFunc(timeout, cancel).Stop()
 		} else {
@@ -69,6 +69,7 @@ func (d *Driver) sessionCall(ctx context.Context, q Request, r *Reply) (err erro
 func (d *Driver) connect(ctx context.Context, q Request) (err error) {
 	options, last, dropped := d.Options, client.Safe, new(atomic.Pointer[bool])
 	options.Lease, options.NoCache = time.Duration(q.Number)*time.Millisecond, q.Value != Cached
+	options.Grace = time.Duration(q.DelayMs) * time.Millisecond
 	options.OnState = func(state client.State) {
 		if state == client.Expired {
 			dropped.Store(new(last == client.Safe))
@@ -156,13 +157,13 @@ func (d *Driver) lockCall(ctx context.Context, q Request, r *Reply) (err error) 
 		var hold *client.Hold
 		if hold, err = s.Lock(ctx, q.Path, client.LockOptions{
 			Shared: q.Limit != 0, Limit: max(q.Limit, 0), Try: q.TimeoutMs == 0, Note: []byte(q.Value),
-			LockDelay: time.Duration(q.DelayMs) * time.Millisecond,
+			LockDelay: time.Duration(q.DelayMs) * time.Millisecond, Linger: q.Number&Linger != 0,
 		}); err == nil {
 			r.Result, r.Text = int64(hold.Token()), hold.Sequencer()
 			d.holds.Store(r.Result, hold)
 		}
 	case Valid:
-		if hold, ok := d.holds.Load(q.Number); !ok || !hold.(*client.Hold).Valid() {
+		if hold, ok := d.holds.Load(q.Number); !ok || !hold.(*client.Hold).Valid() && hold.(*client.Hold).Remaining() <= 0 {
 			err = client.ErrLockLost
 		}
 	case Release:

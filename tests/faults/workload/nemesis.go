@@ -13,7 +13,8 @@ type Kind struct {
 	// Inject starts the fault and returns what ends it, or nil if it is not possible now.
 	// It sets the fault's Target and Severs.
 	Inject func(*history.Fault) (heal func())
-	Alone  bool // other faults are healed first
+	Alone  bool          // other faults are healed first
+	Least  time.Duration // how long it needs to do harm; it may outlast the round by that
 }
 
 // Nemesis injects faults that overlap. It does all its work on the caller's goroutine.
@@ -32,6 +33,7 @@ type Nemesis struct {
 type injected struct {
 	history.Fault // End is when it is due to end
 	heal          func()
+	ripe          time.Duration
 }
 
 // Disturb injects faults for a while, heals them all, and returns them.
@@ -41,6 +43,9 @@ func (n *Nemesis) Disturb(length time.Duration) []history.Fault {
 	for n.waitUntil(min(end, n.Now()+Between(n.Random, 0, 2*n.Gap))); n.Now() < end; {
 		n.inject(n.deal())
 		n.waitUntil(min(end, n.Now()+Between(n.Random, 0, 2*n.Gap)))
+	}
+	for _, f := range n.active {
+		n.waitUntil(f.ripe)
 	}
 	n.healBefore(history.Never)
 	return n.healed
@@ -63,8 +68,8 @@ func (n *Nemesis) inject(kind Kind) {
 	}
 	f := history.Fault{Kind: kind.Name, Begin: n.Now()}
 	if heal := kind.Inject(&f); heal != nil {
-		f.End = n.Now() + Between(n.Random, 0, Pick(n.Random, n.Longest/8, n.Longest/2, n.Longest))
-		n.active = append(n.active, injected{f, heal})
+		f.End = n.Now() + max(kind.Least, Between(n.Random, 0, Pick(n.Random, n.Longest/8, n.Longest/2, n.Longest)))
+		n.active = append(n.active, injected{f, heal, n.Now() + kind.Least})
 	}
 }
 

@@ -29,9 +29,9 @@ type Caller interface {
 type Client struct {
 	Name string
 	Caller
-	Lease  time.Duration
-	Cached bool
-	Full   bool // it knows every verb, and takes calls from several goroutines
+	Lease, Grace time.Duration
+	Cached       bool
+	Full         bool // it knows every verb, and takes calls from several goroutines
 }
 
 // Round is a spell of faults, then calm until every client has got its work done, then an audit.

@@ -26,7 +26,7 @@ type session struct {
 
 func (r *Round) connect(c Client) *session {
 	s := &session{Round: r, client: c}
-	q := Request{Verb: Connect, TimeoutMs: connectTimeoutMs, Number: c.Lease.Milliseconds()}
+	q := Request{Verb: Connect, TimeoutMs: connectTimeoutMs, Number: c.Lease.Milliseconds(), DelayMs: c.Grace.Milliseconds()}
 	if c.Cached {
 		q.Value = Cached
 	}

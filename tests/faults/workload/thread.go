@@ -8,11 +8,15 @@ import (
 	. "chubby/tests/faults/history"
 )
 
+// longHold outlasts a short lease and a fail-over.
+const longHold = 4 * time.Second
+
 // thread makes one random call after another. It has at most one hold and one ephemeral file.
 type thread struct {
 	*session
 	random      *rand.Rand
 	hold        atomic.Pointer[Op]
+	keepUntil   time.Duration
 	ephemeral   *Request
 	generations map[string]int64 // as last seen
 }
@@ -129,12 +133,15 @@ func (t *thread) createOrDrop() {
 
 func (t *thread) lockOrRelease() {
 	if t.hold.Load() != nil {
-		t.release()
+		if t.Now() > t.keepUntil {
+			t.release()
+		}
 		return
 	}
+	t.keepUntil = t.Now() + Pick(t.random, 0, 0, 0, 0, 0, 0, 0, longHold)
 	t.acquire(Request{
 		Verb: Lock, Path: t.anyLock(), TimeoutMs: Pick(t.random, 0, t.anyTimeoutMs(), t.anyTimeoutMs()),
-		Number: Pick[int64](t.random, 0, Cancel), Limit: Pick(t.random, 0, 0, 0, Shared, 2, 2), DelayMs: Pick[int64](t.random, 0, 0, 500),
+		Number: Pick[int64](t.random, 0, Cancel, Linger), Limit: Pick(t.random, 0, 0, 0, Shared, 2, 2), DelayMs: Pick[int64](t.random, 0, 0, 500),
 	})
 }
 
