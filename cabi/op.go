@@ -149,7 +149,7 @@ func opFree(c *call) error {
 	o := find[*op](c)
 	o.stop()
 	o.close()
-	if (!o.done && !o.job.prompt) || o.result.gained != nil {
+	if o.session.ended == nil && (!o.done || o.result.gained != nil) {
 		o.session.abandon(o)
 	}
 	return nil

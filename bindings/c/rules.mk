@@ -52,7 +52,7 @@ $(C_OBJ)/exports: $(C_HEADER)
 # One object, so that every symbol outside the header can be made local.
 $(BUILD)/lib/libchubby.a: $(C_LINUX) $(C_HEADERS) $(C_OBJ)/go.a $(C_OBJ)/exports
 	@mkdir -p $(@D)
-	$(CC) $(C_LIB_FLAGS) $(CFLAGS) -DCHUBBY_STATIC -fPIC -r -nostdlib -o $(C_OBJ)/chubby.o $(C_LINUX) $(C_OBJ)/go.a
+	$(CC) $(C_LIB_FLAGS) $(CFLAGS) -DCHUBBY_STATIC -fPIC -r -nostdlib -Wl,-d -o $(C_OBJ)/chubby.o $(C_LINUX) $(C_OBJ)/go.a
 	$(OBJCOPY) --keep-global-symbols $(C_OBJ)/exports --strip-unneeded $(C_OBJ)/chubby.o
 	$(AR) rcs $@ $(C_OBJ)/chubby.o
 

@@ -12,7 +12,7 @@ EXAMPLES = BUILD / "examples"
 class Examples(CellTest):
     def wait_for_a_waiter(self, path):
         deadline = time.monotonic() + PATIENCE_S
-        while not json.loads(self.chubby("holders", "--json", path))["waiters"]:
+        while not json.loads(self.chubby("holders", "--waiters", "--json", path)):
             self.assertLess(time.monotonic(), deadline)
 
     def test_election(self):

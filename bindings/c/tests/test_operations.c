@@ -97,6 +97,17 @@ static void freeing_undoes_what_was_gained(void) {
     }
 }
 
+static void later_calls_follow_a_freed_release(void) {
+    for (int round = 0; round < 40; round++) {
+        chubby_hold *hold;
+        chubby_op *op;
+        OK(chubby_lock_acquire(session, "/released", NULL, 0, &hold));
+        OK(chubby_hold_release_start(hold, 0, &op));
+        OK(chubby_op_free(op));
+        CHECK(holders(session, "/released") == 0);
+    }
+}
+
 static void expect_event(chubby_watcher *watcher, chubby_event_kind kind, const char *path) {
     chubby_event *event;
     const chubby_notice notice = next_notice();
@@ -176,6 +187,7 @@ int main(void) {
     a_pending_operation_is_left_alone();
     cancelling_leaves_no_waiter();
     freeing_undoes_what_was_gained();
+    later_calls_follow_a_freed_release();
     events_come_through_the_descriptor();
     a_slow_consumer_gets_a_resync();
     close_without_blocking();
