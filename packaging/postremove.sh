@@ -1,3 +1,4 @@
 #!/bin/sh
+# During an upgrade, ldconfig would trip over the copies that dpkg keeps.
 set -e
-ldconfig
+[ "$1" = upgrade ] || ldconfig
