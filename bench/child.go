@@ -4,11 +4,14 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"chubby/client"
 )
 
 // startChild runs this program as a client that can be killed or paused, and waits until it is ready.
@@ -37,8 +40,10 @@ func runChild(role string, args []string) {
 		for fmt.Println("ready"); input.Scan(); {
 			var lost atomic.Int64
 			spread(len(sessions), 256, func(_, i int) {
-				if _, err := sessions[i].Holders(ctx, "/bench"); err != nil {
+				if _, err := sessions[i].Holders(ctx, "/bench"); errors.Is(err, client.ErrSessionExpired) {
 					lost.Add(1)
+				} else {
+					must(err)
 				}
 			})
 			fmt.Println("lost", lost.Load())
