@@ -3,6 +3,7 @@ package master_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"chubby/client"
+	"chubby/daemon/master"
 	"chubby/internal/wire"
 )
 
@@ -211,6 +213,27 @@ func TestFullCacheIsEmptiedAndStaysConsistent(t *testing.T) {
 		for n := range files {
 			c.write(writer, fmt.Sprint("/", n), "new")
 			c.reads(u, fmt.Sprint("/", n), "new")
+		}
+	})
+}
+
+func TestMasterStopsReadingAFloodThatItCannotCommit(t *testing.T) {
+	inCell(t, func(c *cell) {
+		near, far := net.Pipe()
+		go c.servers[c.leader].Serve(far, master.Origin{ID: "flood", Name: "flood"})
+		link := wire.NewLink(near)
+		defer link.Close()
+		link.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: &wire.Hello{Version: wire.Version, LeaseMs: 60_000}}})
+		_, _, err := link.Receive()
+		c.ok(err)
+		link.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Epoch: 1}}})
+		c.depose()
+
+		edit := &wire.Edit{Steps: []*wire.Step{{Kind: wire.Step_WRITE, Path: "/f", Data: make([]byte, wire.MaxFileBytes)}}}
+		for taken := 0; link.Unsent() == 0; taken += wire.MaxFileBytes {
+			c.expect(taken <= wire.MaxQueuedBytes+2*wire.MaxFileBytes, "the master has taken %d bytes, and reads on", taken)
+			link.Send(0, command(&wire.Command{Seq: 1, Op: &wire.Command_Edit{Edit: edit}}))
+			synctest.Wait()
 		}
 	})
 }

@@ -96,9 +96,10 @@ func TestHugeDirectoryIsListedAndDeletedUnderAHeldLock(t *testing.T) {
 	t.Parallel()
 	const children = 200_000
 	var upsets atomic.Int32
-	s, ctx := cell.Start(t, cell.Options{}).Connect(client.Options{OnState: func(client.State) { upsets.Add(1) }}), cell.Context(t)
+	s := cell.Start(t, cell.Options{}).Connect(client.Options{OnState: func(client.State) { upsets.Add(1) }})
 	hold := cell.Lock(t, s, "/big", client.LockOptions{})
 	populate(t, s, "/big", children)
+	ctx := cell.Context(t)
 	names, err := s.List(ctx, "/big")
 	cell.Expect(t, err == nil && len(names) == children, "listed %d names: %v", len(names), err)
 	for n, got := range names {
