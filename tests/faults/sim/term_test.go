@@ -76,8 +76,12 @@ func (t *term) straggle(trap *trap, data []byte) error {
 	c := t.process.cell
 	trap.sprung()
 	heal := c.network.separate([]string{t.process.name}, c.memberNames)
-	<-t.Term.Done()
-	heal()
+	defer heal()
+	select {
+	case <-t.Term.Done():
+	case <-time.After(4 * c.failoverTimeout): // a lone voter cannot be deposed
+		return t.Term.Propose(data)
+	}
 	time.AfterFunc(trap.delay, func() {
 		if p := c.master(); p != nil {
 			_ = p.term.Load().Propose(data) // it may as well be lost
