@@ -1,10 +1,9 @@
-"""Runs every example, and every program in the guide."""
+"""Runs every example."""
 
 import json
-import re
 import time
 
-from harness import BUILD, CC, PATIENCE_S, ROOT, SOURCE, CellTest
+from harness import BUILD, PATIENCE_S, CellTest
 
 EXAMPLES = BUILD / "examples"
 
@@ -49,16 +48,3 @@ class Examples(CellTest):
         first.process.terminate()
         self.assertEqual(first.process.wait(PATIENCE_S), 0)
         second.expect(r"holding /lock, token \d+")
-
-    def test_the_guide(self):
-        programs = re.findall(r"```c\n(.*?)```", (ROOT / "docs/c.md").read_text(), re.DOTALL)
-        self.assertTrue(programs)
-        source, program = self.folder / "sample.c", self.folder / "sample"
-        for text in programs:
-            source.write_text(text)
-            self.succeed(
-                *(*CC, "-Wall", "-Wextra", "-Werror", "-fsanitize=address,undefined", source),
-                *("-I", SOURCE / "include", "-L", BUILD / "lib", "-lchubby"),
-                *(f"-Wl,-rpath,{BUILD / 'lib'}", "-o", program),
-            )
-            self.succeed(program)

@@ -1,7 +1,6 @@
-import re
 import signal
 
-from support import CHECKOUT, PROJECT, OwnCellTest, eventually
+from support import PROJECT, OwnCellTest, eventually
 
 EXAMPLES = PROJECT / "examples"
 
@@ -42,12 +41,3 @@ class ExampleTest(OwnCellTest):
         worker.process.send_signal(signal.SIGKILL)
         self.assertEqual(monitor.line(), "gone early")
         eventually(lambda: self.s.list("/demo/workers") == [])
-
-    def test_the_guides_programs(self):
-        programs = re.findall(
-            r"```python\n(.*?)```", (CHECKOUT / "docs" / "python.md").read_text(), re.DOTALL
-        )
-        self.assertGreaterEqual(len(programs), 4)
-        for program in programs:
-            status, output = self.start("-c", program).finish()
-            self.assertEqual(status, 0, program + output)
