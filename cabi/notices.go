@@ -36,7 +36,7 @@ type notice struct {
 }
 
 func (n *notice) ask(kind C.chubby_notice_kind, c *call) {
-	n.wanted, n.kind, n.handle, n.tag = true, kind, c.handle, C.uintptr_t(c.argument)
+	n.wanted, n.kind, n.handle, n.tag = true, kind, c.handle, c.argument
 }
 
 // noticeQueue is what chubby_drain takes from. Its methods need mu, but for stateChanged.

@@ -104,6 +104,7 @@ test-c-installed: all lib-static
 	$(C_RUN_TESTS) -p 'installed_*.py'
 
 lint-c:
+	@command -v $(CXX) >/dev/null && command -v $(MINGW)gcc >/dev/null || { echo "$@ needs $(CXX) and $(MINGW)gcc on PATH" >&2; exit 1; }
 	$(CXX) -std=c++11 $(C_WARNINGS) -Wold-style-cast -fsyntax-only -x c++ $(C_HEADER)
 	$(CC) $(C_LIB_FLAGS) $(C_WARNINGS) -Wstrict-prototypes -Wmissing-prototypes -fsyntax-only \
 	  $(C_LINUX) $(wildcard $(addprefix $(C_DIR)/,examples/*.c tests/*.c bench/*.c))

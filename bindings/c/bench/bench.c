@@ -40,6 +40,9 @@ static void hold_valid(void) {
         must(CHUBBY_LOCK_LOST);
 }
 
+/* What a blocking call costs beyond the cell's work: two hand-offs between threads. */
+static void empty_operation(void) { must(chubby_hold_wait_valid(held, 0)); }
+
 static void write_file(void) {
     must(chubby_write(uncached, FILE_PATH, contents, sizeof contents, NULL, 0, NULL));
 }
@@ -85,6 +88,7 @@ int main(void) {
     measure("write", write_file, 1);
     measure("lock and release", lock_cycle, 1);
     measure("read, not cached", read_miss, 1);
+    measure("empty operation", empty_operation, 1);
     measure("read, cached", read_hit, 100);
     measure("read, cached, own buffer", read_into_buffer, 100);
     measure("hold_valid", hold_valid, 100);
