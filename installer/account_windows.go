@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"chubby/internal/local"
+	"chubby/internal/winfile"
 	"chubby/internal/wire"
 )
 
@@ -74,27 +75,10 @@ func (controlManager) check(target Service) error {
 
 // own leaves the folder to the system, administrators and the service. What it holds inherits that.
 func (controlManager) own(dir string, u *undo) error {
-	before, err1 := windows.GetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
-	private, err2 := windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;" + serviceSID(serviceName) + ")")
-	if err := errors.Join(err1, err2); err != nil {
-		return fmt.Errorf("cannot protect %s: %w", dir, err)
-	}
-	u.add(func() error { return setAccess(dir, before) })
-	return setAccess(dir, private)
-}
-
-func setAccess(dir string, descriptor *windows.SECURITY_DESCRIPTOR) error {
-	list, _, err1 := descriptor.DACL()
-	control, _, err2 := descriptor.Control()
-	if err := errors.Join(err1, err2); err != nil {
+	before, err := winfile.Access(dir)
+	if err != nil {
 		return err
 	}
-	inheritance := windows.SECURITY_INFORMATION(windows.UNPROTECTED_DACL_SECURITY_INFORMATION)
-	if control&windows.SE_DACL_PROTECTED != 0 {
-		inheritance = windows.PROTECTED_DACL_SECURITY_INFORMATION
-	}
-	if err := windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION|inheritance, nil, nil, list, nil); err != nil {
-		return fmt.Errorf("cannot set who may use %s: %w", dir, err)
-	}
-	return nil
+	u.add(func() error { return winfile.SetAccess(dir, before) })
+	return winfile.KeepFor(dir, serviceSID(serviceName))
 }
