@@ -22,15 +22,16 @@ func Identify(conn net.Conn) (Peer, error) {
 	if err := windows.GetNamedPipeClientProcessId(pipe, &peer.PID); err != nil {
 		return Peer{}, fmt.Errorf("identify a local client: %w", err)
 	}
-	peer.Process = openProcess(peer.PID)
 	_, err := client.in.Peek(1)
 	if err == nil {
 		peer.User, peer.Privileged, err = accountOf(pipe)
 	}
 	if err != nil {
-		peer.Process.Close()
 		return Peer{}, fmt.Errorf("identify a local client: %w", err)
 	}
+	// Only now has the client let the daemon wait for it. If its pid has passed to another
+	// process meanwhile, the client is dead, and a report of that can only be late.
+	peer.Process = openProcess(peer.PID)
 	return peer, nil
 }
 

@@ -69,7 +69,7 @@ func listen(name, group string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	access := fmt.Sprintf("D:P(A;;GA;;;SY)(A;;GA;;;BA)(A;;GA;;;%s)", self)
+	access := fmt.Sprintf("O:%sD:P(A;;GA;;;SY)(A;;GA;;;BA)(A;;GA;;;%[1]s)", self) // clients judge it by its owner
 	if group != "" {
 		sid, _, _, err := windows.LookupSID("", group)
 		if err != nil {
@@ -94,11 +94,15 @@ func listen(name, group string) (net.Listener, error) {
 	return listener{pipe}, nil
 }
 
-// knock connects to a pipe, hangs up, and reports whether it exists.
+// knock connects to a pipe without lending it this process's identity, hangs up, and reports whether it exists.
 func knock(name string) bool {
-	pipe, err := os.Open(pipeFolder + name)
+	path, err := windows.UTF16PtrFromString(pipeFolder + name)
+	if err != nil {
+		return false
+	}
+	pipe, err := windows.CreateFile(path, windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING, windows.SECURITY_SQOS_PRESENT|windows.SECURITY_ANONYMOUS, 0)
 	if err == nil {
-		pipe.Close()
+		_ = windows.CloseHandle(pipe)
 	}
 	return err == nil || errors.Is(err, windows.ERROR_PIPE_BUSY)
 }
@@ -131,7 +135,7 @@ func dial(ctx context.Context, name string) (net.Conn, error) {
 		return nil, err
 	}
 	if name == serviceName || strings.HasPrefix(name, devPrefix) {
-		if err := checkServer(conn); err != nil {
+		if err := trustServer(conn); err != nil {
 			conn.Close()
 			return nil, err
 		}
@@ -139,8 +143,9 @@ func dial(ctx context.Context, name string) (net.Conn, error) {
 	return conn, nil
 }
 
-// checkServer guards the well-known names, which any user could take while they are free.
-func checkServer(pipe net.Conn) error {
+// trustServer guards the well-known names, which any user could take while they are free, and
+// lets the service witness this process.
+func trustServer(pipe net.Conn) error {
 	descriptor, err := windows.GetSecurityInfo(handleOf(pipe), windows.SE_KERNEL_OBJECT, windows.OWNER_SECURITY_INFORMATION)
 	if err != nil {
 		return err
@@ -153,7 +158,10 @@ func checkServer(pipe net.Conn) error {
 	const serviceAccounts = "S-1-5-80-"
 	switch {
 	case owner == nil:
-	case owner.Equals(self), strings.HasPrefix(owner.String(), serviceAccounts),
+	case strings.HasPrefix(owner.String(), serviceAccounts):
+		_ = letWait(owner) // or else this process's sessions end by their leases
+		return nil
+	case owner.Equals(self),
 		owner.IsWellKnown(windows.WinBuiltinAdministratorsSid), owner.IsWellKnown(windows.WinLocalSystemSid),
 		owner.IsWellKnown(windows.WinLocalServiceSid), owner.IsWellKnown(windows.WinNetworkServiceSid):
 		return nil

@@ -1,6 +1,8 @@
 package local
 
 import (
+	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -48,6 +50,41 @@ func openProcess(pid uint32) *Process {
 		return nil
 	}
 	return p
+}
+
+var waiters struct {
+	sync.Mutex
+	admitted []string // SIDs
+}
+
+// letWait gives an account the right to wait for this process's end, and no other. Without it,
+// an unprivileged daemon cannot open the processes of other users.
+func letWait(account *windows.SID) error {
+	waiters.Lock()
+	defer waiters.Unlock()
+	if slices.Contains(waiters.admitted, account.String()) {
+		return nil
+	}
+	waiters.admitted = append(waiters.admitted, account.String())
+	descriptor, err := windows.GetSecurityInfo(windows.CurrentProcess(), windows.SE_KERNEL_OBJECT, windows.DACL_SECURITY_INFORMATION)
+	if err != nil {
+		return err
+	}
+	list, _, err := descriptor.DACL()
+	if err != nil || list == nil { // without a list, the process is open to all
+		return err
+	}
+	var pinner runtime.Pinner // the entry holds the SID's address as a number
+	defer pinner.Unpin()
+	pinner.Pin(account)
+	list, err = windows.ACLFromEntries([]windows.EXPLICIT_ACCESS{{
+		AccessPermissions: windows.SYNCHRONIZE, AccessMode: windows.GRANT_ACCESS,
+		Trustee: windows.TRUSTEE{TrusteeForm: windows.TRUSTEE_IS_SID, TrusteeValue: windows.TrusteeValueFromSID(account)},
+	}}, list)
+	if err != nil {
+		return err
+	}
+	return windows.SetSecurityInfo(windows.CurrentProcess(), windows.SE_KERNEL_OBJECT, windows.DACL_SECURITY_INFORMATION, nil, nil, list, nil)
 }
 
 // Wait returns true once the process has ended, and false if Close came first. It occupies no thread.
