@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"time"
+	"unsafe"
 
 	"github.com/kardianos/service"
 	"golang.org/x/sys/windows"
@@ -75,7 +76,7 @@ func withService(access uint32, use func(*mgr.Service) error) error {
 
 func (controlManager) status() (status Status, err error) {
 	err = withService(windows.SERVICE_QUERY_STATUS|windows.SERVICE_QUERY_CONFIG, func(s *mgr.Service) error {
-		config, err1 := s.Config()
+		config, err1 := baseConfig(s)
 		now, err2 := s.Query()
 		words, err3 := windows.DecomposeCommandLine(config.BinaryPathName)
 		if err := errors.Join(err1, err2, err3); err != nil {
@@ -130,17 +131,14 @@ func (c controlManager) register(target Service, u *undo) error {
 	)
 }
 
-// configure puts the service's own SID in its token, and has it restarted after every kind of
-// failure. Windows repeats the last recovery action for ever.
+// configure puts the service's own SID in its token, and has it started at boot and after every
+// kind of failure. Windows repeats the last recovery action for ever.
 func configure(s *mgr.Service) error {
-	config, err := s.Config()
-	if err != nil {
-		return err
-	}
-	config.SidType = windows.SERVICE_SID_TYPE_UNRESTRICTED
+	sidType := uint32(windows.SERVICE_SID_TYPE_UNRESTRICTED)
 	const forgetAfterSeconds = 24 * 60 * 60
 	return errors.Join(
-		s.UpdateConfig(config),
+		setStartType(s, windows.SERVICE_AUTO_START),
+		windows.ChangeServiceConfig2(s.Handle, windows.SERVICE_CONFIG_SERVICE_SID_INFO, (*byte)(unsafe.Pointer(&sidType))),
 		s.SetRecoveryActions([]mgr.RecoveryAction{{Type: mgr.ServiceRestart, Delay: restartDelay}}, forgetAfterSeconds),
 		s.SetRecoveryActionsOnNonCrashFailures(true),
 	)
@@ -172,8 +170,11 @@ func (controlManager) start() error {
 
 // stop waits for the process too, which holds its program's file for a moment after it has reported.
 func (controlManager) stop() error {
-	return withService(windows.SERVICE_STOP|windows.SERVICE_QUERY_STATUS, func(s *mgr.Service) error {
+	return withService(windows.SERVICE_ALL_ACCESS, func(s *mgr.Service) error {
 		now, err := settle(s, startTimeout)
+		if err == nil && stateOf(now) == Failing {
+			now, err = outwaitRestart(s)
+		}
 		if err != nil || now.State == svc.Stopped {
 			return err
 		}
@@ -192,6 +193,38 @@ func (controlManager) stop() error {
 		}
 		return err
 	})
+}
+
+// outwaitRestart ends a run of failures. Windows cannot cancel a restart that it has queued, but
+// drops one that finds the service disabled.
+func outwaitRestart(s *mgr.Service) (svc.Status, error) {
+	config, err := baseConfig(s)
+	if err == nil {
+		err = setStartType(s, windows.SERVICE_DISABLED)
+	}
+	if err != nil {
+		return svc.Status{}, err
+	}
+	now, err := settle(s, startTimeout) // it may have been started just now
+	if err == nil && now.State == svc.Stopped {
+		time.Sleep(3 * restartDelay)
+	}
+	return now, errors.Join(err, setStartType(s, config.StartType))
+}
+
+func setStartType(s *mgr.Service, startType uint32) error {
+	return windows.ChangeServiceConfig(s.Handle, windows.SERVICE_NO_CHANGE, startType, windows.SERVICE_NO_CHANGE, nil, nil, nil, nil, nil, nil, nil)
+}
+
+// baseConfig asks for less than Service.Config does.
+func baseConfig(s *mgr.Service) (mgr.Config, error) {
+	var buffer struct {
+		windows.QUERY_SERVICE_CONFIG
+		_ [8<<10 - unsafe.Sizeof(windows.QUERY_SERVICE_CONFIG{})]byte // for its strings, up to the call's limit
+	}
+	var needed uint32
+	err := windows.QueryServiceConfig(s.Handle, &buffer.QUERY_SERVICE_CONFIG, uint32(unsafe.Sizeof(buffer)), &needed)
+	return mgr.Config{StartType: buffer.StartType, BinaryPathName: windows.UTF16PtrToString(buffer.BinaryPathName)}, err
 }
 
 // settle waits until the service is neither starting nor stopping, or the time is up.
