@@ -135,8 +135,8 @@ func holderFails(c *cluster, signal syscall.Signal) (sinceSignal, sinceStart tim
 	return at.Sub(signalled), at.Sub(started)
 }
 
-// failover asks for another lock every 10 ms until one is granted, so that a rival is not charged
-// for a request that it lost. The rivals' client is connected to a survivor.
+// failover asks for locks until one is granted. The rivals' client is connected to a survivor.
+// etcd drops a request without a word, so there the next one does not wait for the last.
 func failover(signal syscall.Signal) load {
 	return func(c *cluster, _ time.Duration) sample {
 		defer watchdog("a fail-over").Stop()
@@ -149,16 +149,21 @@ func failover(signal syscall.Signal) load {
 		victim, granted := c.master(), make(chan time.Time, 1)
 		signalled := time.Now()
 		victim.signal(signal)
+		attempt := func(i int) {
+			if _, err := session.lock(ctx, child(dir, i)); err == nil {
+				select {
+				case granted <- time.Now():
+				default:
+				}
+			}
+		}
 		for i := 0; len(granted) == 0; i++ {
 			time.Sleep(10 * time.Millisecond)
-			go func() {
-				if _, err := session.lock(ctx, child(dir, i)); err == nil {
-					select {
-					case granted <- time.Now():
-					default:
-					}
-				}
-			}()
+			if c.name == "etcd" {
+				go attempt(i)
+			} else {
+				attempt(i)
+			}
 		}
 		victim.kill()
 		c.launch(victim)
