@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"chubby/internal/wire"
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 func (x *index) replicas() error {

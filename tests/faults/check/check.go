@@ -7,7 +7,7 @@ import (
 	"sort"
 	"time"
 
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // Each checker has its own error.

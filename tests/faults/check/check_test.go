@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // story makes a history of lines "SESSION request -> begin end code result text item...", with the

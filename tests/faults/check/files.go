@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"chubby/internal/wire"
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // directory is the state of one partition of the files.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"chubby/internal/wire"
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // overlap compares each grant with the earlier holds that their owners saw valid afterwards,

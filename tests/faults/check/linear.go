@@ -7,7 +7,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // searchLimit bounds the search in one partition. Real histories take milliseconds.

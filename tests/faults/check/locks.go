@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"chubby/internal/wire"
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // holders is the state of one lock: the tokens that stand, from the highest down, and then zeros.

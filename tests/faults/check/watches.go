@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"chubby/internal/wire"
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 func (x *index) missed() error {

@@ -8,7 +8,7 @@ import (
 
 	"chubby/client"
 	"chubby/internal/wire"
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // Driver is the Caller for the Go client. No call may overlap a Connect.

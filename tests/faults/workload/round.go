@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"chubby/internal/wire"
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	. "chubby/tests/faults/history"
+	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
 
 // longHold outlasts a short lease and a fail-over.
