@@ -163,5 +163,8 @@ var portsUsed atomic.Uint32
 func FreeAddress() string {
 	const firstPort, ports = 10000, 20000
 	pid := os.Getpid()
-	return fmt.Sprintf("127.%d.%d.%d:%d", 1+pid>>16&127, pid>>8&255, pid&255, firstPort+portsUsed.Add(1)%ports)
+	return fmt.Sprintf("127.%d.%d.%d:%d", 1+pid>>16&127, pid>>8&255, pid&255, firstPort+(portOffset+int(portsUsed.Add(1)))%ports)
 }
+
+// portOffset keeps clear of what an earlier process with the same ID may have left open.
+var portOffset = int(time.Now().Unix())
