@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
+	. "chubby/tests/faults/history"
 )
 
 // story makes a history of lines "SESSION request -> begin end code result text item...", with the
