@@ -137,7 +137,7 @@ func writesAroundSnapshot(c *cluster, files int) []sample {
 	defer closeAll(conns)
 	var saving, over atomic.Bool
 	isSaving := func() bool {
-		saving.Store(len(get(filepath.Glob(filepath.Join(c.dir, "r?", "snapshots", "*.tmp")))) > 0)
+		saving.Store(len(get(filepath.Glob(filepath.Join(c.dir, "r?", "member/raft/snapshots/*.tmp")))) > 0)
 		return saving.Load()
 	}
 	eventually("an earlier snapshot to end", func() bool { return !isSaving() })
