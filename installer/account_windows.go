@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"strings"
 	"unicode/utf16"
 	"unsafe"
@@ -53,13 +54,19 @@ func (controlManager) addAccount(u *undo) error {
 	return nil
 }
 
-// check refuses a data folder that another user made, as anyone can under ProgramData.
-func (controlManager) check(target Service) error {
-	descriptor, err := windows.GetNamedSecurityInfo(target.DataDir, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
+func (controlManager) check(target Service) error { return checkOwners(target.DataDir) }
+
+// checkOwners refuses a data folder that another user made or added to, as anyone can under ProgramData.
+func checkOwners(dir string) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { return checkOwner(path) })
+}
+
+func checkOwner(path string) error {
+	descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("cannot use %s: %w", target.DataDir, err)
+		return fmt.Errorf("cannot use %s: %w", path, err)
 	}
 	owner, _, err1 := descriptor.Owner()
 	self, err2 := windows.GetCurrentProcessToken().GetTokenUser()
@@ -70,7 +77,7 @@ func (controlManager) check(target Service) error {
 		owner.Equals(self.User.Sid) || owner.String() == serviceSID(serviceName)) {
 		return nil
 	}
-	return wire.Errorf(wire.Code_PERMISSION_DENIED, "%s belongs to another user, so what it holds cannot be trusted; remove it, or choose another with --data", target.DataDir)
+	return wire.Errorf(wire.Code_PERMISSION_DENIED, "%s belongs to another user, so it cannot be trusted; remove it, or choose another folder with --data", path)
 }
 
 // own leaves the folder to the system, administrators and the service. What it holds inherits that.
@@ -80,5 +87,8 @@ func (controlManager) own(dir string, u *undo) error {
 		return err
 	}
 	u.add(func() error { return winfile.SetAccess(dir, before) })
-	return winfile.KeepFor(dir, serviceSID(serviceName))
+	if err := winfile.KeepFor(dir, serviceSID(serviceName)); err != nil {
+		return err
+	}
+	return checkOwners(dir) // it was open until now
 }
