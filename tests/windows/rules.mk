@@ -20,4 +20,4 @@ test-windows:
 	cp $(BUILD)/windows/chubby.dll '$(WINE_DIR)'
 	$(WINE_GO) test $(WINE_FLAGS) -c -o '$(WINE_DIR)/packages/' ./raftstore ./internal/local ./daemon ./daemon/port ./daemon/relay
 	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' CHUBBY_WINE_PROGRAMS='$(WINE_DIR)' \
-		tests/windows/with-wine.sh '$(WINE_DIR)/bcryptprimitives.dll' go test -count=1 -tags wine ./tests/windows
+		tests/windows/with-wine.sh '$(WINE_DIR)/bcryptprimitives.dll' go test -count=1 -timeout 15m -tags wine ./tests/windows

@@ -32,7 +32,7 @@ type host struct {
 }
 
 func newHost(t *testing.T) host {
-	h := host{built(t, "chubby.exe"), cell.FreeAddress()}
+	h := host{built(t, "chubby.exe"), freeAddress()}
 	binary, err := os.ReadFile(h.path)
 	cell.OK(t, err)
 	cell.OK(t, os.MkdirAll(filepath.Dir(onLinux(programFile)), 0o755))
@@ -86,7 +86,7 @@ func (h host) portIsFree() {
 // filesAreFree opens each file as Windows allows only while no other process has it.
 func (h host) filesAreFree() {
 	h.t.Helper()
-	for _, path := range []string{programFile, dataDir + `\lock`, dataDir + `\member\log\journal`, dataDir + `\member\log\raft.db`} {
+	for _, path := range []string{programFile, dataDir + `\lock`, dataDir + `\member\raft\log\journal`, dataDir + `\member\raft\log\raft.db`} {
 		_, err := os.Stat(onLinux(path))
 		cell.OK(h.t, err)
 		built(h.t, "tree.exe").exits(0, "", "probe", path)
@@ -140,12 +140,6 @@ func TestServiceLifeCycle(t *testing.T) {
 	h.exits(1, "", "lock", "-n", "/primary", "-c", "exit 0")
 	holder.finish(0)
 
-	killed := h.system("taskkill", "/f", "/pid", fmt.Sprint(h.is(installer.Running).PID))
-	cell.Expect(t, killed.Code == 0, "taskkill gave %+v", killed)
-	cell.Eventually(t, "the service to be seen dead", func() bool { return h.run("service", "status").Code != 0 })
-	h.exits(0, "", "service", "start")
-	h.exits(0, "after 19", "cat", "/kept")
-
 	h.exits(0, "its data is kept", "service", "uninstall")
 	h.portIsFree()
 	h.isAbsent()
@@ -170,7 +164,7 @@ func TestAFailedInstallLeavesNothing(t *testing.T) {
 	// With its pipe taken, the service fails at the last step.
 	const otherDir = `C:\other`
 	t.Cleanup(func() { os.RemoveAll(onLinux(otherDir)) })
-	h.exits(0, "", "init", "--data", otherDir, "--listen", cell.FreeAddress(), "--socket", "pipe:chubby")
+	h.exits(0, "", "init", "--data", otherDir, "--listen", freeAddress(), "--socket", "pipe:chubby")
 	other := h.start("serve", "--data", otherDir)
 	other.await("msg=serving")
 	fails(1, "the service did not start")

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"chubby/tests/cell"
@@ -102,6 +103,15 @@ func onLinux(path string) string {
 
 func onWindows(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `\`) }
 
+var portsUsed atomic.Int32
+
+// freeAddress is for Windows members. At any loopback address but 127.0.0.1, Wine needs a UDP port to be
+// free on all of them. These ports lie between those of cell.FreeAddress and those that Linux hands out.
+func freeAddress() string {
+	const firstPort, blocks, portsInBlock = 30000, 135, 20
+	return fmt.Sprint("127.0.0.1:", firstPort+os.Getpid()%blocks*portsInBlock+int(portsUsed.Add(1))%portsInBlock)
+}
+
 // member is a Windows member that runs in the foreground.
 type member struct {
 	program // the command, through the member's pipe
@@ -113,7 +123,7 @@ type member struct {
 // join adds a Windows "replica" or "agent" to a cell, and starts it.
 func join(t *testing.T, c *cell.Cell, role string) *member {
 	t.Helper()
-	m := &member{name: "windows", dir: `C:\` + t.Name() + ` data`, address: cell.FreeAddress(), pipe: "pipe:" + t.Name()}
+	m := &member{name: "windows", dir: `C:\` + t.Name() + ` data`, address: freeAddress(), pipe: "pipe:" + t.Name()}
 	m.program = built(t, "chubby.exe").with("CHUBBY_CELL=" + m.pipe)
 	m.exits(0, "", "join", c.Invite(role), "--data", m.dir, "--name", m.name, "--listen", m.address, "--socket", m.pipe)
 	t.Cleanup(func() { os.RemoveAll(onLinux(m.dir)) })
