@@ -68,7 +68,7 @@ func TestOnlyAProvenDeathCutsALeaseShort(t *testing.T) {
 			start := time.Now()
 			p := primary(t, options, 0)
 			session := holders(t, s, "/l")[0].Session
-			cell.Expect(t, witnessed(t, s, session) == !(v.forwarded || v.noWitness), "the session on %s is wrongly witnessed, or not", host.Name)
+			cell.Expect(t, witnessed(t, s, session) != (v.forwarded || v.noWitness), "the session on %s is wrongly witnessed, or not", host.Name)
 			v.fault(p)
 			release(t, cell.Lock(t, s, "/l", exclusive))
 			cell.Expect(t, time.Since(start) >= shortLease, "the lease on %s ended after %v", host.Name, time.Since(start))

@@ -50,19 +50,22 @@ func TestLosingGossipCostsNeitherLockNorVote(t *testing.T) {
 	}
 }
 
-// This test replaces the process's resolver, so it runs alone.
-func TestSessionFollowsANameToNewAddresses(t *testing.T) {
-	c := cell.Start(t, cell.Options{})
-	var host atomic.Value
-	host.Store(netip.MustParseAddrPort(c.Members[0].Address).Addr())
-	system := net.DefaultResolver
-	t.Cleanup(func() { net.DefaultResolver = system })
+// namedHost is the address of every name that this process looks up.
+var namedHost atomic.Pointer[netip.Addr]
+
+func init() {
 	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
-		go answerDNS(far, host.Load().(netip.Addr))
+		go answerDNS(far, *namedHost.Load())
 		return near, nil
 	}}
-	oldHost := host.Load().(netip.Addr)
+}
+
+func TestSessionFollowsANameToNewAddresses(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{})
+	oldHost := netip.MustParseAddrPort(c.Members[0].Address).Addr()
+	namedHost.Store(&oldHost)
 	s := c.Connect(client.Options{Lease: long.Lease, Cell: strings.ReplaceAll(c.Addresses(), oldHost.String(), "cell.test.")})
 	hold := cell.Lock(t, s, "/l", exclusive)
 
@@ -78,7 +81,7 @@ func TestSessionFollowsANameToNewAddresses(t *testing.T) {
 		m.Start("--listen", m.Listen, "--seeds", c.Members[0].Listen)
 	}
 	c.WaitReady()
-	host.Store(newHost)
+	namedHost.Store(&newHost)
 	cell.Write(t, s, "/f", "from the same session")
 	cell.Stands(t, s, hold)
 }
