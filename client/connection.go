@@ -14,6 +14,7 @@ type connection struct {
 	term       uint64 // the highest seen
 	epoch      uint64 // counts the links that were attached
 	stopSearch context.CancelFunc
+	slow       bool // the link replaced a silent one to the same master, and calls are still unanswered
 
 	farewell      *wire.ClientMessage // sent again on each new link
 	farewellTimer *time.Timer
@@ -29,6 +30,7 @@ func (s *Session) send(m *wire.ClientMessage) {
 // attach goes on with the session on a link that the master has welcomed.
 func (s *Session) attach(c *contact) {
 	welcome := c.reply.GetWelcome()
+	s.slow = s.link != nil && welcome.Term == s.term && len(s.commands)+len(s.queries) > 0
 	s.detach()
 	s.link, s.address = c.link, c.address
 	s.endpoints.learn(c.address, welcome.Addresses)
@@ -38,8 +40,8 @@ func (s *Session) attach(c *contact) {
 		s.tellWatches(Failover)
 	}
 	s.term = welcome.Term
+	s.restartTimers(c.sentAt, welcome.Renewal != nil) // first, so that no large call delays the KeepAlive
 	s.resendCalls()
-	s.restartTimers(c.sentAt, welcome.Renewal != nil)
 	s.resumeWatches()
 	if s.farewell != nil {
 		s.send(s.farewell)
@@ -79,12 +81,15 @@ func (s *Session) startSearch() {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stopSearch = stop
-	hello, avoid := s.hello(), ""
+	hello, avoid, patience := s.hello(), "", s.patience()
 	if s.link != nil {
 		avoid = s.address
 	}
 	go func() {
 		c, err := findMember(ctx, &s.opts, s.endpoints, hello, avoid)
+		if err == nil && patience > 0 && c.reply.GetWelcome().GetTerm() == hello.Term {
+			sleep(ctx, patience, nil)
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if ctx.Err() == nil && err == nil && c.reply.GetWelcome() != nil {
@@ -99,6 +104,16 @@ func (s *Session) startSearch() {
 			s.turnedAway(err)
 		}
 	}()
+}
+
+// patience is how long a silent link is kept although its master answers on a new one. When a
+// change of link has not helped, a large message may be crossing a slow network, and each change
+// starts it again. So it gets all the time that the lease can spare.
+func (s *Session) patience() time.Duration {
+	if !s.slow || s.link == nil {
+		return 0
+	}
+	return s.leaseEnd() - s.opts.Clock() - s.opts.Lease/3
 }
 
 func (s *Session) turnedAway(err error) {

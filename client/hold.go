@@ -25,7 +25,7 @@ type Hold struct {
 	request   uint64
 	lost      bool
 	released  bool          // its owner has called Release
-	told      bool          // the cell has been sent a release
+	told      bool          // the cell has been sent a release, or needs none
 	protected time.Duration // for a lost hold that lingers: the end of its last lease
 }
 
@@ -148,11 +148,17 @@ func (h *Hold) lostError() error {
 func (h *Hold) startRelease() *call {
 	s := h.session
 	h.over.Store(true)
-	if h.told || s.err != nil {
+	if h.told {
 		return nil
 	}
 	h.told = true
 	delete(s.holds, h.request)
+	if s.err != nil {
+		if h.linger {
+			s.leaveUnlessLingering()
+		}
+		return nil
+	}
 	s.announce()
 	c := &call{command: &wire.Command{Op: &wire.Command_Release{Release: &wire.Release{Request: h.request}}}}
 	s.start(c)

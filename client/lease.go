@@ -17,6 +17,7 @@ func trusted(lease time.Duration) time.Duration { return lease / 100 * 94 }
 // timers is when a session must next act by itself. Session.mu guards it.
 type timers struct {
 	timer         *time.Timer
+	connectedAt   time.Duration
 	wakeAt        time.Duration
 	nextKeepAlive time.Duration
 	renewing      bool          // a KeepAlive is unanswered
@@ -54,6 +55,9 @@ func (s *Session) renew(askedAt time.Duration, broken []uint64) {
 
 func (s *Session) leaseEnd() time.Duration { return time.Duration(s.deadline.Load()) }
 
+// graceStart allows for a first lease that ran out while the Hello waited for a master.
+func (s *Session) graceStart() time.Duration { return max(s.leaseEnd(), s.connectedAt) }
+
 func (s *Session) noticeLapse(now time.Duration) {
 	if end := s.leaseEnd(); s.state == Safe && end != 0 && now >= end {
 		s.setState(Jeopardy)
@@ -77,7 +81,7 @@ func (s *Session) tick() {
 	defer s.mu.Unlock()
 	now := s.opts.Clock()
 	s.noticeLapse(now)
-	if s.state == Jeopardy && s.opts.Grace > 0 && now-s.leaseEnd() >= s.opts.Grace {
+	if s.state == Jeopardy && s.opts.Grace > 0 && now-s.graceStart() >= s.opts.Grace {
 		s.detach() // a farewell would pass for a clean close, and skip the lock-delays
 		s.expire(wire.Errorf(wire.Code_SESSION_EXPIRED, "the cell was out of reach for the whole grace period of %v; connect again", s.opts.Grace))
 	}
@@ -112,7 +116,7 @@ func (s *Session) probe(now time.Duration) {
 	s.nextProbe = now + probeInterval
 	switch {
 	case len(s.commands)+len(s.queries) == 0 && s.cacheRenewed == nil && s.farewell == nil:
-		s.nextProbe = 0
+		s.nextProbe, s.slow = 0, false
 	case s.heard || s.link == nil:
 		s.heard, s.pinged = false, false
 	case !s.pinged:
@@ -130,8 +134,8 @@ func (s *Session) schedule(now time.Duration) {
 	}
 	if s.state == Safe {
 		s.wakeAt = min(s.wakeAt, s.leaseEnd())
-	} else if s.state == Jeopardy && s.opts.Grace > 0 && s.opts.Grace < s.wakeAt-s.leaseEnd() {
-		s.wakeAt = s.leaseEnd() + s.opts.Grace
+	} else if s.state == Jeopardy && s.opts.Grace > 0 && s.opts.Grace < s.wakeAt-s.graceStart() {
+		s.wakeAt = s.graceStart() + s.opts.Grace
 	}
 	s.timer.Reset(s.wakeAt - now)
 }

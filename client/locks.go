@@ -56,11 +56,11 @@ func (s *Session) lock(ctx context.Context, path string, instance uint64, o Lock
 func (s *Session) dropGrant(ctx context.Context, h *Hold, cause error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil {
-		return s.err
-	}
 	if release := h.startRelease(); release != nil {
 		s.makeBarrier(release)
+	}
+	if s.err != nil {
+		return s.err
 	}
 	if ctx.Err() != nil {
 		return s.whyUnanswered(ctx)

@@ -87,7 +87,7 @@ func Connect(ctx context.Context, opts Options) (*Session, error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.timer = time.AfterFunc(opts.Lease, s.tick)
+	s.timer, s.connectedAt = time.AfterFunc(opts.Lease, s.tick), opts.Clock()
 	s.attach(c)
 	return s, nil
 }
@@ -186,16 +186,21 @@ func (s *Session) sayFarewell() {
 // expire ends the session for a reason that is not its owner's. As nothing reads valid any more,
 // the cell need not wait out the lease, unless a hold asked for time to clean up.
 func (s *Session) expire(cause error) {
-	lingering := false
-	for _, h := range s.holds {
-		lingering = lingering || h.linger
-	}
 	s.end(Expired, cause)
 	if s.link == nil {
 		s.hangUp()
-	} else if !lingering {
-		s.sayFarewell()
+	} else {
+		s.leaveUnlessLingering()
 	}
+}
+
+func (s *Session) leaveUnlessLingering() {
+	for _, h := range s.holds {
+		if h.linger {
+			return
+		}
+	}
+	s.sayFarewell()
 }
 
 func (s *Session) setState(state State) {

@@ -23,6 +23,7 @@ type cell struct {
 	start   time.Time
 	servers [2]*master.Server
 	grace   time.Duration // of the sessions to come
+	lease   time.Duration // likewise
 
 	mu     sync.Mutex
 	index  uint64
@@ -117,8 +118,15 @@ func (c *cell) stats() master.Stats { return c.servers[c.leader].Stats() }
 
 // valve holds back one direction of a client's traffic, and lets it all through when opened.
 type valve struct {
-	mu   sync.Mutex
-	shut chan struct{}
+	mu      sync.Mutex
+	shut    chan struct{}
+	perByte time.Duration
+}
+
+func (v *valve) throttle(bytesPerSecond int) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.perByte = time.Second / time.Duration(bytesPerSecond)
 }
 
 func (v *valve) close() {
@@ -142,8 +150,9 @@ func (v *valve) carry(from, to net.Conn) {
 	for buf := make([]byte, 4096); ; {
 		n, err := from.Read(buf)
 		v.mu.Lock()
-		shut := v.shut
+		shut, perByte := v.shut, v.perByte
 		v.mu.Unlock()
+		time.Sleep(time.Duration(n) * perByte)
 		if shut != nil {
 			<-shut
 		}
@@ -211,7 +220,7 @@ func (c *cell) tryConnect(name string) (*user, error) {
 		return near, nil
 	}
 	var err error
-	u.Session, err = client.Connect(c.ctx, client.Options{Cell: "a:1,b:1", Dial: dial, Grace: c.grace, Clock: func() time.Duration { return time.Since(c.start) }})
+	u.Session, err = client.Connect(c.ctx, client.Options{Cell: "a:1,b:1", Dial: dial, Lease: c.lease, Grace: c.grace, Clock: func() time.Duration { return time.Since(c.start) }})
 	if err == nil {
 		c.Cleanup(func() { u.resume(); u.Close() })
 	}

@@ -137,3 +137,31 @@ func TestGrantToAPausedWaiterIsNeverReturned(t *testing.T) {
 		c.fails(wait(), client.ErrSessionExpired)
 	})
 }
+
+func TestExpiredSessionLingersUntilItsLastRelease(t *testing.T) {
+	inCell(t, func(c *cell) {
+		a, b, linger := c.connect(), c.connect(), client.LockOptions{Linger: true}
+		first, second := c.lock(a, "/1", linger), c.lock(a, "/2", linger)
+		c.ok(b.ExpireSession(c.ctx, a.ID()))
+		<-a.Done()
+		c.fails(first.Release(c.ctx), client.ErrLockLost)
+		_, err := b.Lock(c.within(time.Second), "/2", exclusive)
+		c.fails(err, client.ErrLockBusy)
+		c.expect(second.Remaining() > 0, "the other hold lost its time")
+		c.fails(second.Release(c.ctx), client.ErrLockLost)
+		c.expect(timed(func() { c.lock(b, "/2", exclusive) }) < time.Second, "the cell waited out the lease")
+	})
+}
+
+func TestWaitForAMasterUsesUpNoGracePeriod(t *testing.T) {
+	inCell(t, func(c *cell) {
+		c.lease, c.grace = time.Second, 500*time.Millisecond
+		c.mu.Lock()
+		c.term.deposed = true
+		c.mu.Unlock()
+		time.AfterFunc(1900*time.Millisecond, c.failOver)
+		a := c.connect()
+		time.Sleep(time.Second)
+		c.expect(a.State() == client.Safe, "the session is %v: %v", a.State(), a.Err())
+	})
+}
