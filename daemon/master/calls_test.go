@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"chubby/client"
@@ -115,5 +116,54 @@ func TestCloseWakesCallsAndFreesEverything(t *testing.T) {
 		_, _, err = b.Read(c.ctx, "/e")
 		c.fails(err, client.ErrNotFound)
 		c.lock(b, "/l", client.LockOptions{Try: true})
+	})
+}
+
+func TestLargeFileCrossesASlowLink(t *testing.T) {
+	inCell(t, func(c *cell) {
+		a, data := c.connect(), string(bytes.Repeat([]byte{7}, wire.MaxFileBytes))
+		hold := c.lock(a, "/l", exclusive)
+		a.up.throttle(wire.MaxFileBytes / 5)
+		a.down.throttle(wire.MaxFileBytes / 5)
+		c.write(a, "/f", data)
+		time.Sleep(time.Second)
+		got, _, err := a.Read(c.within(time.Minute), "/f")
+		c.ok(err)
+		c.expect(string(got) == data && hold.Valid(), "read %d bytes; the session is %v", len(got), a.State())
+	})
+}
+
+func TestWriteThatCannotCrossTheLinkCostsNoSession(t *testing.T) {
+	inCell(t, func(c *cell) {
+		a := c.connect()
+		hold := c.lock(a, "/l", exclusive)
+		a.up.throttle(wire.MaxFileBytes / 30)
+		_, err := a.Write(c.within(time.Minute), "/f", make([]byte, wire.MaxFileBytes), client.WriteOptions{})
+		c.fails(err, client.ErrOutcomeUnknown)
+		c.expect(hold.Valid(), "the session is %v", a.State())
+	})
+}
+
+func TestWritesThatWaitForACacheHoldUpNoAcknowledgements(t *testing.T) {
+	inCell(t, func(c *cell) {
+		a, reader := c.connect(), c.connect()
+		c.write(a, "/f", "old")
+		c.lock(a, "/l", exclusive)
+		c.reads(reader, "/f", "old")
+		reader.pause()
+		for range 3 {
+			errs := make([]error, wire.MaxCallsInFlight*3/4)
+			a.down.close() // so that the next write acknowledges all of them
+			for i := range errs {
+				go func() { _, errs[i] = a.Lock(c.ctx, "/l", client.LockOptions{Try: true}) }()
+			}
+			synctest.Wait()
+			a.down.open()
+			synctest.Wait()
+			for _, err := range errs {
+				c.fails(err, client.ErrLockBusy)
+			}
+			background(func() error { _, err := a.Write(c.ctx, "/f", nil, client.WriteOptions{}); return err })
+		}
 	})
 }

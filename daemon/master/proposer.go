@@ -75,11 +75,25 @@ func (r *reign) onCommand(st *stream, c *wire.Command) {
 	r.queuedBytes += p.bytes
 	switch acquire := c.GetAcquire(); {
 	case c.GetEdit() != nil:
-		r.passGate(p, c.GetEdit().Steps)
+		queued := len(r.proposer.queue)
+		if r.passGate(p, c.GetEdit().Steps); len(r.proposer.queue) == queued {
+			r.forwardAcks(c)
+		}
 	case c.NeedsPreparing() && st.session.Admin:
 		go r.prepare(p)
 	default:
 		r.enqueue(p, acquire == nil || acquire.Try || !r.machine.WouldWait(acquire))
+	}
+}
+
+// forwardAcks lets the acknowledgements of an edit that waits at the gate go ahead, under no number.
+// Otherwise the replies kept meanwhile could leave no room for the session's calls, releases included.
+func (r *reign) forwardAcks(c *wire.Command) {
+	if len(c.Acks) > 0 {
+		acks := &wire.Command{Session: c.Session, Acks: c.Acks}
+		p := proposal{command: acks, bytes: acks.SizeVT()}
+		r.queuedBytes += p.bytes
+		r.enqueue(p, false)
 	}
 }
 
