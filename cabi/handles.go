@@ -23,7 +23,7 @@ func create(c *call) error {
 	f := onlyFlags(c.flags, C.CHUBBY_EPHEMERAL|C.CHUBBY_REPLACE)
 	options := client.CreateOptions{Ephemeral: f.has(C.CHUBBY_EPHEMERAL), Replace: f.has(C.CHUBBY_REPLACE)}
 	s, cl, _ := connected(c)
-	return s.start(c, job{yield: C.YIELD_HANDLE, run: func(ctx context.Context) (result, error) {
+	return s.start(c, job{yield: C.YIELD_HANDLE, changes: true, run: func(ctx context.Context) (result, error) {
 		h, err := cl.Create(ctx, path, data, options)
 		return result{gained: &handle{owned{s}, h}}, err
 	}})

@@ -16,6 +16,7 @@ type op struct {
 	session  *session
 	job      job
 	cancel   context.CancelFunc
+	returned chan struct{} // closed when the job has; soon after a cancel
 	finished chan struct{}
 
 	cancelled bool
@@ -31,21 +32,24 @@ func (*op) handleType() handleType { return typeOp }
 // job is the work of an operation.
 type job struct {
 	yield C.enum_yield
-	// prompt jobs wait for no abandoned operation: they only let go of something, or are local.
+	// prompt jobs only let go of something, or are local. They wait for abandoned operations to be
+	// withdrawn, lest a write land after its lock has moved on, but not for their cleaning up.
 	prompt bool
-	run    func(context.Context) (result, error)
+	// changes is set where giving back the gain does not undo all that the job did.
+	changes bool
+	run     func(context.Context) (result, error)
 }
 
 // start runs j within the call's timeout and gives the caller its operation.
 func (s *session) start(c *call, j job) error {
 	ctx, cancel := c.context()
-	o := &op{session: s, job: j, cancel: cancel, finished: make(chan struct{})}
+	o := &op{session: s, job: j, cancel: cancel, returned: make(chan struct{}), finished: make(chan struct{})}
 	mu.Lock()
 	defer unlock()
 	o.id = register(o)
 	s.running[o] = struct{}{}
 	c.made = C.uintptr_t(o.id)
-	go o.execute(ctx, s.settled)
+	go o.execute(ctx, s.withdrawn, s.settled)
 	return nil
 }
 
@@ -62,8 +66,11 @@ func (c *call) context() (context.Context, context.CancelFunc) {
 
 const forever = 100 * 365 * 24 * time.Hour
 
-func (o *op) execute(ctx context.Context, settled <-chan struct{}) {
+func (o *op) execute(ctx context.Context, withdrawn, settled <-chan struct{}) {
 	defer o.cancel()
+	if withdrawn != nil && o.job.prompt {
+		<-withdrawn
+	}
 	if settled != nil && !o.job.prompt {
 		select {
 		case <-settled:
@@ -71,13 +78,22 @@ func (o *op) execute(ctx context.Context, settled <-chan struct{}) {
 		}
 	}
 	r, err := o.run(ctx)
-	if !o.finish(r, err) {
-		r.gained.discard()
+	close(o.returned)
+	if o.finish(r, err) {
+		return
+	}
+	r.gained.discard()
+	if o.job.changes {
+		o.finish(result{}, errCancelledLate)
+	} else {
 		o.finish(result{}, errCancelled)
 	}
 }
 
-var errCancelled = wire.Errorf(wire.Code_CANCELLED, "the call was cancelled")
+var (
+	errCancelled     = wire.Errorf(wire.Code_CANCELLED, "the call was cancelled")
+	errCancelledLate = wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the call was cancelled after its change was sent; read to find out what remains")
+)
 
 func (o *op) run(ctx context.Context) (r result, err error) {
 	defer recoverInto(&err)
@@ -160,7 +176,14 @@ func opFree(c *call) error {
 func (s *session) abandon(o *op) {
 	earlier, settled := s.settled, make(chan struct{})
 	s.settled = settled
+	before, withdrawn := s.withdrawn, make(chan struct{})
+	s.withdrawn = withdrawn
 	go func() {
+		<-o.returned
+		if before != nil {
+			<-before
+		}
+		close(withdrawn)
 		<-o.finished
 		if o.result.gained != nil {
 			o.result.gained.discard()
@@ -172,7 +195,7 @@ func (s *session) abandon(o *op) {
 		defer unlock()
 		close(settled)
 		if s.settled == settled {
-			s.settled = nil
+			s.settled, s.withdrawn = nil, nil
 		}
 	}()
 }

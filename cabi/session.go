@@ -16,11 +16,12 @@ type session struct {
 	client     *client.Session // nil until connected
 	connecting *op
 
-	running  map[*op]struct{}
-	children map[uintptr]child
-	settled  chan struct{} // closed when every abandoned operation is cleaned up; nil if they are
-	cancels  uint64        // how often chubby_cancel_all was called
-	notices  noticeQueue
+	running   map[*op]struct{}
+	children  map[uintptr]child
+	withdrawn chan struct{} // closed when the job of every abandoned operation has returned; nil with settled
+	settled   chan struct{} // closed when every abandoned operation is cleaned up; nil if they are
+	cancels   uint64        // how often chubby_cancel_all was called
+	notices   noticeQueue
 
 	ended   chan struct{} // nil until it starts to end, and closed when it has
 	endErr  error
