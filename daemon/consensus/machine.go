@@ -18,6 +18,7 @@ func (f fsm) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0]
 
 func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 	n := f.node
+	n.awaitStored(logs[len(logs)-1].Index)
 	if n.useMachine(func() error { apply(n.config.Machine, logs); return nil }) == nil {
 		n.appliedIndex.Store(logs[len(logs)-1].Index)
 		if t := n.term.Load(); t != nil {

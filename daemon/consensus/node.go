@@ -36,6 +36,7 @@ type Node struct {
 	term          atomic.Pointer[Term] // nil unless Raft is leading
 	terms         chan *Term
 	resigned      atomic.Uint64 // the last term given up by resign
+	unsynced      atomic.Pointer[unsynced]
 	proposals     atomic.Uint64
 	appliedIndex  atomic.Uint64
 	snapshots     snapshotSchedule

@@ -3,6 +3,7 @@ package consensus
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/hashicorp/raft"
 )
@@ -28,7 +29,14 @@ func (s guardedStore) check(err error) error {
 func (s guardedStore) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
 func (s guardedStore) StoreLogs(logs []*raft.Log) error {
-	return s.write(func() error { return s.Store.StoreLogs(logs) })
+	n := s.node
+	store := func() error { return s.write(func() error { return s.Store.StoreLogs(logs) }) }
+	n.awaitStored(math.MaxUint64)
+	if n.ctx.Err() != nil || !n.mayStoreLater(logs) {
+		return store()
+	}
+	n.storeLater(logs, store)
+	return nil
 }
 
 func (s guardedStore) DeleteRange(first, last uint64) error {
@@ -54,6 +62,10 @@ func (s guardedStore) write(change func() error) error {
 
 // GetLog may answer with a blank entry of term zero, which conflicts with every real one.
 func (s guardedStore) GetLog(index uint64, log *raft.Log) error {
+	if entry := s.node.unsyncedLog(index); entry != nil {
+		*log = *entry
+		return nil
+	}
 	err := s.Store.GetLog(index, log)
 	if errors.Is(err, raft.ErrLogNotFound) {
 		if !s.discarded(index) {

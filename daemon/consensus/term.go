@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -106,6 +107,7 @@ func (n *Node) observe(o *raft.Observation) bool {
 		}
 		if old := n.term.Swap(t); old != nil {
 			old.end()
+			n.awaitStored(math.MaxUint64)
 		}
 		if t != nil && !n.stopping.Load() {
 			go n.announce(t)

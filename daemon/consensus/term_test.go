@@ -161,6 +161,8 @@ func TestHeartbeatNeverChangesTermBesideMainLoop(t *testing.T) {
 		c.disk("a").inject(faults{delay: 2 * timeout})
 		pending := inBackground(func() error { return old.Propose([]byte("x")) })
 		time.Sleep(hop)
+		inBackground(func() error { return old.Propose([]byte("y")) }) // the main loop waits for x to be stored
+		time.Sleep(4 * hop)
 		c.nodes["b"].stand()
 		c.elected()
 		time.Sleep(timeout)

@@ -36,7 +36,7 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress,
 		part.Entries, rest = rest[:count], rest[count:]
 		end := part.PrevLogEntry + uint64(count)
 		// A follower commits up to this index whatever it holds there, so name only what this message vouches for.
-		part.LeaderCommitIndex = min(request.LeaderCommitIndex, end)
+		part.LeaderCommitIndex = t.node.storedUpTo(min(request.LeaderCommitIndex, end))
 		err := p.persist(part.Term, func() error { return p.call(kindAppend, &part, response) })
 		if err != nil || !response.Success {
 			return err
