@@ -39,7 +39,10 @@ func startReplica(m *member) (*replica, error) {
 	r := &replica{member: m}
 	r.reconciler.replica, r.reconciler.leaving = r, map[string]time.Time{}
 	r.addresses.Store(&[]string{m.address})
-	r.server = master.New(master.Config{Cell: m.self.Cell, ID: m.self.ID, QuotaBytes: uint64(m.settings.Quota), Logger: m.log, Host: r})
+	r.server = master.New(master.Config{
+		Cell: m.self.Cell, ID: m.self.ID, QuotaBytes: uint64(m.settings.Quota),
+		Logger: m.log, Host: r, LastBacklog: m.port.LastBacklog,
+	})
 	m.onStop(r.server.Close)
 	r.node, err = consensus.Start(consensus.Config{
 		ID: m.self.ID, Store: store, Network: raftNetwork{m, m.port.Listener(pki.ServiceRaft)}, Machine: r.server, Logger: m.log,

@@ -10,6 +10,10 @@ import (
 // last one that did: they may be in the same queue of handshakes.
 const resumeLull = 250 * time.Millisecond
 
+// backlogLull is how long the sessions without a connection are spared after a queue of
+// handshakes. It outlasts a client's pause between two attempts.
+const backlogLull = 2 * time.Second
+
 var (
 	errExpired = wire.Errorf(wire.Code_SESSION_EXPIRED, "the session has expired, and its locks and ephemeral files are gone; connect again")
 	errDoomed  = wire.Errorf(wire.Code_SESSION_EXPIRED, "an administrator expired the session or revoked its credentials; connect again")
@@ -74,6 +78,12 @@ func (r *reign) expiryOf(s *session) time.Time {
 	due := latest(s.deadline, r.stallEnd.Add(min(r.stall, s.lease())))
 	if !s.found {
 		due = latest(due, r.resumed.Add(resumeLull))
+	}
+	if s.stream == nil && r.LastBacklog != nil {
+		// Only for so long, or a crowd of strangers could keep a dead holder's lock from moving.
+		if spared := r.LastBacklog().Add(backlogLull); spared.Before(s.deadline.Add(wire.MaxLease)) {
+			due = latest(due, spared)
+		}
 	}
 	return due
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"time"
 
 	"chubby/daemon/consensus"
 	"chubby/internal/state"
@@ -23,6 +24,8 @@ type Config struct {
 	QuotaBytes uint64 // 0 for the default
 	Logger     *slog.Logger
 	Host       Host
+	// LastBacklog, if set, says when clients last had to queue to connect. It must not block.
+	LastBacklog func() time.Time
 }
 
 // Host is the rest of the member. Its methods are called without the server's lock.

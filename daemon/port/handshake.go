@@ -15,6 +15,7 @@ import (
 
 const (
 	acceptPause       = 50 * time.Millisecond // after an error, such as running out of descriptors
+	backlogWait       = 50 * time.Millisecond // a wait for a turn that means a crowd
 	maxHandshakeBytes = 16 << 10              // a real handshake has about 3 KiB each way
 )
 
@@ -112,11 +113,17 @@ func (p *Port) closeWhere(doomed func(pki.Identity) bool) {
 
 // awaitTurn keeps a crowd of reconnecting clients from taking every processor.
 // A turn covers the key exchange and the signature, and never a wait for the
-// peer, so slow peers hold up nobody. Raft needs no turn.
+// peer, so slow peers hold up nobody. Raft needs no turn, and neither does a
+// relay, which stands for many clients.
 func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	if slices.Equal(hello.SupportedProtos, []string{pki.ServiceRaft}) {
+	if slices.Equal(hello.SupportedProtos, []string{pki.ServiceRaft}) || slices.Equal(hello.SupportedProtos, []string{pki.ServiceRelay}) {
 		return nil, nil
 	}
+	defer func(asked time.Time) {
+		if now := time.Now(); now.Sub(asked) >= backlogWait {
+			p.backlogged.Store(&now)
+		}
+	}(time.Now())
 	select {
 	case p.turns <- struct{}{}:
 		hello.Conn.(*socket).hasTurn = true
@@ -124,6 +131,14 @@ func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	case <-hello.Context().Done():
 		return nil, hello.Context().Err()
 	}
+}
+
+// LastBacklog returns when clients last had to queue for their handshakes, or the zero time.
+func (p *Port) LastBacklog() time.Time {
+	if last := p.backlogged.Load(); last != nil {
+		return *last
+	}
+	return time.Time{}
 }
 
 // socket is the TCP connection under a TLS one.

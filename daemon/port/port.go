@@ -12,6 +12,7 @@ import (
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"chubby/internal/pki"
@@ -46,6 +47,7 @@ type Port struct {
 	services    map[string]chan arrival
 	strangers   strangers
 	turns       chan struct{} // one element for each handshake that is computing
+	backlogged  atomic.Pointer[time.Time]
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc

@@ -145,7 +145,7 @@ func TestRevocationDuringAHandshake(t *testing.T) {
 	wantClosed(t, must(a.Dial(t.Context(), p.Addr().String(), pki.ServiceRelay, "")))
 }
 
-func TestRaftNeedsNoTurn(t *testing.T) {
+func TestOnlyClientsWaitForATurn(t *testing.T) {
 	a, b := open(t, nil), open(t, nil)
 	for range cap(b.turns) {
 		b.turns <- struct{}{}
@@ -156,8 +156,15 @@ func TestRaftNeedsNoTurn(t *testing.T) {
 	if _, err := a.Dial(ctx, b.Addr().String(), pki.ServiceClient, ""); err == nil {
 		t.Error("a client's handshake ran without a turn")
 	}
-	<-b.turns
 	link(t, a, b, pki.ServiceRelay)
+	go func() {
+		time.Sleep(10 * backlogWait)
+		<-b.turns
+	}()
+	link(t, a, b, pki.ServiceClient)
+	if b.LastBacklog().IsZero() || !a.LastBacklog().IsZero() {
+		t.Error("only the port at which a client queued has had a backlog")
+	}
 }
 
 func TestStalledHandshakesHoldNoTurn(t *testing.T) {
