@@ -73,9 +73,18 @@ func (l *Link) Receive() (stream uint32, payload []byte, err error) {
 		l.discard = len(payload)
 		return stream, payload, err
 	}
-	payload = make([]byte, size)
-	_, err = io.ReadFull(l.in, payload)
+	payload, err = l.readLarge(int(size))
 	return stream, payload, err
+}
+
+// readLarge makes room as the bytes come, so that a header alone costs little.
+func (l *Link) readLarge(size int) (payload []byte, err error) {
+	for len(payload) < size && err == nil {
+		had, have := len(payload), min(size, max(keptBufferBytes, 32*len(payload)))
+		payload = slices.Grow(payload, have-had)[:have]
+		_, err = io.ReadFull(l.in, payload[had:])
+	}
+	return payload, err
 }
 
 // Send queues a message.
