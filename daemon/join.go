@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -72,8 +73,10 @@ func (j *joiner) join(ctx context.Context, f *folder, n *newcomer) (identity, er
 			return identity{}, explainAccess(err)
 		}
 	}
+	// Each invitation gets an ID of its own: that of an abandoned join may be taken or revoked.
+	bound := sha256.Sum256(append(claim, j.invitation.ID...))
 	j.request = enrolRequest{
-		Invitation: j.invitation.ID, Secret: j.invitation.Secret, Claim: claim,
+		Invitation: j.invitation.ID, Secret: j.invitation.Secret, Claim: bound[:],
 		Name: n.name, Agent: j.invitation.Role == pki.RoleAgent, Address: n.address, PublicKey: j.key.Public(),
 	}
 	reply, err := j.askCell(ctx)

@@ -57,7 +57,7 @@ func (m *Machine) checkIdentity(id, name string) *wire.Error {
 	case id == "" || len(id) > maxIDBytes:
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%q needs an ID of 1 to %d bytes", name, maxIDBytes)
 	case m.revoked[id]:
-		return wire.Errorf(wire.Code_PERMISSION_DENIED, "the ID %q was revoked and cannot be used again", id)
+		return wire.Errorf(wire.Code_PERMISSION_DENIED, "the ID %q was revoked and cannot be used again; to join, get a new invitation", id)
 	case slices.ContainsFunc(m.roster.Members, func(o *wire.Member) bool { return o.Id == id }),
 		slices.ContainsFunc(m.roster.Credentials, func(o *wire.Credential) bool { return o.Id == id }):
 		return wire.Errorf(wire.Code_ALREADY_EXISTS, "the ID %q is in use already", id)

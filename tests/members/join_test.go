@@ -117,15 +117,32 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
-func TestOnlyTheInterruptedJoinerCanFinishItsJoin(t *testing.T) {
-	t.Parallel()
-	c := cell.Start(t, cell.Options{Replicas: 1})
-	token, m := c.Invite("replica"), c.NewMember("r2")
+// interruptJoin leaves r2 admitted by the cell, and unaware of it.
+func interruptJoin(t *testing.T, c *cell.Cell) (token string, m *cell.Member) {
+	token, m = c.Invite("replica"), c.NewMember("r2")
 	lossy := altered(t, token, func(i *pki.Invitation) { i.Addresses = []string{loseReplies(t, i.Addresses[0])} })
 	first := c.Spawn(joinArgs(lossy, m)...)
 	c.WaitStatus("the invitation to be spent", func(s *client.CellStatus) bool { return entry(s, "r2") != nil })
 	first.Kill()
+	return token, m
+}
 
+func TestAnInterruptedJoinCanStartAfreshWithANewInvitation(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	_, m := interruptJoin(t, c)
+	token := c.Invite("replica")
+	refused(t, c.Run(joinArgs(token, m)...), 1, "chubby members remove")
+	c.MustRun("members", "remove", "r2")
+	c.MustRun(joinArgs(token, m)...)
+	m.Start()
+	awaitCaughtUp(c, m)
+}
+
+func TestOnlyTheInterruptedJoinerCanFinishItsJoin(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	token, m := interruptJoin(t, c)
 	refused(t, c.Run("serve", "--data", m.Dir), 1, "did not finish")
 	refused(t, c.Run("join", token, "--data", c.TempDir(), "--name", "r2", "--listen", m.Listen), 77, "was used")
 	c.MustRun(joinArgs(token, m)...)
