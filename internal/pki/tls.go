@@ -58,6 +58,14 @@ func mayUse(role Role, service string) bool {
 	return service == ServiceClient
 }
 
+// mayServe keeps an agent, whose role in gossip is only its own word, from posing as the master.
+func mayServe(role Role, service string) bool {
+	if service == ServiceRaft || service == ServiceRelay {
+		return role == RoleReplica
+	}
+	return role.IsMember()
+}
+
 // newConfig leaves all checking to verify: members are known by identity, not by host name or date.
 func newConfig(services []string, verify func(tls.ConnectionState) error) *tls.Config {
 	return &tls.Config{
@@ -82,7 +90,7 @@ func (c *Credentials) DialConfig(service, intendedMemberID string) *tls.Config {
 		switch {
 		case err != nil:
 			return err
-		case !peer.Role.IsMember() || service == ServiceRaft && peer.Role != RoleReplica:
+		case !mayServe(peer.Role, service):
 			return fmt.Errorf("%w: it is the %s %q", ErrWrongMember, peer.Role, peer.Name)
 		case intendedMemberID != "" && peer.ID != intendedMemberID:
 			return fmt.Errorf("%w: it is %q (%s), not %s", ErrWrongMember, peer.Name, peer.ID, intendedMemberID)

@@ -80,6 +80,7 @@ func TestHandshakesThatMustFail(t *testing.T) {
 		"credential as a server": {dial, issue(a, RoleAdmin).ListenConfig(nobody), ErrWrongMember},
 		"another member":         {replica.DialConfig(ServiceRaft, NewID()), server, ErrWrongMember},
 		"Raft to an agent":       {replica.DialConfig(ServiceRaft, ""), agent, ErrWrongMember},
+		"relay to an agent":      {replica.DialConfig(ServiceRelay, ""), agent, ErrWrongMember},
 		"revoked":                {dial, replica.ListenConfig(func(id Identity) bool { return id == client.Identity }), ErrRefused},
 		"another version":        {client.DialConfig("chubby-client/2", ""), server, ErrVersion},
 		"enrol in another cell":  {testInvitation(other).DialConfig(), server, ErrWrongCell},
