@@ -142,22 +142,24 @@ func (s *snapshotStore) unfinishedPath(id string) string {
 	return filepath.Join(s.dir, id+unfinishedSuffix)
 }
 
-// publish gives a synced snapshot its name and removes those that it replaces.
+// publish gives a synced snapshot its name and removes those that it replaces. It refuses one that
+// the master's has overtaken: Raft takes the last to be closed for the one that the log follows.
 func (s *snapshotStore) publish(meta raft.SnapshotMeta) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.store.writable(); err != nil {
 		return err
 	}
+	if s.newest != nil && meta.ID < s.newest.ID {
+		return fmt.Errorf("the newer snapshot %s was finished first", s.newest.ID)
+	}
 	if err := renameDurably(s.unfinishedPath(meta.ID), filepath.Join(s.dir, meta.ID)); err != nil {
 		return err
 	}
-	if s.newest == nil || meta.ID > s.newest.ID {
-		if err := s.store.Set([]byte(newestSnapshotKey), []byte(meta.ID)); err != nil {
-			return err
-		}
-		s.newest = &meta
+	if err := s.store.Set([]byte(newestSnapshotKey), []byte(meta.ID)); err != nil {
+		return err
 	}
+	s.newest = &meta
 	s.sweepOlder(meta.ID)
 	return nil
 }

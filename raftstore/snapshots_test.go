@@ -69,7 +69,10 @@ func TestNewestSnapshotIsKept(t *testing.T) {
 	late := startSnapshot(t, s, 10, 2, []byte("overtaken"))
 	saveSnapshot(t, s, 16, 2, []byte("first"))
 	wantSnapshotFiles(t, dir, 2)
-	must(t, late.Close())
+	if late.Close() == nil {
+		t.Error("an overtaken snapshot was accepted, so Raft would take it for the newest")
+	}
+	wantSnapshotFiles(t, dir, 1)
 	wantSnapshot(t, s, 16, []byte("first"))
 
 	must(t, s.Close())
