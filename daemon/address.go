@@ -50,6 +50,15 @@ func (s Settings) advertised(peers []string) (string, error) {
 	return net.JoinHostPort(own[0], port), nil
 }
 
+// landmarks returns addresses on the cell's network. A founder has only its own first address, which
+// shows no network if it was loopback.
+func (id identity) landmarks(ctx context.Context) []string {
+	if founder := len(id.firstContacts) == 0; founder && len(id.Addresses) == 1 && isLoopback(ctx, id.Addresses[0]) {
+		return nil
+	}
+	return id.Addresses
+}
+
 func isWildcard(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return host == "" || err == nil && ip.IsUnspecified()

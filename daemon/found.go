@@ -106,7 +106,12 @@ func Recover(dir string, settings Settings, progress io.Writer) (Info, error) {
 }
 
 // replay returns the state that a stopped replica's snapshot and whole log lead to.
-func (id identity) replay(dir string) (io.WriterTo, error) {
+func (id identity) replay(dir string) (snapshot io.WriterTo, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // how the server refuses an entry
+			err = fmt.Errorf("cannot replay this member's log: %v", cause)
+		}
+	}()
 	store, err := id.openStore(dir)
 	if err != nil {
 		return nil, err
@@ -120,6 +125,10 @@ func (id identity) replay(dir string) (io.WriterTo, error) {
 	return server.Snapshot(), nil
 }
 
+// slowClockLeap is more numbers than a cell uses between a backup and its loss. A right clock
+// makes up for it within a day.
+const slowClockLeap = 1 << 36
+
 // reincarnate lifts the counter to the wall clock in microseconds: above whatever the old cell
 // handed out after the snapshot, since no cell uses a million numbers a second.
 func reincarnate(snapshot io.Reader, first *wire.Member) (*state.Machine, error) {
@@ -127,7 +136,11 @@ func reincarnate(snapshot io.Reader, first *wire.Member) (*state.Machine, error)
 	if err != nil {
 		return nil, err
 	}
-	machine.Reincarnate(first, uint64(max(0, time.Now().UnixMicro())))
+	floor := uint64(max(0, time.Now().UnixMicro()))
+	if floor <= machine.Counter() { // this clock is behind that of an earlier restore
+		floor = machine.Counter() + slowClockLeap
+	}
+	machine.Reincarnate(first, floor)
 	return machine, nil
 }
 

@@ -162,7 +162,7 @@ func (m *member) startNetwork() (err error) {
 	for _, seed := range m.settings.Seeds {
 		seeds = append(seeds, seed.withPort(wire.DefaultPort))
 	}
-	if m.address, err = m.settings.bound(m.port.Addr()).advertised(slices.Concat(seeds, m.Addresses)); err != nil {
+	if m.address, err = m.settings.bound(m.port.Addr()).advertised(slices.Concat(seeds, m.landmarks(m.ctx))); err != nil {
 		return err
 	}
 	m.gossip, err = membership.Start(membership.Config{

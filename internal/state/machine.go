@@ -112,6 +112,9 @@ func (m *Machine) Apply(index, term uint64, b *wire.Batch) *Effects {
 // Index returns the index of the last entry applied.
 func (m *Machine) Index() uint64 { return m.index }
 
+// Counter returns the last number that was handed out, as a token or otherwise.
+func (m *Machine) Counter() uint64 { return m.counter }
+
 // Stats returns the machine's sizes.
 func (m *Machine) Stats() Stats {
 	return Stats{
