@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -118,7 +119,10 @@ func (s *Settings) parse(text []byte) (line int, err error) {
 		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ = bad.Position()
 		}
-		return line, err
+		if !utf8.Valid(text) {
+			return line, errors.New("the file is not UTF-8 text; save it as UTF-8")
+		}
+		return line, fmt.Errorf("%w; write each setting once, as key = 'value', with plain quotes and spaces", err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if err := s.set(key, values[key]); err != nil {

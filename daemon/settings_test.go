@@ -71,10 +71,23 @@ func TestABadSettingNamesItsLine(t *testing.T) {
 		`lisen = "a"`, `name = "other"`, `[listen]`, `listen = "a b"`, `listen = "a:70000"`, `listen = 7470`, `listen = "http://a:1"`,
 		`seeds = ["a", "b:c"]`, `seeds = 1`, `quota = "lots"`, `quota = 0`, `quota = -1`, `failover_timeout = "soon"`, `failover_timeout = -1`,
 		`log_level = "loud"`, `log_format = "xml"`, `socket = "unclosed`, `socket = true`, `listen = ["a"]`,
+		`replace_voter_after = "1h30"`,
 	} {
 		_, err := loadText(t, "# one\n\n"+line+"\n")
 		if wire.CodeOf(err) != wire.Code_INVALID_ARGUMENT || !strings.Contains(err.Error(), "line 3:") {
 			t.Errorf("%s: got %v", line, err)
+		}
+	}
+}
+
+func TestBadSyntaxSaysWhatToWrite(t *testing.T) {
+	for text, want := range map[string]string{
+		"listen = 0.0.0.0:7470": "key = 'value'",
+		"log_level = “debug”":   "plain quotes",
+		"\xff\xfe#\x00\n\x00":   "save it as UTF-8",
+	} {
+		if _, err := loadText(t, text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v", text, err)
 		}
 	}
 }

@@ -95,7 +95,7 @@ type Duration time.Duration
 
 func (d *Duration) Set(text string) error {
 	parsed, err := time.ParseDuration(text)
-	if err != nil {
+	if !strings.ContainsFunc(text, unicode.IsLetter) {
 		parsed, err = time.ParseDuration(text + "s")
 	}
 	if err != nil || parsed < 0 {

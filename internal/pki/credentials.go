@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 )
 
@@ -54,6 +55,11 @@ func LoadCredentials(path string) (*Credentials, error) {
 	c, err := ParseCredentials(text)
 	if err != nil {
 		return nil, fmt.Errorf("credentials %s: %w", path, err)
+	}
+	for _, address := range c.Addresses {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return nil, fmt.Errorf(`credentials %s: %q is not HOST:PORT; give each member a line such as "address 10.0.0.7:7470"`, path, address)
+		}
 	}
 	return c, nil
 }

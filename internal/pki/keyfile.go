@@ -44,7 +44,7 @@ func (f keyFile) marshal(kind, comment string) []byte {
 
 func parseKeyFile(text []byte, kind string, certs int) (keyFile, error) {
 	var f keyFile
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte(byteOrderMark)))
+	text = unindent(bytes.TrimSpace(bytes.TrimPrefix(text, []byte(byteOrderMark))))
 	head, _, _ := strings.Cut(string(text), "\n-----BEGIN ")
 	first, settings, _ := strings.Cut(head, "\n")
 	if err := checkHeading(first, kind); err != nil {
@@ -58,6 +58,14 @@ func parseKeyFile(text []byte, kind string, certs int) (keyFile, error) {
 		return f, errors.New("the file is cut short or damaged; copy it again")
 	}
 	return f, nil
+}
+
+// unindent undoes pasting from a YAML file or a message.
+func unindent(text []byte) (plain []byte) {
+	for line := range bytes.Lines(text) {
+		plain = append(plain, bytes.TrimLeft(line, " \t")...)
+	}
+	return plain
 }
 
 func checkHeading(line, kind string) error {

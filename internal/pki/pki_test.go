@@ -70,6 +70,7 @@ func TestCredentialsSurviveEditors(t *testing.T) {
 		"clean":           text,
 		"BOM and CRLF":    byteOrderMark + strings.ReplaceAll(text, "\n", "\r\n"),
 		"no last newline": strings.TrimSpace(text),
+		"indented":        "  " + strings.ReplaceAll(text, "\n", "\n  "),
 		"blank lines":     "\n\n" + text + "\n\n",
 	} {
 		path := filepath.Join(t.TempDir(), "credentials")
@@ -98,6 +99,18 @@ func TestBadCredentialsSayWhy(t *testing.T) {
 	for end := len("chubby-credentials 1"); end < len(text)-1; end++ {
 		_, err := ParseCredentials([]byte(text[:end]))
 		wantError(t, err, "cut short")
+	}
+}
+
+func TestAMistypedAddressInCredentialsIsNamed(t *testing.T) {
+	text := string(issue(must(NewAuthority()), RoleClient).Marshal())
+	for _, address := range []string{"db1", "db1:7470,db2:7470"} {
+		path := filepath.Join(t.TempDir(), "credentials")
+		if err := os.WriteFile(path, []byte(strings.Replace(text, testAddresses[0], address, 1)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := LoadCredentials(path)
+		wantError(t, err, address+`" is not HOST:PORT`)
 	}
 }
 
