@@ -23,7 +23,7 @@ C_SHARED    := -shared -fPIC -pthread -Wl,-soname,libchubby.so.1,--version-scrip
 C_USE_LIB   := -I$(C_DIR)/include -L$(BUILD)/lib -lchubby -pthread -Wl,-rpath,'$$ORIGIN/../lib'
 C_GO_BUILD  := go build -buildmode=c-archive -trimpath -tags netgo,osusergo -ldflags '$(GO_LDFLAGS) -s=false'
 
-.PHONY: lib lib-static lib-windows examples-c bench-c test-c test-c-installed lint-c install-c
+.PHONY: lib lib-static lib-windows examples-c test-c test-c-installed lint-c install-c
 
 lib: $(BUILD)/lib/libchubby.so
 lib-static: $(BUILD)/lib/libchubby.a
@@ -77,14 +77,6 @@ $(BUILD)/examples/%: $(C_DIR)/examples/%.c $(C_HEADER) | $(BUILD)/lib/libchubby.
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $< $(C_USE_LIB)
 
-$(BUILD)/bench/bench-c: $(C_DIR)/bench/bench.c $(C_HEADER) | $(BUILD)/lib/libchubby.so
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -o $@ $< $(C_USE_LIB)
-
-# Measures the cell that $CHUBBY_CELL names, or a running `chubby dev`.
-bench-c: $(BUILD)/bench/bench-c
-	$<
-
 # The tests get a library whose C half has the sanitizers too.
 $(C_OBJ)/tests/libchubby.so.1: $(C_LINUX) $(C_HEADERS) $(C_DIR)/src/libchubby.map $(C_OBJ)/go.a
 	@mkdir -p $(@D)
@@ -107,7 +99,7 @@ lint-c:
 	@command -v $(CXX) >/dev/null && command -v $(MINGW)gcc >/dev/null || { echo "$@ needs $(CXX) and $(MINGW)gcc on PATH" >&2; exit 1; }
 	$(CXX) -std=c++11 $(C_WARNINGS) -Wold-style-cast -fsyntax-only -x c++ $(C_HEADER)
 	$(CC) $(C_LIB_FLAGS) $(C_WARNINGS) -Wstrict-prototypes -Wmissing-prototypes -fsyntax-only \
-	  $(C_LINUX) $(wildcard $(addprefix $(C_DIR)/,examples/*.c tests/*.c bench/*.c))
+	  $(C_LINUX) $(wildcard $(addprefix $(C_DIR)/,examples/*.c tests/*.c)) $(wildcard bench/workers/chubby.c)
 	$(CC) $(C_LIB_FLAGS) $(C_WARNINGS) -DCHUBBY_STATIC -fsyntax-only $(C_DIR)/src/linux.c
 	$(MINGW)gcc $(C_LIB_FLAGS) $(C_WARNINGS) -fsyntax-only $(C_WINDOWS)
 

@@ -8,7 +8,7 @@ WHEEL_DIR ?= dist
 WINDOWS_LIBRARY ?= $(BUILD)/windows/chubby.dll
 WINDOWS_COMMAND ?= $(BUILD)/windows/chubby.exe
 
-.PHONY: test-python test-python-installed lint-python bench-python wheel wheel-windows
+.PHONY: test-python test-python-installed lint-python wheel wheel-windows
 
 test-python: all
 	$(PY_RUN) -W error -m unittest discover -s $(PY_DIR)/tests
@@ -22,11 +22,8 @@ lint-python:
 	@command -v ruff >/dev/null && command -v mypy >/dev/null || { echo "$@ needs ruff and mypy on PATH" >&2; exit 1; }
 	ruff check .
 	ruff format --check .
-	cd $(PY_DIR) && mypy --strict src backend examples bench.py
+	cd $(PY_DIR) && mypy --strict src backend examples
 	cd $(PY_DIR) && mypy --strict --platform win32 --cache-dir .mypy_cache/win32 src
-
-bench-python: all
-	$(PY_RUN) $(PY_DIR)/bench.py
 
 wheel: all
 	$(PY_PACK) --library $(BUILD)/lib/libchubby.so --command $(BUILD)/bin/chubby
