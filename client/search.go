@@ -2,10 +2,12 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
+	"net"
 	"strings"
 	"time"
 
@@ -161,11 +163,20 @@ func (s *search) greet(ctx context.Context, address string) (*contact, error) {
 	if !keep() {
 		return nil, ctx.Err()
 	}
+	if err == nil && c.reply.GetStatus() == nil && isAgent(conn) {
+		err = errors.New("an agent answered as if it were the master")
+	}
 	if err != nil {
 		c.link.Close()
 		return nil, err
 	}
 	return c, nil
+}
+
+// isAgent reports whether the peer on the network is a member that may only point the way.
+func isAgent(conn net.Conn) bool {
+	secure, ok := conn.(*tls.Conn)
+	return ok && pki.PeerOf(secure.ConnectionState()).Role != pki.RoleReplica
 }
 
 func (s *search) tell(ctx context.Context, r report) bool {

@@ -104,6 +104,7 @@ func TestForcedReleaseWaitsForTheHolderOrItsLease(t *testing.T) {
 		lingering := c.lock(a, "/linger", client.LockOptions{Linger: true})
 		c.expect(force("/linger") > wire.DefaultLease/2 && lingering.Remaining() < 0, "a lingering holder has its lease")
 
+		time.Sleep(time.Second) // between two KeepAlives, so that one more keeps the session past the hold
 		deaf := c.lock(a, "/deaf", exclusive)
 		a.down.close()
 		force("/deaf")
