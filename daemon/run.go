@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -106,6 +107,8 @@ func (m *member) run(ctx context.Context, socket string, ready func()) (err erro
 	if ready != nil {
 		ready()
 	}
+	tuneCollector()
+	debug.FreeOSMemory() // what reading the journal and the snapshot took
 	select {
 	case <-ctx.Done():
 		m.log.Info("stopping")
