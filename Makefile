@@ -6,7 +6,7 @@ VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty
 GO_SOURCES := go.mod go.sum $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './$(BUILD)/*')
 GO_LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: all demo test test-go test-installed test-hosts lint lint-go install install-bin cross clean
+.PHONY: all demo test test-go test-installed test-hosts test-soak lint lint-go install install-bin cross clean
 all: $(BUILD)/bin/chubby lib
 
 include bindings/c/rules.mk
@@ -39,10 +39,14 @@ test-installed: test-c-installed test-python-installed
 test-hosts: all
 	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 -tags netns -run ThreeHosts ./tests/operations
 
+# Thirty minutes of churn, and five with every core busy.
+test-soak:
+	go test -count=1 -timeout=0 -v -tags soak ./tests/soak $(SOAK)
+
 lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
-	golangci-lint run --build-tags netns,faults,wine ./...
+	golangci-lint run --build-tags netns,faults,soak,wine ./...
 	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 
 install: install-bin install-c

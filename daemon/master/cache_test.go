@@ -127,7 +127,7 @@ func TestCacheAgreesWithTheCellAfterAnyChange(t *testing.T) {
 			for _, path := range paths {
 				data, stat, readErr := u.Read(c.ctx, path)
 				entries, listErr := u.Entries(c.ctx, path)
-				all = append(all, fmt.Sprint(path, data, stat, wire.CodeOf(readErr), entries, wire.CodeOf(listErr)))
+				all = append(all, fmt.Sprint(path, string(data), stat, wire.CodeOf(readErr), entries, wire.CodeOf(listErr)))
 			}
 			return all
 		}

@@ -67,7 +67,7 @@ func (r *reign) resign() {
 	r.end()
 }
 
-func (r *reign) ended() bool { return r.Server.reign != r }
+func (r *reign) ended() bool { return r.reign != r }
 
 // end closes the links that the reign served. Their clients find the next master and say again
 // whatever was unanswered.
@@ -75,7 +75,7 @@ func (r *reign) end() {
 	if r.ended() {
 		return
 	}
-	r.Server.reign = nil
+	r.reign = nil
 	r.timer.Stop()
 	close(r.over)
 	r.room.Broadcast()

@@ -14,7 +14,7 @@ func (r *reign) confirm(st *stream, then func()) {
 	if !st.owe(0) {
 		return
 	}
-	r.rounds.waiting = append(r.rounds.waiting, st.later(then))
+	r.waiting = append(r.waiting, st.later(then))
 	select {
 	case r.rounds.wake <- struct{}{}:
 	default:
@@ -30,8 +30,8 @@ func (r *reign) confirmLoop() {
 			return
 		}
 		r.mu.Lock()
-		waiting := r.rounds.waiting
-		r.rounds.waiting = nil
+		waiting := r.waiting
+		r.waiting = nil
 		r.mu.Unlock()
 		if len(waiting) == 0 {
 			continue
