@@ -39,7 +39,7 @@ type handler struct {
 // Execute reports a failure with an exit code, which sets off the recovery actions.
 func (h *handler) Execute(_ []string, requests <-chan svc.ChangeRequest, states chan<- svc.Status) (bool, uint32) {
 	states <- svc.Status{State: svc.StartPending, WaitHint: uint32(startTimeout.Milliseconds())}
-	var log io.Writer = io.Discard // a broken event log must not keep the member down
+	log := io.Discard // a broken event log must not keep the member down
 	if events, err := eventlog.Open(serviceName); err == nil {
 		defer events.Close()
 		log = eventWriter{events, regexp.MustCompile(`level(?:=|":")(\w+)`)}
@@ -53,9 +53,10 @@ func (h *handler) Execute(_ []string, requests <-chan svc.ChangeRequest, states 
 		case <-ready:
 			states <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptPreShutdown | svc.AcceptShutdown}
 		case request := <-requests:
-			if request.Cmd == svc.Interrogate {
+			switch request.Cmd {
+			case svc.Interrogate:
 				states <- request.CurrentStatus
-			} else if request.Cmd == svc.Stop || request.Cmd == svc.PreShutdown || request.Cmd == svc.Shutdown {
+			case svc.Stop, svc.PreShutdown, svc.Shutdown:
 				states <- svc.Status{State: svc.StopPending, WaitHint: uint32(stopTimeout.Milliseconds())}
 				cancel()
 			}
