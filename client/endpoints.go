@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode"
 
 	"chubby/internal/local"
@@ -24,6 +24,8 @@ type endpoints struct {
 	dial  func(ctx context.Context, address string) (net.Conn, error)
 	given []string // from the user; names in them are resolved at each dial
 	local bool
+	// guessed is true of the socket of `chubby dev` while nobody has named it or been found at it.
+	guessed atomic.Bool
 
 	mu      sync.Mutex
 	learned []string // from the cell, its master first
@@ -31,19 +33,24 @@ type endpoints struct {
 
 func findEndpoints(o Options) (*endpoints, error) {
 	cell, credentials := strings.TrimSpace(o.Cell), o.Credentials
+	if cell == "" && o.Cell != "" {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "the cell's address is blank; give it a value, or leave it out")
+	}
 	if env := strings.TrimSpace(o.Getenv("CHUBBY_CELL")); cell == "" && (credentials == "" || !local.IsAddress(env)) {
 		cell = env
 	}
 	if credentials == "" {
 		credentials = strings.TrimSpace(o.Getenv("CHUBBY_CREDENTIALS"))
 	}
-	if cell == "" && credentials == "" {
+	unnamed := cell == "" && credentials == ""
+	if unnamed {
 		var err error
-		if cell, err = defaultSocket(o.Getenv); err != nil {
-			return nil, err
+		if cell, err = local.DefaultAddress(o.Getenv); err != nil {
+			return nil, noCellHere(err.Error())
 		}
 	}
 	e := &endpoints{given: []string{cell}, local: local.IsAddress(cell), dial: o.Dial}
+	e.guessed.Store(unnamed && cell != local.ServiceAddress())
 	if !e.local {
 		if err := e.useNetwork(cell, credentials); err != nil {
 			return nil, err
@@ -124,15 +131,6 @@ func shutOut(err error) bool {
 		errors.Is(err, pki.ErrVersion) || errors.Is(err, fs.ErrPermission)
 }
 
-// defaultSocket chooses the system service wherever one is installed, running or not. Where there
-// is neither that nor a development cell, waiting would not help.
-func defaultSocket(getenv func(string) string) (string, error) {
-	address, err := local.DefaultAddress(getenv)
-	if err == nil && address != local.ServiceAddress() && strings.HasPrefix(address, "unix:") {
-		_, err = os.Stat(strings.TrimPrefix(address, "unix:"))
-	}
-	if err != nil {
-		return "", wire.Errorf(wire.Code_UNAVAILABLE, "no cell runs on this host (%v); start one with `chubby dev`, install the service, or name one with --cell or --credentials (CHUBBY_CELL, CHUBBY_CREDENTIALS)", err)
-	}
-	return address, nil
+func noCellHere(cause string) error {
+	return wire.Errorf(wire.Code_UNAVAILABLE, "no cell runs on this host (%s); start one with `chubby dev`, install the service, or name one with --cell or --credentials (CHUBBY_CELL, CHUBBY_CREDENTIALS)", cause)
 }

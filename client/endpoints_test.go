@@ -65,6 +65,7 @@ func TestOptionsBeatTheEnvironmentWhichBeatsTheCredentials(t *testing.T) {
 		{envCell: socket, envCredentials: ambient, want: socket},
 		{credentials: given, envCell: socket, want: "given:1"}, // a socket would ignore them
 		{cell: socket, envCredentials: "missing", want: socket},
+		{cell: " ", envCell: socket, wantErr: ErrInvalidArgument},
 		{cell: "option:1", wantErr: ErrPermissionDenied},
 		{credentials: given + ".missing", envCredentials: ambient, wantErr: ErrInvalidArgument},
 	} {

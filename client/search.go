@@ -1,10 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"net"
@@ -22,7 +22,11 @@ const (
 	firstAttempt    = 2 * time.Second // attempts that run out of time get twice as long, up to
 	longestAttempt  = 16 * time.Second
 	maxAddresses    = 64
+	devStartup      = 2 * time.Second // how long a `chubby dev` that may be starting is waited for
+	devRetryDelay   = 50 * time.Millisecond
 )
+
+var errNoAnswer = errors.New("no answer")
 
 // contact is a member's final answer to a Hello, with the link that it came on.
 type contact struct {
@@ -32,7 +36,7 @@ type contact struct {
 	sentAt  time.Duration
 }
 
-// report is news from one address: a contact, a redirect or a failure.
+// report is news from one address: a contact, a redirect, a failure, or else a connection.
 type report struct {
 	address  string
 	contact  *contact
@@ -51,7 +55,9 @@ type search struct {
 	reports  chan report
 	wake     map[string]chan struct{} // for each address being tried
 	failures map[string]error         // for each whose last attempt failed
-	reached  bool
+	greeted  map[string]bool          // for each that took the Hello, and has at worst been silent since
+	reached  bool                     // a member has sent a redirect
+	began    time.Time
 }
 
 func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, avoid string) (*contact, error) {
@@ -62,6 +68,7 @@ func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.He
 		opts: opts, endpoints: e, avoid: avoid,
 		hello:   &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}},
 		reports: make(chan report), wake: map[string]chan struct{}{}, failures: map[string]error{},
+		greeted: map[string]bool{}, began: time.Now(),
 	}
 	return s.run(ctx)
 }
@@ -94,10 +101,14 @@ func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll b
 				return r.contact, nil
 			case r.err != nil:
 				s.failures[r.address] = r.err
+				s.greeted[r.address] = s.greeted[r.address] && errors.Is(r.err, errNoAnswer)
 				if triedAll {
-					return nil, s.shutOut()
+					return nil, s.hopeless()
 				}
 				return nil, nil
+			case r.redirect == nil:
+				s.greeted[r.address] = true
+				continue
 			}
 			s.reached = true
 			delete(s.failures, r.address)
@@ -139,7 +150,10 @@ func (s *search) court(ctx context.Context, address string, wake <-chan struct{}
 			return
 		}
 		if timedOut {
-			limit, err = min(2*limit, longestAttempt), errors.New("no answer")
+			limit, err = min(2*limit, longestAttempt), errNoAnswer
+		}
+		if s.endpoints.guessed.Load() {
+			delay = min(delay, devRetryDelay)
 		}
 		s.tell(ctx, report{address: address, err: pki.Explain(err)})
 		sleep(ctx, delay/2+rand.N(delay/2), wake)
@@ -154,6 +168,8 @@ func (s *search) greet(ctx context.Context, address string) (*contact, error) {
 	c := &contact{address: address, link: wire.NewLink(conn), sentAt: s.opts.Clock()}
 	keep := context.AfterFunc(ctx, c.link.Close)
 	c.link.Send(0, s.hello)
+	s.endpoints.guessed.Store(false)
+	s.tell(ctx, report{address: address})
 	for {
 		if c.reply, err = receive(c.link); err != nil || c.reply.GetRedirect() == nil {
 			break
@@ -191,44 +207,63 @@ func (s *search) tell(ctx context.Context, r report) bool {
 	}
 }
 
-// shutOut returns an error once every address has failed and one of them turned us away.
-func (s *search) shutOut() error {
+// hopeless returns an error once every address has failed, and more waiting would not help.
+func (s *search) hopeless() error {
 	if len(s.failures) < len(s.wake) {
 		return nil
 	}
 	for address, err := range s.failures {
-		if errors.Is(err, fs.ErrInvalid) {
+		switch {
+		case errors.Is(err, fs.ErrInvalid):
 			return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
+		case shutOut(err):
+			return s.turnedAway(address, err)
+		case s.endpoints.guessed.Load() && time.Since(s.began) >= devStartup:
+			return noCellHere(err.Error())
 		}
-		if !shutOut(err) {
-			continue
-		}
-		advice := "get current credentials for this cell with `chubby credentials issue`"
-		if s.endpoints.local {
-			advice = "run as root, as the daemon's user or in the chubby group"
-		}
-		return wire.Errorf(wire.Code_PERMISSION_DENIED, "%s: %v; %s", address, err, advice)
 	}
 	return nil
+}
+
+// turnedAway adds advice to an error that has none of its own, which is what follows a semicolon.
+func (s *search) turnedAway(address string, err error) error {
+	text := err.Error()
+	if !s.endpoints.local {
+		text = address + ": " + text
+		if !strings.Contains(text, "; ") {
+			text += "; get current credentials for this cell with `chubby credentials issue`"
+		}
+	}
+	return wire.Errorf(wire.Code_PERMISSION_DENIED, "%s", text)
 }
 
 func (s *search) giveUp(ctx context.Context) error {
 	if err := interrupted(ctx); !errors.Is(err, ErrTimeout) {
 		return err
 	}
+	causes, connected := s.causes()
+	switch {
+	case s.endpoints.guessed.Load():
+		return noCellHere(causes)
+	case !connected && !s.reached:
+		return wire.Errorf(wire.Code_UNAVAILABLE, "cannot reach the cell (%s); check that its daemons are running and that the address is right", causes)
+	case s.hello.GetHello().Status: // which needs no master
+		return wire.Errorf(wire.Code_UNAVAILABLE, "no member answered in time (%s); check that its daemon is not stopped or overloaded", causes)
+	}
+	return wire.Errorf(wire.Code_UNAVAILABLE, "the cell has no master that can be reached (%s); a majority of its voters must be running, and `chubby status` shows which are", causes)
+}
+
+// causes says what became of each address, and whether any took the connection.
+func (s *search) causes() (text string, connected bool) {
 	var causes []string
 	for _, address := range s.endpoints.all() {
-		if err := s.failures[address]; err != nil {
-			causes = append(causes, fmt.Sprintf("%s: %v", address, err))
-		} else {
-			causes = append(causes, address+": waiting for a master")
+		cause := cmp.Or(s.failures[address], errNoAnswer).Error()
+		if s.greeted[address] {
+			cause, connected = "connected", true
 		}
+		causes = append(causes, address+": "+cause)
 	}
-	advice := "check that its daemons are running and that the address is right"
-	if s.reached || len(s.failures) < len(s.wake) {
-		advice = "a majority of its voters must be running, and `chubby status` shows which are"
-	}
-	return wire.Errorf(wire.Code_UNAVAILABLE, "cannot reach the cell (%s); %s", strings.Join(causes, "; "), advice)
+	return strings.Join(causes, "; "), connected
 }
 
 func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {

@@ -38,6 +38,12 @@ func TestStatusAndMembers(t *testing.T) {
 	down := master.Run("status")
 	expect(t, down, 69, "")
 	contains(t, down.Stdout, "no quorum", followers[0].Name)
+	// The timeout is longer than one attempt.
+	for _, ls := range []*cell.Process{master.Spawn("ls", "--timeout=3s"), c.Spawn("ls", "--timeout=3s", "--cell", master.Address)} {
+		result := ls.Wait()
+		expect(t, result, 69, "has no master")
+		contains(t, result.Stderr, "chubby status")
+	}
 
 	waiting := master.Spawn("status", "--wait")
 	followers[0].Start()
