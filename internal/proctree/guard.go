@@ -54,6 +54,7 @@ type board struct {
 	deadline atomic.Int64 // the lease's end; 0 while there is no tree to guard
 	killAt   atomic.Int64 // set by whichever process sends TERM
 	started  atomic.Bool
+	terminal terminalModes
 }
 
 // Guard supervises one command.
@@ -94,6 +95,7 @@ func (g *Guard) CanStart(lease Lease) bool {
 // Supervise runs the command and returns once its whole tree is gone. The result is the command's
 // exit code, 128 plus the signal that ended it, or the reason why it was ended early.
 func (g *Guard) Supervise(command Command, lease Lease) (int, error) {
+	g.board.terminal.save()
 	g.publish(lease)
 	if err := g.tree.startCommand(command); err != nil {
 		g.board.deadline.Store(0)

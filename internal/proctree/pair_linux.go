@@ -115,7 +115,11 @@ func (g *Guard) watch() (int, error) {
 	}
 	if g.deadline() != 0 {
 		g.sweep(func() {})
+		g.board.terminal.restore()
 		return 0, ErrAbandoned
+	}
+	if g.ending() {
+		g.board.terminal.restore()
 	}
 	if interrupted && g.tree.code == 128+int(unix.SIGINT) {
 		dieOfInterrupt()
@@ -125,11 +129,7 @@ func (g *Guard) watch() (int, error) {
 
 // fromKeyboard reports whether a signal is one that the terminal has sent to the command as well.
 func fromKeyboard(sig os.Signal) bool {
-	if sig != unix.SIGINT && sig != unix.SIGQUIT {
-		return false
-	}
-	self, err := readProcess(os.Getpid())
-	return err == nil && self.group == self.foreground
+	return (sig == unix.SIGINT || sig == unix.SIGQUIT) && inForeground()
 }
 
 // dieOfInterrupt ends this process by SIGINT: a shell abandons its script only after such a death.

@@ -109,3 +109,8 @@ func (t *tree) terminate() { t.kill() }
 func (t *tree) kill()      { _ = windows.TerminateJobObject(t.job, 1) }
 
 func (t *tree) wakeAt(time.Duration) {}
+
+// terminalModes keeps nothing: a console's modes are left to its shell.
+type terminalModes struct{}
+
+func (*terminalModes) save() {}

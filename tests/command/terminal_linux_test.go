@@ -119,3 +119,28 @@ func TestWaitOnATerminalSaysForWhom(t *testing.T) {
 	term.enter("echo status=$?\n", "status=130")
 	same(t, s.otherSessions(), 0)
 }
+
+func TestEndingACommandRestoresTheTerminal(t *testing.T) {
+	s := newShell(t)
+	term := s.terminal()
+	modes := func() unix.Termios {
+		current, err := unix.IoctlGetTermios(term.fd, unix.TCGETS)
+		must(t, err)
+		return *current
+	}
+	// A script runs it, since an interactive shell may restore the modes by itself.
+	term.enter(`sh -c 'while read line; do eval "$line"; echo status=$?; done'`+"\necho started\n", "status=0")
+	before := modes()
+	for _, end := range []func(){
+		func() { s.MustRun("unlock", "--force", "/l") },
+		func() { must(t, unix.Kill(s.holders("/l")[0].PID, unix.SIGKILL)) },
+	} {
+		term.enter(`$C lock /l sh -c 'stty -icanon -isig; echo ready; exec sleep 60'`+"\n", "ready")
+		same(t, modes() == before, false)
+		end()
+		term.enter("", "status=75")
+		same(t, modes(), before)
+	}
+	term.enter("$C lock /other stty -isig\n", "status=0")
+	same(t, modes().Lflag, before.Lflag&^unix.ISIG)
+}
