@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"strconv"
 	"time"
 
 	"chubby/client"
@@ -128,6 +127,8 @@ func (j *lockJob) describeHolders(ctx context.Context, s *client.Session, format
 		if len(holders) > 1 {
 			who += ", and by " + count(len(holders)-1, "other")
 		}
+	} else if status, _ := client.Status(ctx, clientOptions()); status.GetFrozen() {
+		who = fmt.Sprintf("the cell was restored or recovered, and grants no lock for its first %.0f s, while old leases run out", wire.MaxLease.Seconds())
 	}
 	notef(format, j.path, who)
 }
@@ -153,18 +154,8 @@ func awaitFreshLease(ctx context.Context, guard *proctree.Guard, hold *client.Ho
 }
 
 func (j *lockJob) supervise(guard *proctree.Guard, g grant) error {
-	for name, value := range map[string]string{
-		"CHUBBY_TOKEN":       strconv.FormatUint(g.hold.Token(), 10),
-		"CHUBBY_SEQUENCER":   g.hold.Sequencer(),
-		"CHUBBY_CELL":        cellFlags.cell,
-		"CHUBBY_CREDENTIALS": cellFlags.credentials,
-	} {
-		if value == "" {
-			continue
-		}
-		if err := os.Setenv(name, value); err != nil {
-			return err
-		}
+	if err := exportHold(g.hold); err != nil {
+		return err
 	}
 	j.command.OnStuck = func() {
 		notef("waiting for descendants of process %d that cannot be killed; they may be another user's", os.Getpid())

@@ -58,6 +58,24 @@ func TestLockGivesItsCommandTheHold(t *testing.T) {
 	}
 }
 
+func TestLockGivesItsCommandTheCellFromAnyFolder(t *testing.T) {
+	s := newShell(t)
+	tool := cell.NewTool(t)
+	folder := tool.TempDir()
+	must(t, os.Symlink(s.cell.Credentials, filepath.Join(folder, "pem")))
+	must(t, os.Symlink(strings.TrimPrefix(s.Socket, "unix:"), filepath.Join(folder, "sock")))
+	for _, start := range []string{
+		`"$0" --cell unix:sock`, `"$0" --credentials pem`, `CHUBBY_CELL=unix:sock "$0"`, `CHUBBY_CREDENTIALS=pem "$0"`,
+		`CHUBBY_CELL=unix:none "$0" --credentials pem`,
+	} {
+		cmd := exec.Command("sh", "-c", start+` lock /l sh -c 'cd / && "$0" check "$CHUBBY_SEQUENCER"' "$0"`, s.Binary)
+		cmd.Dir, cmd.Env = folder, tool.Command().Env
+		if result := cell.Launch(t, cmd).Wait(); result.Code != 0 {
+			t.Errorf("%s gives %+v", start, result)
+		}
+	}
+}
+
 func TestLockWhenBusy(t *testing.T) {
 	s := newShell(t)
 	s.hold("/x", client.LockOptions{Note: []byte("backup")})

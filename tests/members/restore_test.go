@@ -45,6 +45,7 @@ func TestARestoreUnderRunningClientsTurnsNothingBack(t *testing.T) {
 	if _, err := s.Lock(cell.Context(t), "/late", client.LockOptions{Try: true}); !errors.Is(err, client.ErrLockBusy) {
 		t.Errorf("while old leases may run, a lock gives %v", err)
 	}
+	refused(t, m.Run("lock", "-n", "--verbose", "/late", "true"), 1, "restored")
 	if status := m.Status(); status.CellId == oldCell || !status.Frozen || len(status.Members) != 1 || left.Status().Quorum {
 		t.Errorf("the new cell is %v, and the old %v", status, left.Status())
 	}
