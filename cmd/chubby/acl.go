@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/wire"
 )
 
 func init() { register(newACLCommand) }
@@ -19,6 +21,7 @@ type aclResult struct {
 
 func newACLCommand() *cobra.Command {
 	var change client.ACL
+	var recursive bool
 	cmd := &cobra.Command{
 		Use:     "acl PATH",
 		GroupID: groupFiles,
@@ -26,16 +29,21 @@ func newACLCommand() *cobra.Command {
 		Long: `Show or set who may use a node. Each flag replaces one list; the others stay.
 
 An entry is a credential's name, user@member, user@*, *@member or *. Locking needs write.
-A new node copies its parent's lists, and existing children keep their own.`,
+A new node copies its parent's lists, and existing children keep their own unless you give -R.`,
 		Example: `  chubby acl /app
   chubby acl /app --read '*' --write 'deploy,root@*'
-  chubby acl /app --write ''`,
+  chubby acl -R /app --write ''`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completePath,
 	}
 	cmd.RunE = onPath(func(ctx context.Context, s *client.Session, path string) error {
-		if change.Read != nil || change.Write != nil || change.Admin != nil {
-			return s.SetACL(ctx, path, change)
+		switch changing := change.Read != nil || change.Write != nil || change.Admin != nil; {
+		case changing && recursive:
+			return setTreeACL(ctx, s, path, change)
+		case changing:
+			return setNodeACL(ctx, s, path, change)
+		case recursive:
+			return usagef("-R sets lists: give --read, --write or --admin with it")
 		}
 		acl, err := s.ACL(ctx, path)
 		if err != nil {
@@ -51,7 +59,60 @@ A new node copies its parent's lists, and existing children keep their own.`,
 	cmd.Flags().Func("read", "the `PRINCIPALS` who may read it, separated by commas", addPrincipals(&change.Read))
 	cmd.Flags().Func("write", "the `PRINCIPALS` who may change or lock it", addPrincipals(&change.Write))
 	cmd.Flags().Func("admin", "the `PRINCIPALS` who may set these lists and force its lock", addPrincipals(&change.Admin))
+	cmd.Flags().BoolVarP(&recursive, "recursive", "R", false, "set the lists of everything below it too")
 	return jsonFlag(cmd)
+}
+
+func setNodeACL(ctx context.Context, s *client.Session, path string, change client.ACL) error {
+	children, _ := s.Entries(ctx, path) // first, since the change may forbid it; a file has none
+	err := s.SetACL(ctx, path, change)
+	if err == nil && len(children) > 0 {
+		notef("what is already in %s keeps its own lists; add -R to change those too", path)
+	}
+	return err
+}
+
+// setTreeACL changes parents first, so that a node made meanwhile inherits the new lists or is
+// found. It goes on past what it may not change or list, and reports each of those.
+func setTreeACL(ctx context.Context, s *client.Session, root string, change client.ACL) error {
+	var denied []error
+	var visit func(path string, isDir bool) error
+	visit = func(path string, isDir bool) error {
+		children, err := setAndList(ctx, s, path, isDir, change)
+		if errors.Is(err, client.ErrPermissionDenied) {
+			denied = append(denied, err)
+		} else if err != nil {
+			return err
+		}
+		for _, child := range children {
+			if err := visit(wire.Join(path, child.Name), child.IsDir); err != nil && !errors.Is(err, client.ErrNotFound) {
+				return err
+			}
+		}
+		return nil
+	}
+	stat, err := s.Stat(ctx, root)
+	if err == nil {
+		err = visit(root, stat.IsDir)
+	}
+	return errors.Join(append([]error{err}, denied...)...)
+}
+
+// setAndList changes one node and returns its children: those from after the change, or from
+// before it if the change shuts the caller out.
+func setAndList(ctx context.Context, s *client.Session, path string, isDir bool, change client.ACL) ([]client.Entry, error) {
+	if !isDir {
+		return nil, s.SetACL(ctx, path, change)
+	}
+	before, beforeErr := s.Entries(ctx, path)
+	if err := s.SetACL(ctx, path, change); err != nil {
+		return before, err
+	}
+	after, err := s.Entries(ctx, path)
+	if errors.Is(err, client.ErrPermissionDenied) {
+		return before, beforeErr
+	}
+	return after, err
 }
 
 // addPrincipals leaves the list not nil, even if it adds nothing.
