@@ -111,8 +111,8 @@ func (c *call) connectOptions() client.Options {
 	o := sized[C.chubby_connect_options](c.options)
 	f := onlyFlags(o.flags, C.CHUBBY_NO_CACHE|C.CHUBBY_NO_WITNESS)
 	return client.Options{
-		Cell:        C.GoString(o.cell),
-		Credentials: C.GoString(o.credentials),
+		Cell:        optionalText("cell", o.cell),
+		Credentials: optionalText("credentials", o.credentials),
 		Lease:       duration("lease_ms", o.lease_ms),
 		Timeout:     duration("timeout_ms", o.timeout_ms),
 		Grace:       duration("grace_ms", o.grace_ms),

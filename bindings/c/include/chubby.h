@@ -109,6 +109,7 @@ CHUBBY_API void chubby_free(void *block);
 
 /* ---- Sessions ---- */
 
+/* An empty cell or credentials is CHUBBY_INVALID_ARGUMENT. An empty variable counts as unset. */
 typedef struct chubby_connect_options {
     uint32_t size;
     uint32_t flags;          /* CHUBBY_NO_CACHE, CHUBBY_NO_WITNESS */

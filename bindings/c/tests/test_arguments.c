@@ -29,7 +29,12 @@ static void the_environment_is_read_at_each_connect(void) {
     CHECK(second == NULL && strstr(chubby_error_detail(), ".missing"));
 
     chubby_connect_options options = CHUBBY_CONNECT_OPTIONS_INIT;
+    options.cell = "";
+    GIVES(CHUBBY_INVALID_ARGUMENT, chubby_connect(&options, PATIENCE_MS, &second));
     options.cell = cell;
+    options.credentials = "";
+    GIVES(CHUBBY_INVALID_ARGUMENT, chubby_connect(&options, PATIENCE_MS, &second));
+    options.credentials = NULL;
     OK(chubby_connect(&options, PATIENCE_MS, &second));
     OK(chubby_close(second));
 

@@ -23,6 +23,8 @@ class ArgumentTest(CellTest):
             ("NUL", lambda: s.set_acl("/", read=["*\0"])),
             ("NUL", lambda: chubby.connect(self.cell.address + "\0")),
             ("NUL", lambda: chubby.connect(credentials=self.cell.credentials + "\0")),
+            ("cell is empty", lambda: chubby.connect("", credentials=self.cell.credentials)),
+            ("credentials is empty", lambda: chubby.connect(self.cell.address, credentials="")),
             ("UTF-8", lambda: s.read("/\udcff")),
             ("UTF-8", lambda: s.write(path, "\udcff")),
             ("relative", lambda: s.read("relative")),

@@ -15,7 +15,7 @@ from ._call import SESSION_TIMEOUT, Call, Resource, known
 from ._handle import BaseHandle
 from ._transaction import BaseTransaction
 from ._watch import BaseFollower, BaseWatch
-from .errors import Closed, Forked, NotFound, StaleSequencer
+from .errors import Closed, Forked, InvalidArgument, NotFound, StaleSequencer
 from .values import ACL, Request, Stat, State
 
 L = TypeVar("L", bound=_lock.BaseLock[Any])
@@ -34,6 +34,9 @@ def options(
     cache: bool,
     witness: bool,
 ) -> _abi.ConnectOptions:
+    for name, value in ("cell", cell), ("credentials", credentials):
+        if value == "":
+            raise InvalidArgument(f"{name} is empty: give it a value, or None for the default")
     return _abi.ConnectOptions(
         sizeof(_abi.ConnectOptions),
         (0 if cache else _abi.NO_CACHE) | (0 if witness else _abi.NO_WITNESS),
