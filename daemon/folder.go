@@ -82,7 +82,7 @@ func newFolder(dir string) (*folder, error) {
 func checkVacant(dir string) error {
 	if Prepared(dir) {
 		return wire.Errorf(wire.Code_ALREADY_EXISTS,
-			"%s already holds a member; run it with `chubby serve --data DIR`, or choose another folder", dir)
+			"%s already holds a member; run it with `chubby serve --data DIR`, or choose another folder, or empty this one if that member was removed from its cell", dir)
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

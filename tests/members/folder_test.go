@@ -37,7 +37,7 @@ func TestAFolderInUseIsLeftAlone(t *testing.T) {
 		refused(t, c.Run("serve", "--data", m.Dir, "--listen", cell.FreeAddress()), 1, "in use")
 		refused(t, c.Run("recover", "--yes", "--data", m.Dir), 1, "in use")
 		refused(t, c.Run("init", "--data", m.Dir), 1, "already holds a member")
-		refused(t, c.Run("join", c.Invite("agent"), "--data", m.Dir), 1, "already holds a member")
+		refused(t, c.Run("join", c.Invite("agent"), "--data", m.Dir), 1, "already holds a member", "empty this one", "removed")
 		m.MustRun("put", "/still", "serving")
 	}
 }
