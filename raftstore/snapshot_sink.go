@@ -13,7 +13,7 @@ import (
 const (
 	sinkBufferBytes = 256 << 10
 	// flushBytes bounds a snapshot's unsynced data, behind which a sync of the journal may queue.
-	flushBytes = 2 << 20
+	flushBytes = 512 << 10
 )
 
 var errSinkDone = errors.New("the snapshot was already closed or cancelled")

@@ -24,7 +24,7 @@ func Bootstrap(store Store, id string, snapshot io.WriterTo) error {
 	founder := raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(id), Address: raft.ServerAddress(id)}
 	sink, err := store.Snapshots().Create(snapshotVersion, 1, 1, raft.Configuration{Servers: []raft.Server{founder}}, 1, transport{})
 	if err == nil {
-		_, err = persist(snapshot, sink, nil)
+		_, err = persist(snapshot, sink, func() bool { return true })
 	}
 	if err != nil {
 		return fmt.Errorf("write the first snapshot: %w", err)

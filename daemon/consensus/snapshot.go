@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -13,6 +14,8 @@ const (
 	snapshotVersion = 1
 	// entryCostBytes is what keeping and replaying an entry costs beyond its data, in bytes of snapshot.
 	entryCostBytes = 256
+	restPerWork    = 9
+	longestRest    = 20 * time.Millisecond
 )
 
 // snapshotSchedule decides, as entries are applied, when a snapshot is due.
@@ -93,7 +96,7 @@ func (s *snapshot) Persist(sink raft.SnapshotSink) error {
 	var writeErr error
 	err := s.node.useMachine(func() error {
 		var size uint64
-		if size, writeErr = persist(s.state, sink, s.node.ctx.Done()); writeErr == nil {
+		if size, writeErr = persist(s.state, sink, s.node.pacer()); writeErr == nil {
 			s.node.snapshots.stateBytes.Store(size)
 		}
 		return nil
@@ -101,10 +104,21 @@ func (s *snapshot) Persist(sink raft.SnapshotSink) error {
 	return errors.Join(err, writeErr)
 }
 
+// pacer returns a pause between two parts of a snapshot. It leaves the disk and the processors
+// to commits for most of the time.
+func (n *Node) pacer() func() bool {
+	resumed := time.Now()
+	return func() bool {
+		goOn := sleep(n.ctx, min(restPerWork*time.Since(resumed), longestRest), nil)
+		resumed = time.Now()
+		return goOn
+	}
+}
+
 // persist closes the sink itself, because only the first Close reports a failure.
-func persist(state io.WriterTo, sink raft.SnapshotSink, stop <-chan struct{}) (size uint64, err error) {
+func persist(state io.WriterTo, sink raft.SnapshotSink, rest func() (goOn bool)) (size uint64, err error) {
 	w := bufio.NewWriterSize(writerFunc(func(p []byte) (int, error) {
-		if isClosed(stop) {
+		if size > 0 && !rest() {
 			return 0, ErrStopped
 		}
 		size += uint64(len(p))
