@@ -47,10 +47,13 @@ func manySessions(c *cluster, n int, relayed bool) []sample {
 	for left := n; left > 0; left -= sessionsPerProcess {
 		address := master.address
 		if relayed {
-			address = c.addAgent().local
+			agent := c.addAgent()
+			agent.yield()
+			address = agent.local
 		}
 		crowd := startChild("sessions", address, strconv.Itoa(min(left, sessionsPerProcess)))
 		defer crowd.kill()
+		crowd.yield()
 		crowds = append(crowds, crowd)
 	}
 	time.Sleep(sessionLease / 2) // for every session to renew

@@ -27,7 +27,7 @@ func Status(ctx context.Context, opts Options) (*CellStatus, error) {
 func askStatus(ctx context.Context, opts *Options, endpoints *endpoints) (*CellStatus, error) {
 	ctx, cancel := opts.bound(ctx)
 	defer cancel()
-	c, err := findMember(ctx, opts, endpoints, &wire.Hello{Status: true}, "")
+	c, err := findMember(ctx, opts, endpoints, &wire.Hello{Status: true}, pace{})
 	if err != nil {
 		return nil, err
 	}

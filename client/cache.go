@@ -19,6 +19,7 @@ type cache struct {
 	cacheEpoch uint64 // counts the emptyings; an answer to an earlier epoch's query is not kept
 
 	cacheUntil   time.Duration // the end of the cache lease
+	readingUntil time.Duration // until then a new master may hold back changes for this session
 	cacheRenewed chan struct{} // non-nil while a renewal is awaited; closed when that is over
 }
 
@@ -75,6 +76,7 @@ func (s *Session) onInvalidate(m *wire.Invalidate) {
 
 func (s *Session) onCacheRenewal(askedAt time.Duration) {
 	s.cacheUntil = askedAt + trusted(wire.CacheLease)
+	s.readingUntil = askedAt + wire.CacheLease + 2*wire.CacheIdle
 	s.wakeReaders()
 }
 

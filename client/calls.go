@@ -89,6 +89,7 @@ func (s *Session) start(c *call) {
 		c.finish(s.err)
 		return
 	}
+	s.hurrySearch()
 	s.waiting[c.lane()] = append(s.waiting[c.lane()], c)
 	s.pump()
 }

@@ -14,7 +14,8 @@ type connection struct {
 	term       uint64 // the highest seen
 	epoch      uint64 // counts the links that were attached
 	stopSearch context.CancelFunc
-	slow       bool // the link replaced a silent one to the same master, and calls are still unanswered
+	hurry      chan struct{} // of a search that nobody waits for yet
+	slow       bool          // the link replaced a silent one to the same master, and calls are still unanswered
 
 	farewell      *wire.ClientMessage // sent again on each new link
 	farewellTimer *time.Timer
@@ -81,12 +82,9 @@ func (s *Session) startSearch() {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stopSearch = stop
-	hello, avoid, patience := s.hello(), "", s.patience()
-	if s.link != nil {
-		avoid = s.address
-	}
+	hello, pace, patience := s.hello(), s.pace(), s.patience()
 	go func() {
-		c, err := findMember(ctx, &s.opts, s.endpoints, hello, avoid)
+		c, err := findMember(ctx, &s.opts, s.endpoints, hello, pace)
 		if err == nil && patience > 0 && c.reply.GetWelcome().GetTerm() == hello.Term {
 			sleep(ctx, patience, nil)
 		}
@@ -104,6 +102,25 @@ func (s *Session) startSearch() {
 			s.turnedAway(err)
 		}
 	}()
+}
+
+// pace lets an idle session on the network take a third of what is left of its lease.
+func (s *Session) pace() pace {
+	switch {
+	case s.link != nil:
+		return pace{avoid: s.address}
+	case s.endpoints.local || s.farewell != nil || s.inFlight()+len(s.queries)+len(s.watches) > 0 || s.opts.Clock() < s.readingUntil:
+		return pace{}
+	}
+	s.hurry = make(chan struct{})
+	return pace{hurry: s.hurry, slack: (s.leaseEnd() - s.opts.Clock()) / 3}
+}
+
+func (s *Session) hurrySearch() {
+	if s.hurry != nil {
+		close(s.hurry)
+		s.hurry = nil
+	}
 }
 
 // patience is how long a silent link is kept although its master answers on a new one. When a
@@ -127,7 +144,7 @@ func (s *Session) turnedAway(err error) {
 func (s *Session) endSearch() {
 	if s.stopSearch != nil {
 		s.stopSearch()
-		s.stopSearch = nil
+		s.stopSearch, s.hurry = nil, nil
 	}
 }
 

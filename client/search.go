@@ -44,13 +44,22 @@ type report struct {
 	err      error
 }
 
+// pace slows a search down.
+type pace struct {
+	avoid string // the address of a link that is silent but not broken
+	// If set, nobody waits for the search until this is closed. It then spares a new master the
+	// handshakes of all its clients at once, and of each client several times.
+	hurry <-chan struct{}
+	slack time.Duration // the longest that such a search puts off an attempt
+}
+
 // search says Hello to as many members as it takes for one to answer. Members that are not the
 // master keep the Hello, so the one that is elected answers at once and nobody polls.
 type search struct {
 	opts      *Options
 	endpoints *endpoints
 	hello     *wire.ClientMessage
-	avoid     string
+	pace
 
 	reports  chan report
 	wake     map[string]chan struct{} // for each address being tried
@@ -60,12 +69,12 @@ type search struct {
 	began    time.Time
 }
 
-func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, avoid string) (*contact, error) {
+func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, p pace) (*contact, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	hello.Version = wire.Version
 	s := &search{
-		opts: opts, endpoints: e, avoid: avoid,
+		opts: opts, endpoints: e, pace: p,
 		hello:   &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}},
 		reports: make(chan report), wake: map[string]chan struct{}{}, failures: map[string]error{},
 		greeted: map[string]bool{}, began: time.Now(),
@@ -74,12 +83,15 @@ func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.He
 }
 
 func (s *search) run(ctx context.Context) (*contact, error) {
+	if s.leisurely() {
+		sleep(ctx, rand.N(s.slack), s.hurry)
+	}
 	untried := s.endpoints.all()
 	for {
 		var stagger <-chan time.Time
 		if len(untried) > 0 {
 			s.try(ctx, untried[0])
-			untried, stagger = untried[1:], time.After(staggerDelay)
+			untried, stagger = untried[1:], time.After(s.atLeisure(staggerDelay))
 		}
 		if c, err := s.await(ctx, stagger, len(untried) == 0); c != nil || err != nil {
 			return c, err
@@ -87,10 +99,33 @@ func (s *search) run(ctx context.Context) (*contact, error) {
 	}
 }
 
+func (p pace) leisurely() bool {
+	select {
+	case <-p.hurry:
+		return false
+	default:
+		return p.hurry != nil && p.slack > 0
+	}
+}
+
+// atLeisure lengthens a wait to the slack, if nobody is waiting.
+func (p pace) atLeisure(d time.Duration) time.Duration {
+	if p.leisurely() {
+		return max(d, p.slack)
+	}
+	return d
+}
+
 // await handles reports until the search is over or it is time to try another address.
 func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll bool) (*contact, error) {
+	var hurry <-chan struct{}
+	if s.leisurely() {
+		hurry = s.hurry
+	}
 	for {
 		select {
+		case <-hurry:
+			return nil, nil
 		case <-ctx.Done():
 			return nil, s.giveUp(ctx)
 		case <-stagger:
@@ -135,10 +170,15 @@ func (s *search) try(ctx context.Context, address string) {
 
 // court tries one address until it answers or the search ends.
 func (s *search) court(ctx context.Context, address string, wake <-chan struct{}) {
-	if address == s.avoid {
-		sleep(ctx, min(avoidDelay, s.opts.Lease/6), nil)
+	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt, 3*s.atLeisure(0))
+	if s.endpoints.local {
+		// The daemon follows the master itself. When it is slow, more connections make it slower.
+		pause, limit = s.opts.Lease/3, longestAttempt
 	}
-	for delay, limit := firstRetryDelay, firstAttempt; ctx.Err() == nil; delay = min(2*delay, time.Second, s.opts.Lease/8) {
+	if address == s.avoid {
+		sleep(ctx, pause, nil)
+	}
+	for delay := firstRetryDelay; ctx.Err() == nil; delay = min(2*delay, time.Second, s.opts.Lease/8) {
 		attempt, stop := context.WithTimeout(ctx, limit)
 		c, err := s.greet(attempt, address)
 		timedOut := attempt.Err() != nil
@@ -156,6 +196,9 @@ func (s *search) court(ctx context.Context, address string, wake <-chan struct{}
 			delay = min(delay, devRetryDelay)
 		}
 		s.tell(ctx, report{address: address, err: pki.Explain(err)})
+		if s.leisurely() {
+			sleep(ctx, rand.N(min(s.slack, time.Second)), s.hurry)
+		}
 		sleep(ctx, delay/2+rand.N(delay/2), wake)
 	}
 }

@@ -77,7 +77,7 @@ func TestAFailedSearchNamesItsCause(t *testing.T) {
 				ctx, cancel := opts.bound(t.Context())
 				defer cancel()
 				began := time.Now()
-				_, err := findMember(ctx, &opts, e, &wire.Hello{Status: c.status}, "")
+				_, err := findMember(ctx, &opts, e, &wire.Hello{Status: c.status}, pace{})
 				if took := time.Since(began); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), c.want) || took.Truncate(s/10) != c.takes {
 					t.Errorf("after %v: %v; want %q after %v", took, err, c.want, c.takes)
 				}
@@ -101,7 +101,7 @@ func TestOnlyTheUnnamedDevSocketIsAGuess(t *testing.T) {
 func TestARefusalHasOnePieceOfAdvice(t *testing.T) {
 	for _, cause := range []error{pki.ErrRefused, pki.ErrVersion, fmt.Errorf("%w; check the address", pki.ErrWrongCell)} {
 		opts := must(Options{}.withDefaults())
-		_, err := findMember(t.Context(), &opts, &endpoints{given: []string{"there"}, dial: failsWith(cause)}, &wire.Hello{}, "")
+		_, err := findMember(t.Context(), &opts, &endpoints{given: []string{"there"}, dial: failsWith(cause)}, &wire.Hello{}, pace{})
 		if !errors.Is(err, ErrPermissionDenied) || strings.Count(err.Error(), ";") != 1 {
 			t.Errorf("%v gives %v", cause, err)
 		}

@@ -42,7 +42,7 @@ func TestOnlyAReplicaIsBelievedToBeTheMaster(t *testing.T) {
 		opts := must(Options{Credentials: file, Getenv: func(string) string { return "" }, Timeout: timeout}.withDefaults())
 		ctx, cancel := opts.bound(t.Context())
 		defer cancel()
-		c, err := findMember(ctx, &opts, must(findEndpoints(opts)), &wire.Hello{}, "")
+		c, err := findMember(ctx, &opts, must(findEndpoints(opts)), &wire.Hello{}, pace{})
 		if err == nil {
 			c.link.Close()
 		}

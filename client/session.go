@@ -72,7 +72,7 @@ func Connect(ctx context.Context, opts Options) (*Session, error) {
 
 	ctx, cancel := opts.bound(ctx)
 	defer cancel()
-	c, err := findMember(ctx, &s.opts, s.endpoints, s.hello(), "")
+	c, err := findMember(ctx, &s.opts, s.endpoints, s.hello(), pace{})
 	if err != nil {
 		return nil, err
 	}
@@ -174,6 +174,7 @@ func (s *Session) sayFarewell() {
 	}
 	s.lastSeq++
 	s.farewell = commandMessage(&wire.Command{Seq: s.lastSeq, Op: &wire.Command_CloseSession{CloseSession: &wire.CloseSession{}}})
+	s.hurrySearch()
 	s.send(s.farewell)
 	s.expectAnswer()
 	s.farewellTimer = time.AfterFunc(closeTimeout, func() {

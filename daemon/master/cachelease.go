@@ -6,9 +6,6 @@ import (
 	"chubby/internal/wire"
 )
 
-// idleAfter is how long after its cache lease a session stops counting as one that may be caching.
-const idleAfter = 2 * time.Second
-
 // cacher is the cache of one stream. It outlives the stream until its lease is over, since the
 // client may not have noticed the break.
 type cacher struct {
@@ -62,10 +59,10 @@ func (r *reign) setFlag(s *session, then func()) {
 }
 
 func (r *reign) clearFlagWhenIdle(s *session) {
-	r.at(time.Now().Add(idleAfter), func() {
+	r.at(time.Now().Add(wire.CacheIdle), func() {
 		switch {
 		case s.ending:
-		case time.Since(s.cacheWanted) < idleAfter:
+		case time.Since(s.cacheWanted) < wire.CacheIdle:
 			r.clearFlagWhenIdle(s)
 		default:
 			s.caching = false

@@ -6,13 +6,12 @@ import (
 	"chubby/internal/wire"
 )
 
-// resumeLull is how long the sessions that have not yet found a new master are spared after the
-// last one that did: they may be in the same queue of handshakes.
-const resumeLull = 250 * time.Millisecond
+// reconnectLull is how long sessions are spared after a sign that clients are queueing to
+// reconnect. It outlasts a client's pause between two attempts.
+const reconnectLull = 2 * time.Second
 
-// backlogLull is how long the sessions without a connection are spared after a queue of
-// handshakes. It outlasts a client's pause between two attempts.
-const backlogLull = 2 * time.Second
+// crowd is how many sessions it takes, coming back after a fail-over, to hold one another up.
+const crowd = 1000
 
 var (
 	errExpired = wire.Errorf(wire.Code_SESSION_EXPIRED, "the session has expired, and its locks and ephemeral files are gone; connect again")
@@ -76,12 +75,12 @@ func (r *reign) checkLeaseAt(when time.Time, id uint64) {
 // expiryOf is the deadline, put off where the master itself may be why nothing was heard.
 func (r *reign) expiryOf(s *session) time.Time {
 	due := latest(s.deadline, r.stallEnd.Add(min(r.stall, s.lease())))
-	if !s.found {
-		due = latest(due, r.resumed.Add(resumeLull))
+	if !s.found || r.returned > crowd { // a crowd also delays the KeepAlives of those who are back
+		due = latest(due, r.resumed.Add(reconnectLull))
 	}
 	if s.stream == nil && r.LastBacklog != nil {
 		// Only for so long, or a crowd of strangers could keep a dead holder's lock from moving.
-		if spared := r.LastBacklog().Add(backlogLull); spared.Before(s.deadline.Add(wire.MaxLease)) {
+		if spared := r.LastBacklog().Add(reconnectLull); spared.Before(s.deadline.Add(wire.MaxLease)) {
 			due = latest(due, spared)
 		}
 	}
@@ -111,6 +110,7 @@ func (r *reign) attach(st *stream, epoch uint64) {
 	s.stream, s.epoch = st, epoch
 	if !s.found {
 		s.found, r.resumed = true, time.Now()
+		r.returned++
 	}
 	if s.doomed {
 		st.sendRefusal(errDoomed)

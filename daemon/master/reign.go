@@ -16,6 +16,7 @@ type reign struct {
 	over     chan struct{}
 	sessions map[uint64]*session
 	resumed  time.Time // when a session last found this master for the first time
+	returned int       // how many have
 	alarms
 	proposer
 	rounds

@@ -9,6 +9,8 @@ const (
 	MaxLease     = 60 * time.Second
 	MaxLockDelay = 60 * time.Second
 	CacheLease   = time.Second
+	// CacheIdle is how long after its cache lease a session still counts as one that may be caching.
+	CacheIdle = 2 * time.Second
 )
 
 // Sizes of what users store.
