@@ -89,6 +89,18 @@ enum yield {
     YIELD_FOLLOWER
 };
 
+/* The clock that leases are counted on, or 0 where only Go can read it. */
+#ifdef _WIN32
+static inline int64_t lease_clock_ns(void) { return 0; }
+#else
+#include <time.h>
+static inline int64_t lease_clock_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+#endif
+
 struct call {
     /* Arguments. */
     uint32_t verb;
@@ -103,6 +115,7 @@ struct call {
     size_t length; /* of data, buffer or metadata */
     chubby_metadata *metadata;
     uint64_t argument; /* the epoch, a session's ID or a tag */
+    int64_t now_ns;    /* for a cached read: lease_clock_ns() */
 
     /* Waiting. With CHUBBY_WOULD_BLOCK and may_wait, Go keeps the address of woken until it sets
      * it to 1 and wakes the thread, or until VERB_STOP_WAITING. */

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"context"
+	"time"
 	"unsafe"
 
 	"chubby/client"
@@ -21,7 +22,11 @@ func read(c *call) error {
 // cached returns a file from the client's cache, and gives the caller its metadata.
 func cached(c *call) ([]byte, error) {
 	_, cl, settled := connected(c)
-	data, st, hit, err := cl.ReadCached(borrow("path", c.path))
+	now := time.Duration(c.now_ns)
+	if now == 0 {
+		now = leaseClock()
+	}
+	data, st, hit, err := cl.ReadCachedAt(borrow("path", c.path), now)
 	if !hit || !settled {
 		return nil, errWouldBlock
 	}
@@ -31,10 +36,10 @@ func cached(c *call) ([]byte, error) {
 	return data, err
 }
 
-// readCached gives a new block.
+// readCached fills the caller's buffer if the file fits, and otherwise gives a new block.
 func readCached(c *call) error {
 	data, err := cached(c)
-	if err == nil {
+	if !c.fill(data) {
 		putBytes(c, data)
 	}
 	return err
@@ -43,10 +48,16 @@ func readCached(c *call) error {
 // copyCached fills the caller's buffer, if the file fits.
 func copyCached(c *call) error {
 	data, err := cached(c)
-	if c.count = C.size_t(len(data)); c.count <= c.length {
-		copy(unsafe.Slice((*byte)(c.buffer), len(data)), data)
-	}
+	c.fill(data)
 	return err
+}
+
+func (c *call) fill(data []byte) (fits bool) {
+	if c.count = C.size_t(len(data)); c.count > c.length {
+		return false
+	}
+	copy(unsafe.Slice((*byte)(c.buffer), len(data)), data)
+	return true
 }
 
 func statCached(c *call) error {

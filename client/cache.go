@@ -82,8 +82,7 @@ func (s *Session) onCacheRenewal(askedAt time.Duration) {
 
 // useCacheLease reports whether the cache lease is running, and renews it if it is half gone.
 // So it is renewed only while the program reads.
-func (s *Session) useCacheLease() bool {
-	now := s.opts.Clock()
+func (s *Session) useCacheLease(now time.Duration) bool {
 	if s.cacheUntil-now < wire.CacheLease/2 && s.cacheRenewed == nil && s.link != nil && s.err == nil {
 		s.cacheRenewed = make(chan struct{})
 		s.send(&wire.ClientMessage{Body: &wire.ClientMessage_RenewCache{RenewCache: &wire.Renew{Stamp: int64(now)}}})
@@ -93,7 +92,8 @@ func (s *Session) useCacheLease() bool {
 }
 
 // hit returns the cached answer to a query, or nil. Only clean paths are ever keys.
-func (s *Session) hit(kind wire.Query_Kind, path string) *wire.Answer {
+// Any time since the read began will do for now: no change had completed then that the entry lacks.
+func (s *Session) hit(kind wire.Query_Kind, path string, now time.Duration) *wire.Answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var entry cached
@@ -102,7 +102,7 @@ func (s *Session) hit(kind wire.Query_Kind, path string) *wire.Answer {
 	} else {
 		entry = s.nodes[wire.NodeKey(path)]
 	}
-	if entry.answer == nil || entry.partial && kind == wire.Query_READ || len(s.barriers) > 0 || !s.useCacheLease() {
+	if entry.answer == nil || entry.partial && kind == wire.Query_READ || len(s.barriers) > 0 || !s.useCacheLease(now) {
 		return nil
 	}
 	return entry.answer
@@ -111,7 +111,7 @@ func (s *Session) hit(kind wire.Query_Kind, path string) *wire.Answer {
 // fetch answers a READ, STAT or first LIST: from the cache, else from the master's memory under
 // the cache lease, else with a quorum round.
 func (s *Session) fetch(ctx context.Context, kind wire.Query_Kind, path string) (*wire.Answer, error) {
-	if answer := s.hit(kind, path); answer != nil {
+	if answer := s.hit(kind, path, s.opts.Clock()); answer != nil {
 		return answer, answer.Error.Err()
 	}
 	path, invalid := wire.CleanPath(path)
@@ -121,7 +121,7 @@ func (s *Session) fetch(ctx context.Context, kind wire.Query_Kind, path string) 
 	ctx, cancel := s.opts.bound(ctx)
 	defer cancel()
 	if !s.opts.NoCache && s.awaitCacheLease(ctx) {
-		if answer := s.hit(kind, path); answer != nil {
+		if answer := s.hit(kind, path, s.opts.Clock()); answer != nil {
 			return answer, answer.Error.Err()
 		}
 		c := &call{query: &wire.Query{Kind: kind, Path: path, Leased: true}}
@@ -143,7 +143,7 @@ func (s *Session) fetch(ctx context.Context, kind wire.Query_Kind, path string) 
 // awaitCacheLease waits for at most one renewal, and reports whether the lease is then running.
 func (s *Session) awaitCacheLease(ctx context.Context) bool {
 	s.mu.Lock()
-	running, renewed := s.useCacheLease(), s.cacheRenewed
+	running, renewed := s.useCacheLease(s.opts.Clock()), s.cacheRenewed
 	s.mu.Unlock()
 	if running || renewed == nil {
 		return running

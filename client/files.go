@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"time"
 
 	"chubby/internal/wire"
 )
@@ -53,7 +54,13 @@ func (s *Session) Read(ctx context.Context, path string) ([]byte, Stat, error) {
 // ReadCached is Read if the cache can answer, and otherwise reports no hit. It never blocks,
 // and keeps no reference to path.
 func (s *Session) ReadCached(path string) (data []byte, st Stat, hit bool, err error) {
-	answer := s.hit(wire.Query_READ, path)
+	return s.ReadCachedAt(path, s.opts.Clock())
+}
+
+// ReadCachedAt is ReadCached for a binding that can read Options.Clock more cheaply than Go can.
+// It must have done so after its own caller asked.
+func (s *Session) ReadCachedAt(path string, now time.Duration) (data []byte, st Stat, hit bool, err error) {
+	answer := s.hit(wire.Query_READ, path, now)
 	return answer.GetData(), statOf(answer.GetStat()), answer != nil, answer.GetError().Err()
 }
 
@@ -65,7 +72,7 @@ func (s *Session) Stat(ctx context.Context, path string) (Stat, error) {
 
 // StatCached is to Stat what ReadCached is to Read.
 func (s *Session) StatCached(path string) (st Stat, hit bool, err error) {
-	answer := s.hit(wire.Query_STAT, path)
+	answer := s.hit(wire.Query_STAT, path, s.opts.Clock())
 	return statOf(answer.GetStat()), answer != nil, answer.GetError().Err()
 }
 

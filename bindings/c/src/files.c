@@ -1,6 +1,8 @@
 /* Files and directories, by path. */
 #include "internal.h"
 
+#include <string.h>
+
 chubby_status chubby_read_start(chubby_session *session, const char *path, int64_t timeout_ms,
                                 chubby_op **op) {
     return start(session, timeout_ms, op, (struct call){.verb = VERB_READ, .path = path});
@@ -9,9 +11,18 @@ chubby_status chubby_read_start(chubby_session *session, const char *path, int64
 chubby_status chubby_read(chubby_session *session, const char *path, int64_t timeout_ms,
                           char **data, size_t *length, chubby_metadata *metadata) {
     REQUIRE(data);
+    /* A small file comes through the stack, since Go pays a second crossing to allocate in C. */
+    char small[1024];
     struct call call = {.verb = VERB_READ_CACHED, .handle = (uintptr_t)session, .path = path,
+                        .buffer = small, .length = sizeof small, .now_ns = lease_clock_ns(),
                         .timeout_ms = timeout_ms, .metadata = metadata};
     const chubby_status status = get_data(&call, data, length);
+    if (status == CHUBBY_OK && *data == NULL) {
+        if ((*data = malloc(call.count + 1)) == NULL)
+            return fail(CHUBBY_LIMIT_EXCEEDED, "no memory for the result");
+        memcpy(*data, small, call.count);
+        (*data)[call.count] = '\0';
+    }
     if (status != CHUBBY_WOULD_BLOCK)
         return status;
     START(chubby_read_start(session, path, timeout_ms, &op));
@@ -24,7 +35,8 @@ chubby_status chubby_read_cached(chubby_session *session, const char *path, void
     if (capacity > 0)
         REQUIRE(buffer);
     struct call call = {.verb = VERB_COPY_CACHED, .handle = (uintptr_t)session, .path = path,
-                        .buffer = buffer, .length = capacity, .metadata = metadata};
+                        .buffer = buffer, .length = capacity, .metadata = metadata,
+                        .now_ns = lease_clock_ns()};
     const chubby_status status = enter(&call);
     if (status == CHUBBY_OK && call.count > capacity)
         return fail(CHUBBY_BUFFER_TOO_SMALL, "the file has %llu bytes",
