@@ -104,25 +104,6 @@ func (s *Session) startSearch() {
 	}()
 }
 
-// pace lets an idle session on the network take a third of what is left of its lease.
-func (s *Session) pace() pace {
-	switch {
-	case s.link != nil:
-		return pace{avoid: s.address}
-	case s.endpoints.local || s.farewell != nil || s.inFlight()+len(s.queries)+len(s.watches) > 0 || s.opts.Clock() < s.readingUntil:
-		return pace{}
-	}
-	s.hurry = make(chan struct{})
-	return pace{hurry: s.hurry, slack: (s.leaseEnd() - s.opts.Clock()) / 3}
-}
-
-func (s *Session) hurrySearch() {
-	if s.hurry != nil {
-		close(s.hurry)
-		s.hurry = nil
-	}
-}
-
 // patience is how long a silent link is kept although its master answers on a new one. When a
 // change of link has not helped, a large message may be crossing a slow network, and each change
 // starts it again. So it gets all the time that the lease can spare.

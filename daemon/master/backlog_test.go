@@ -1,9 +1,12 @@
 package master_test
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"chubby/client"
 	"chubby/internal/wire"
 )
 
@@ -22,5 +25,26 @@ func TestExpiryWaitsForAQueueOfHandshakesButNotForEver(t *testing.T) {
 		a.cut()
 		waited := timed(func() { c.lock(b, "/l", exclusive) })
 		c.expect(waited < wire.DefaultLease+wire.MaxLease+time.Second, "the lock moved after %v", waited)
+	})
+}
+
+func TestIdleSessionsComeBackOverTimeAndBusyOnesAtOnce(t *testing.T) {
+	inCell(t, func(c *cell) {
+		const sessions = 50
+		users, holds := make([]*user, sessions), make([]*client.Hold, sessions)
+		for i := range users {
+			users[i] = c.connect()
+			holds[i] = c.lock(users[i], fmt.Sprint("/l", i), exclusive)
+		}
+		c.failOver()
+		c.expect(c.stats().KeepAlives < sessions/2, "%d sessions came back at once", c.stats().KeepAlives)
+		for _, u := range users[:5] {
+			took := timed(func() { c.write(u, "/f", "") })
+			c.expect(took < 100*time.Millisecond, "a call waited %v for its session to come back", took)
+		}
+		for range 2 * wire.DefaultLease / time.Second {
+			time.Sleep(time.Second)
+			c.expect(!slices.ContainsFunc(holds, func(h *client.Hold) bool { return !h.Valid() }), "a hold lapsed")
+		}
 	})
 }

@@ -162,7 +162,7 @@ func TestAFailedInstallLeavesNothing(t *testing.T) {
 	taken.Close()
 
 	// With its pipe taken, the service fails at the last step.
-	const otherDir = `C:\other`
+	const otherDir = `C:\elsewhere`
 	t.Cleanup(func() { os.RemoveAll(onLinux(otherDir)) })
 	h.exits(0, "", "init", "--data", otherDir, "--listen", freeAddress(), "--socket", "pipe:chubby")
 	other := h.start("serve", "--data", otherDir)
