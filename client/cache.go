@@ -71,6 +71,9 @@ func (s *Session) onInvalidate(m *wire.Invalidate) {
 		delete(s.nodes, key)
 		delete(s.listings, key)
 	}
+	if m.GetLease() {
+		s.cacheUntil = 0
+	}
 	s.send(&wire.ClientMessage{Body: &wire.ClientMessage_Invalidated{Invalidated: m.GetNumber()}})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"net"
 	"time"
@@ -18,6 +19,7 @@ const (
 	firstRetryDelay = 5 * time.Millisecond
 	firstAttempt    = 2 * time.Second // attempts that run out of time get twice as long, up to
 	longestAttempt  = 16 * time.Second
+	restartTime     = 500 * time.Millisecond // within which a local daemon that is restarting is back
 	maxAddresses    = 64
 	devStartup      = 2 * time.Second // how long a `chubby dev` that may be starting is waited for
 	devRetryDelay   = 50 * time.Millisecond
@@ -165,6 +167,9 @@ func (s *search) court(ctx context.Context, address string, wake <-chan struct{}
 		}
 		if s.endpoints.guessed.Load() {
 			delay = min(delay, devRetryDelay)
+		}
+		if s.endpoints.local && time.Since(s.began) < restartTime && errors.Is(err, fs.ErrNotExist) {
+			delay = firstRetryDelay // looking for a socket costs nobody else anything
 		}
 		s.tell(ctx, report{address: address, err: pki.Explain(err)})
 		if s.leisurely() {

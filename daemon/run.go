@@ -108,7 +108,8 @@ func (m *member) run(ctx context.Context, socket string, ready func()) (err erro
 		ready()
 	}
 	tuneCollector()
-	debug.FreeOSMemory() // what reading the journal and the snapshot took
+	// What reading the journal and the snapshot took is given back once the clients have returned.
+	defer time.AfterFunc(time.Second/2, debug.FreeOSMemory).Stop()
 	select {
 	case <-ctx.Done():
 		m.log.Info("stopping")
@@ -149,6 +150,9 @@ func (m *member) start(socket string) (err error) {
 		return err
 	}
 	m.onStop(relay.Start(relay.Config{Listener: listener, Upstream: r, Status: r.Status, Logger: m.log}).Stop)
+	if r, ok := r.(*replica); ok {
+		m.onStop(r.server.Retire) // while this host's programs are still connected
+	}
 	m.log.Info("serving", "name", m.self.Name, "role", m.self.Role, "cell", m.self.Cell, "address", m.address, "socket", socket)
 	return nil
 }

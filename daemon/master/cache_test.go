@@ -162,3 +162,24 @@ func TestCacheAgreesWithTheCellAfterAnyChange(t *testing.T) {
 		}
 	})
 }
+
+func TestSuccessorWaitsOnlyForCacheLeasesThatWereNotGivenBack(t *testing.T) {
+	for _, heard := range []bool{true, false} {
+		inCell(t, func(c *cell) {
+			reader, a := c.connect(), c.connect()
+			c.write(a, "/f", "old")
+			c.reads(reader, "/f", "old")
+			if !heard {
+				reader.pause()
+			}
+			c.servers[c.leader].Retire()
+			_, _, _ = reader.Read(c.within(10*time.Millisecond), "/f") // it gets no new lease
+			reader.pause()
+			c.failOver()
+			waited := timed(func() { c.write(a, "/f", "new") })
+			_, _, hit, _ := reader.ReadCached("/f")
+			c.expect(!hit, "the old value is still served")
+			c.expect(!heard || waited < 100*time.Millisecond, "the write waited %v", waited)
+		})
+	}
+}

@@ -21,7 +21,7 @@ type cacher struct {
 // know to wait for it.
 func (r *reign) onRenewCache(st *stream, stamp int64) {
 	s := st.session
-	if !s.renewable() {
+	if !s.renewable() || r.retiring {
 		return
 	}
 	r.counters.CacheRenewals++
@@ -33,7 +33,7 @@ func (r *reign) onRenewCache(st *stream, stamp int64) {
 	s.cacheWanted = until
 	grant := func() {
 		// The flag is cleared only when until is long past, and the lease then worth nothing.
-		if s.renewable() {
+		if s.renewable() && !r.retiring {
 			s.cache.until = latest(s.cache.until, until)
 			st.send(&wire.ServerMessage{Body: &wire.ServerMessage_CacheRenewal{CacheRenewal: &wire.Renew{Stamp: stamp}}})
 		}

@@ -132,7 +132,9 @@ func (v *valve) throttle(bytesPerSecond int) {
 func (v *valve) close() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.shut = make(chan struct{})
+	if v.shut == nil {
+		v.shut = make(chan struct{})
+	}
 }
 
 func (v *valve) open() {

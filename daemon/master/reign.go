@@ -17,6 +17,7 @@ type reign struct {
 	sessions map[uint64]*session
 	resumed  time.Time // when a session last found this master for the first time
 	returned int       // how many have
+	retiring bool      // it grants no more cache leases
 	alarms
 	proposer
 	rounds

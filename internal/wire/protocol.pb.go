@@ -1308,6 +1308,7 @@ type Invalidate struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	Keys          []string               `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	Lease         bool                   `protobuf:"varint,3,opt,name=lease,proto3" json:"lease,omitempty"` // give up the cache lease too; none will follow on this stream
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1354,6 +1355,13 @@ func (x *Invalidate) GetKeys() []string {
 		return x.Keys
 	}
 	return nil
+}
+
+func (x *Invalidate) GetLease() bool {
+	if x != nil {
+		return x.Lease
+	}
+	return false
 }
 
 type Query struct {
@@ -2433,11 +2441,12 @@ const file_protocol_proto_rawDesc = "" +
 	"\brequests\x18\x01 \x03(\x04R\brequests\"A\n" +
 	"\x05Reply\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12&\n" +
-	"\x06result\x18\x02 \x01(\v2\x0e.chubby.ResultR\x06result\"8\n" +
+	"\x06result\x18\x02 \x01(\v2\x0e.chubby.ResultR\x06result\"N\n" +
 	"\n" +
 	"Invalidate\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
-	"\x04keys\x18\x02 \x03(\tR\x04keys\"\xf8\x02\n" +
+	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x14\n" +
+	"\x05lease\x18\x03 \x01(\bR\x05lease\"\xf8\x02\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.chubby.Query.KindR\x04kind\x12\x12\n" +

@@ -70,6 +70,7 @@ func (c *cell) start(m *member) {
 func (c *cell) stop(m *member, gently bool) {
 	p := m.running.Swap(nil)
 	if gently {
+		p.Retire()
 		_ = p.node.Stop() // it gives up on a stalled disk, and the crash below does the rest
 	}
 	close(p.store.off)
