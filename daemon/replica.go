@@ -21,22 +21,45 @@ type replica struct {
 	*member
 	node       *consensus.Node
 	server     *master.Server
+	started    chan struct{} // closed once node and server are there
 	reconciler reconciler
 	term       atomic.Pointer[consensus.Term] // the latest that this member has led
 	addresses  atomic.Pointer[[]string]
 	announced  masterView // changes also with each revocation, which is no reason to reconnect
 }
 
-func startReplica(m *member) (*replica, error) {
+// startReplica relays its host's programs as an agent would while it reads its data, so that a
+// restart pauses them briefly however much that is.
+func startReplica(m *member, socket string) (*replica, error) {
+	closeStore := func() error { return nil }
+	m.undo = append(m.undo, func() error { return closeStore() }) // last, as a hung disk must not keep the port open
+	if err := m.startNetwork(); err != nil {
+		return nil, err
+	}
+	r := &replica{member: m, started: make(chan struct{})}
+	stopLocating := newLocator(m).start()
+	defer stopLocating()
+	stopRelay, err := m.startRelay(socket, r)
+	if err != nil {
+		return nil, err
+	}
 	store, err := m.openStore(m.dir)
 	if err != nil {
 		return nil, err
 	}
-	m.undo = append(m.undo, store.Close)
-	if err := m.startNetwork(); err != nil {
+	closeStore = store.Close
+	if err := r.startRaft(store); err != nil {
 		return nil, err
 	}
-	r := &replica{member: m}
+	stopLocating()
+	r.serve()
+	m.onStop(stopRelay)
+	m.onStop(r.server.Retire) // first, while this host's programs are still connected
+	return r, nil
+}
+
+func (r *replica) startRaft(store consensus.Store) (err error) {
+	m := r.member
 	r.reconciler.replica, r.reconciler.leaving = r, map[string]time.Time{}
 	r.addresses.Store(&[]string{m.address})
 	r.server = master.New(master.Config{
@@ -48,10 +71,14 @@ func startReplica(m *member) (*replica, error) {
 		ID: m.self.ID, Store: store, Network: raftNetwork{m, m.port.Listener(pki.ServiceRaft)}, Machine: r.server, Logger: m.log,
 		FailoverTimeout: m.failoverTimeout(), SnapshotBytes: uint64(m.settings.SnapshotAfter),
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		m.undo = append(m.undo, r.node.Stop)
 	}
-	m.undo = append(m.undo, r.node.Stop)
+	return err
+}
+
+func (r *replica) serve() {
+	m := r.member
 	r.takeRoster() // before anyone is served
 	m.tasks.Go(r.observe)
 	m.tasks.Go(r.lead)
@@ -61,7 +88,17 @@ func startReplica(m *member) (*replica, error) {
 	})
 	m.accept(pki.ServiceRelay, func(conn net.Conn, peer pki.Identity) { r.server.Serve(conn, relayOrigin(peer)) })
 	m.accept(pki.ServiceEnrol, r.serveEnrolment)
-	return r, nil
+	close(r.started)
+}
+
+// awaitStart reports whether the replica has read its data before ctx ended.
+func (r *replica) awaitStart(ctx context.Context) bool {
+	select {
+	case <-r.started:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func relayOrigin(peer pki.Identity) master.Origin {
@@ -166,6 +203,9 @@ func (r *replica) Route(ctx context.Context) (relay.Route, error) {
 	}
 	if leader.Member != r.self.ID {
 		return r.routeTo(ctx, leader, changed)
+	}
+	if !r.awaitStart(ctx) {
+		return relay.Route{}, ctx.Err()
 	}
 	near, far := net.Pipe()
 	origin := relayOrigin(r.self)

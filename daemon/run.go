@@ -132,12 +132,12 @@ func (m *member) start(socket string) (err error) {
 	var r role
 	switch {
 	case m.self.Role == pki.RoleAgent:
-		r, err = startAgent(m)
+		r, err = startAgent(m, socket)
 	case m.diskFull:
 		m.tasks.Go(m.awaitSpace)
-		r, err = startAgent(m)
+		r, err = startAgent(m, socket)
 	default:
-		r, err = startReplica(m)
+		r, err = startReplica(m, socket)
 	}
 	if err != nil {
 		return err
@@ -145,16 +145,19 @@ func (m *member) start(socket string) (err error) {
 	if err := m.serveMetrics(r); err != nil {
 		return err
 	}
-	listener, err := local.Listen(socket, string(m.settings.SocketGroup))
-	if err != nil {
-		return err
-	}
-	m.onStop(relay.Start(relay.Config{Listener: listener, Upstream: r, Status: r.Status, Logger: m.log}).Stop)
-	if r, ok := r.(*replica); ok {
-		m.onStop(r.server.Retire) // while this host's programs are still connected
-	}
 	m.log.Info("serving", "name", m.self.Name, "role", m.self.Role, "cell", m.self.Cell, "address", m.address, "socket", socket)
 	return nil
+}
+
+// startRelay serves the local socket. What it returns stops that earlier than the member would.
+func (m *member) startRelay(socket string, r role) (stop func(), err error) {
+	listener, err := local.Listen(socket, string(m.settings.SocketGroup))
+	if err != nil {
+		return nil, err
+	}
+	stop = sync.OnceFunc(relay.Start(relay.Config{Listener: listener, Upstream: r, Status: r.Status, Logger: m.log}).Stop)
+	m.onStop(stop)
+	return stop, nil
 }
 
 // startNetwork opens the port and starts gossip.

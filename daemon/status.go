@@ -24,6 +24,9 @@ const (
 
 // Status returns the master's view if it has a quorum now, and otherwise this replica's own.
 func (r *replica) Status(ctx context.Context) *wire.Status {
+	if !r.awaitStart(ctx) {
+		return r.newStatus(nil)
+	}
 	asking, cancel := context.WithTimeout(ctx, r.answersWithin())
 	defer cancel()
 	switch leader, _ := r.master.get(); {

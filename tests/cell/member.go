@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -67,13 +68,11 @@ func (m *Member) Start(flags ...string) {
 	m.process.Store(p)
 	m.paused = false
 	Eventually(m.t, m.Name+" to start", func() bool {
-		conn, err := local.Dial(context.Background(), m.Socket)
-		if err == nil {
-			conn.Close()
-		} else if !p.Running() {
+		serving := strings.Contains(p.Stderr(), "serving") // its socket answers before that
+		if !serving && !p.Running() {
 			m.t.Fatalf("%s did not start: %s", m.Name, p.Stderr())
 		}
-		return err == nil
+		return serving
 	})
 }
 
