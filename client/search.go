@@ -51,12 +51,13 @@ type search struct {
 	hello     *wire.ClientMessage
 	pace
 
-	reports  chan report
-	wake     map[string]chan struct{} // for each address being tried
-	failures map[string]error         // for each whose last attempt failed
-	greeted  map[string]bool          // for each that took the Hello, and has at worst been silent since
-	reached  bool                     // a member has sent a redirect
-	began    time.Time
+	reports    chan report
+	wake       map[string]chan struct{} // for each address being tried
+	failures   map[string]error         // for each whose last attempt failed
+	greeted    map[string]bool          // for each that took the Hello, and has at worst been silent since
+	reached    bool                     // a member has sent a redirect
+	metSilence bool                     // the lease has no time to be patient with a second silent address
+	began      time.Time
 }
 
 func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, p pace) (*contact, error) {
@@ -81,7 +82,11 @@ func (s *search) run(ctx context.Context) (*contact, error) {
 		var stagger <-chan time.Time
 		if len(untried) > 0 {
 			s.try(ctx, untried[0])
-			untried, stagger = untried[1:], time.After(s.atLeisure(staggerDelay))
+			delay := staggerDelay
+			if !s.metSilence {
+				delay = s.atLeisure(delay)
+			}
+			untried, stagger = untried[1:], time.After(delay)
 		}
 		if c, err := s.await(ctx, stagger, len(untried) == 0); c != nil || err != nil {
 			return c, err
@@ -102,6 +107,7 @@ func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll b
 		case <-ctx.Done():
 			return nil, s.giveUp(ctx)
 		case <-stagger:
+			s.metSilence = true
 			return nil, nil
 		case r := <-s.reports:
 			switch {
@@ -143,7 +149,7 @@ func (s *search) try(ctx context.Context, address string) {
 
 // court tries one address until it answers or the search ends.
 func (s *search) court(ctx context.Context, address string, wake <-chan struct{}) {
-	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt, 3*s.atLeisure(0))
+	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt, s.atLeisure(0)*3/2)
 	if s.endpoints.local {
 		// The daemon follows the master itself. When it is slow, more connections make it slower.
 		pause, limit = s.opts.Lease/3, longestAttempt
@@ -172,7 +178,7 @@ func (s *search) court(ctx context.Context, address string, wake <-chan struct{}
 			delay = firstRetryDelay // looking for a socket costs nobody else anything
 		}
 		s.tell(ctx, report{address: address, err: pki.Explain(err)})
-		if s.leisurely() {
+		if s.leisurely() && !timedOut {
 			sleep(ctx, rand.N(min(s.slack, time.Second)), s.hurry)
 		}
 		sleep(ctx, delay/2+rand.N(delay/2), wake)

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -79,7 +80,8 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 
 func (r *replica) serve() {
 	m := r.member
-	r.takeRoster() // before anyone is served
+	r.takeRoster()        // before anyone is served
+	m.port.CloseRevoked() // those who connected while the roster was unknown
 	m.tasks.Go(r.observe)
 	m.tasks.Go(r.lead)
 	m.tasks.Go(r.checkStillMember)
@@ -91,9 +93,11 @@ func (r *replica) serve() {
 	close(r.started)
 }
 
-// awaitStart reports whether the replica has read its data before ctx ended.
-func (r *replica) awaitStart(ctx context.Context) bool {
+// awaitStart reports whether the replica has read its data before ctx ended or stop was closed.
+func (r *replica) awaitStart(ctx context.Context, stop <-chan struct{}) bool {
 	select {
+	case <-stop:
+		return false
 	case <-r.started:
 		return true
 	case <-ctx.Done():
@@ -204,8 +208,8 @@ func (r *replica) Route(ctx context.Context) (relay.Route, error) {
 	if leader.Member != r.self.ID {
 		return r.routeTo(ctx, leader, changed)
 	}
-	if !r.awaitStart(ctx) {
-		return relay.Route{}, ctx.Err()
+	if !r.awaitStart(ctx, changed) { // others may still name this member from before its restart
+		return relay.Route{Changed: changed}, errors.New("this member is not the master")
 	}
 	near, far := net.Pipe()
 	origin := relayOrigin(r.self)

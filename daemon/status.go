@@ -24,7 +24,7 @@ const (
 
 // Status returns the master's view if it has a quorum now, and otherwise this replica's own.
 func (r *replica) Status(ctx context.Context) *wire.Status {
-	if !r.awaitStart(ctx) {
+	if !r.awaitStart(ctx, nil) {
 		return r.newStatus(nil)
 	}
 	asking, cancel := context.WithTimeout(ctx, r.answersWithin())

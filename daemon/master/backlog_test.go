@@ -48,3 +48,16 @@ func TestIdleSessionsComeBackOverTimeAndBusyOnesAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleSessionOutlastsAnAttemptThatStalls(t *testing.T) {
+	for range 20 {
+		inCell(t, func(c *cell) {
+			a := c.connect()
+			hold := c.lock(a, "/l", exclusive)
+			time.Sleep(wire.DefaultLease/4 - time.Millisecond) // so that it has the least of its lease left
+			a.stallNextDial()
+			a.cut()
+			c.fails(hold.WaitInvalid(c.within(time.Minute)), client.ErrTimeout)
+		})
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -171,6 +172,7 @@ func (v *valve) carry(from, to net.Conn) {
 type user struct {
 	*client.Session
 	up, down valve
+	stalls   atomic.Bool
 
 	mu    sync.Mutex
 	conns []net.Conn // the client's ends
@@ -190,6 +192,9 @@ func (u *user) cut() {
 	u.conns = nil
 }
 
+// stallNextDial makes one attempt to connect hang until it is given up.
+func (u *user) stallNextDial() { u.stalls.Store(true) }
+
 func (u *user) reachOnly(address string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -207,7 +212,11 @@ func (c *cell) connectAs(name string) *user {
 
 func (c *cell) tryConnect(name string) (*user, error) {
 	u := &user{}
-	dial := func(_ context.Context, address string) (net.Conn, error) {
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		if u.stalls.Swap(false) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		if u.only != "" && u.only != address {
