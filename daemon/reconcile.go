@@ -149,7 +149,7 @@ func (c *reconciler) apply(ctx context.Context, next change) error {
 // prepareRemoval takes a member's vote before its removal is proposed. Removal cuts a member off
 // at once, and a voter that is cut off could be the one that the next change needs for its quorum.
 //
-// A master that takes its own vote stops leading, and the caller asks its successor.
+// A master that is to lose its own vote steps aside, and the caller asks its successor.
 func (c *reconciler) prepareRemoval(ctx context.Context, name string) error {
 	roster := c.roster()
 	i := slices.IndexFunc(roster.GetMembers(), func(m *wire.Member) bool { return m.Name == name || m.Id == name })
@@ -161,7 +161,7 @@ func (c *reconciler) prepareRemoval(ctx context.Context, name string) error {
 	defer c.mu.Unlock()
 	err := c.node.Demote(ctx, member.Id)
 	switch {
-	case errors.Is(err, consensus.ErrNotLeader) || ctx.Err() != nil || err == nil && member.Id == c.self.ID:
+	case errors.Is(err, consensus.ErrNotLeader) || ctx.Err() != nil:
 		sleep(ctx, c.answersWithin()) // ctx ends with the term, and the answer is then dropped
 		return wire.Errorf(wire.Code_UNAVAILABLE, "the master changed; ask again")
 	case err != nil:

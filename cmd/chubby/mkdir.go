@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +11,6 @@ import (
 func init() { register(newMkdirCommand) }
 
 func newMkdirCommand() *cobra.Command {
-	var mayExist bool
 	cmd := &cobra.Command{
 		Use:               "mkdir PATH",
 		GroupID:           groupFiles,
@@ -21,15 +19,9 @@ func newMkdirCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completePath,
 		RunE: onPath(func(ctx context.Context, s *client.Session, path string) error {
-			err := s.Mkdir(ctx, path)
-			if mayExist && errors.Is(err, client.ErrAlreadyExists) {
-				if stat, _ := s.Stat(ctx, path); stat.IsDir {
-					return nil
-				}
-			}
-			return err
+			return s.Mkdir(ctx, path)
 		}),
 	}
-	cmd.Flags().BoolVarP(&mayExist, "parents", "p", false, "succeed if the directory exists")
+	cmd.Flags().BoolP("parents", "p", false, "changes nothing: parents are always made, and the directory may exist")
 	return cmd
 }

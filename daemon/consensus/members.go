@@ -108,18 +108,38 @@ func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
 	return ErrNotLeader
 }
 
-// withdraw takes away a member's vote. A leader that loses its own has the best of the rest stand at once.
+// withdraw takes away a member's vote. A leader never takes its own: should it fall before that
+// entry had spread, it could neither stand nor vote for the shorter logs, and nobody could be elected.
+// It steps aside and returns ErrNotLeader, and the caller asks its successor.
 func (n *Node) withdraw(ctx context.Context, id string, submit func(raft.ServerID, uint64, time.Duration) raft.IndexFuture) error {
 	return n.change(ctx, func() error {
 		successor, err := n.checkQuorumWithout(id)
-		if err == nil {
-			err = submit(raft.ServerID(id), 0, 0).Error()
+		switch {
+		case err != nil:
+			return err
+		case id == n.config.ID:
+			n.stepAside(successor)
+			return ErrNotLeader
 		}
-		if err == nil && id == n.config.ID && successor != "" {
-			_ = n.peer(successor).call(kindTimeoutNow, &raft.TimeoutNowRequest{}, &raft.TimeoutNowResponse{}) // else the timers elect
-		}
-		return err
+		return submit(raft.ServerID(id), 0, 0).Error()
 	})
+}
+
+// stepAside ends the term, and has a voter stand once it has the whole log. Raft's own transfer
+// is not used, since this member runs on and an interrupted one could wedge it.
+func (n *Node) stepAside(successor string) {
+	t, p := n.term.Load(), n.peer(successor)
+	if t == nil {
+		return
+	}
+	t.end()
+	ctx, cancel := context.WithTimeout(n.ctx, n.config.FailoverTimeout)
+	defer cancel()
+	for sleep(ctx, n.config.FailoverTimeout/128, nil) && p.progressIn(t.number).matchIndex < n.raft.LastIndex() {
+	}
+	n.resigned.Store(t.number)
+	n.leaderChanged.fire()
+	_ = p.call(kindTimeoutNow, &raft.TimeoutNowRequest{}, &raft.TimeoutNowResponse{}) // else the timers elect
 }
 
 // checkQuorumWithout also returns the best voter other than id and this member, if one answers.

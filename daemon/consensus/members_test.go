@@ -44,14 +44,25 @@ func TestChangesThatWouldLoseQuorumAreRefused(t *testing.T) {
 	})
 }
 
-func TestLeaderRemovesItself(t *testing.T) {
+func TestLeaderLeavesItsRemovalToItsSuccessor(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
-		c.within(atOnce, "the removal and the election", func() {
-			c.must(c.nodes["a"].Remove(c.Context(), "a"))
-			c.elected()
+		c.within(atOnce, "the election and the removal", func() {
+			c.wantError(c.nodes["a"].Remove(c.Context(), "a"), ErrNotLeader.Error())
+			c.must(c.elected().node.Remove(c.Context(), "a"))
 		})
 		c.wantVoters("b", "c")
 		c.undisturbed(10 * timeout)
+	})
+}
+
+// Were a's demotion in its log alone, a could not stand, and would not vote for b's shorter log.
+func TestLeaderThatFallsWhileGivingUpItsVoteLeavesACellThatElects(t *testing.T) {
+	simulate(t, 2, Config{}, func(c *cell) {
+		c.disk("a").inject(faults{delay: 8 * timeout})
+		c.wantError(c.nodes["a"].Demote(c.Context(), "a"), ErrNotLeader.Error())
+		c.disk("a").inject(faults{})
+		c.elected()
+		c.write(1, 0)
 	})
 }
 
