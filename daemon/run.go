@@ -176,7 +176,7 @@ func (m *member) startNetwork() (err error) {
 		return err
 	}
 	m.gossip, err = membership.Start(membership.Config{
-		Self:    membership.Member{ID: m.self.ID, Name: m.self.Name, Role: m.self.Role, Address: m.address},
+		Self:    membership.Member{ID: m.self.ID, Name: m.self.Name, Role: m.self.Role, Address: m.address, Version: wire.NewestCellVersion},
 		Network: m.port, Key: m.gossipKey, Seeds: seeds, File: filepath.Join(m.dir, addressesFile), Logger: m.log,
 	})
 	if err != nil {

@@ -2,7 +2,9 @@ package membership
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/memberlist"
@@ -12,12 +14,13 @@ import (
 
 // encodeMeta gives one field to a line. Readers ignore lines that they do not know.
 func encodeMeta(m Member) []byte {
-	return []byte(string(m.Role) + "\n" + m.Name + "\n" + m.Address)
+	return fmt.Appendf(nil, "%s\n%s\n%s\n%d", m.Role, m.Name, m.Address, m.Version)
 }
 
 func memberOf(node *memberlist.Node) Member {
-	fields := append(strings.Split(string(node.Meta), "\n"), "", "")
-	return Member{ID: node.Name, Role: pki.Role(fields[0]), Name: fields[1], Address: fields[2]}
+	fields := append(strings.Split(string(node.Meta), "\n"), "", "", "")
+	version, _ := strconv.ParseUint(fields[3], 10, 32) // a member that says nothing runs version 1
+	return Member{ID: node.Name, Role: pki.Role(fields[0]), Name: fields[1], Address: fields[2], Version: max(1, uint32(version))}
 }
 
 // delegate copies memberlist's events into the book, since memberlist forgets

@@ -24,7 +24,9 @@ type Member struct {
 	Name    string   `json:"name"`
 	Role    pki.Role `json:"role"`
 	Address string   `json:"address"` // HOST:PORT as advertised; the host may be a name
-	Alive   bool     `json:"-"`
+	// Version is the newest cell version that the member can run, or 0 if it has never been heard from.
+	Version uint32 `json:"version,omitempty"`
+	Alive   bool   `json:"-"`
 }
 
 // Network is the member's port. Its connections are authenticated; its packets are not.

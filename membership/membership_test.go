@@ -56,7 +56,7 @@ func newNodes(t *testing.T, n int) []*node {
 			id.Role = pki.RoleAgent
 		}
 		nodes = append(nodes, &node{t: t, credentials: must(authority.Issue(id, nil)), config: Config{
-			Self: Member{ID: id.ID, Name: id.Name, Role: id.Role, Alive: true},
+			Self: Member{ID: id.ID, Name: id.Name, Role: id.Role, Version: 2, Alive: true},
 			Key:  key, File: filepath.Join(t.TempDir(), "members.json"), tune: hurry,
 		}})
 	}
