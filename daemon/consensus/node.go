@@ -57,6 +57,9 @@ func Start(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkQuarantine(config.Store); err != nil {
+		return nil, err
+	}
 	n := newNode(config)
 	if err := n.startRaft(); err != nil {
 		n.halt()

@@ -87,7 +87,11 @@ func TestLeaderWithHungDiskStepsAside(t *testing.T) {
 func TestLoneVoterWaitsForItsDisk(t *testing.T) {
 	simulate(t, 1, Config{}, func(c *cell) {
 		c.disk("a").inject(faults{delay: time.Minute})
+		began := time.Now()
 		c.write(1, 0)
+		if took := time.Since(began); took < time.Minute {
+			c.Fatalf("the write was acknowledged after %v, before the disk had it", took)
+		}
 	})
 }
 
