@@ -23,6 +23,13 @@ import (
 // SettingsFile is the name of the settings in a data folder.
 const SettingsFile = "chubby.toml"
 
+// The first release stops at a key that it does not know, and a member may have to go back to that
+// release in the middle of an upgrade. So Save puts laterMark before each of laterKeys that it sets:
+// the first release sees a comment, and this one sees the setting.
+const laterMark = "#v2 "
+
+var laterKeys = []string{"verify_every"}
+
 // Settings are what an operator may change between two runs of a member. Options describes each.
 type Settings struct {
 	Listen            Address
@@ -34,6 +41,7 @@ type Settings struct {
 	ReplaceVoterAfter Duration
 	Quota             Size
 	SnapshotAfter     Size
+	VerifyEvery       Duration
 	Metrics           Address
 	LogLevel          LogLevel
 	LogFormat         LogFormat
@@ -49,6 +57,7 @@ func DefaultSettings() Settings {
 		ReplaceVoterAfter: Duration(10 * time.Minute),
 		Quota:             wire.DefaultQuotaBytes,
 		SnapshotAfter:     64 << 20,
+		VerifyEvery:       Duration(5 * time.Minute),
 		LogLevel:          "info",
 		LogFormat:         "text",
 	}
@@ -89,6 +98,8 @@ func (s *Settings) Options() []Option {
 			"The master's value counts. Every replica holds all of the data in memory.", &s.Quota},
 		{"snapshot_after", "how much log is written between snapshots",
 			"More means fewer snapshots, more disk and a slower start.", &s.SnapshotAfter},
+		{"verify_every", "how often the replicas compare their states",
+			"Each comparison reads all of the data on every replica, in the background.", &s.VerifyEvery},
 		{"metrics", "the HTTP address for /metrics, /livez and /readyz",
 			"Empty means none. It asks for no credentials, so prefer loopback: 127.0.0.1:7471.", &s.Metrics},
 		{"log_level", "the least that is logged: debug, info, warn or error",
@@ -114,6 +125,9 @@ func LoadSettings(dir string) (Settings, error) {
 
 // parse sends every value through Set, which the decoder would pass by for a type that it knows.
 func (s *Settings) parse(text []byte) (line int, err error) {
+	for _, key := range laterKeys {
+		text = bytes.ReplaceAll(text, []byte("\n"+laterMark+key), []byte("\n"+key))
+	}
 	var values map[string]any
 	if err := toml.Unmarshal(text, &values); err != nil {
 		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -181,6 +195,8 @@ func (s Settings) Save(dir string) error {
 		fmt.Fprintf(&text, "\n# %s%s.\n# %s\n", strings.ToUpper(option.Summary[:1]), option.Summary[1:], option.Detail)
 		if option.Value.String() == standard[i].Value.String() {
 			text.WriteString("# ")
+		} else if slices.Contains(laterKeys, option.Key) {
+			text.WriteString("# The next line is in force. Its mark hides it from releases that lack this setting.\n" + laterMark)
 		}
 		var value any = option.Value.String()
 		if list, ok := option.Value.(*Addresses); ok {
@@ -202,6 +218,8 @@ func (s Settings) check() error {
 		return invalid("a failover_timeout of %v is out of range; choose %v to %v", timeout, minFailoverTimeout, maxFailoverTimeout)
 	case s.ReplaceVoterAfter < s.FailoverTimeout:
 		return invalid("replace_voter_after (%v) cannot be shorter than failover_timeout (%v)", &s.ReplaceVoterAfter, timeout)
+	case time.Duration(s.VerifyEvery) < minVerifyEvery:
+		return invalid("a verify_every of %v is too short; choose at least %v", &s.VerifyEvery, minVerifyEvery)
 	}
 	return nil
 }
@@ -209,6 +227,7 @@ func (s Settings) check() error {
 const (
 	minFailoverTimeout = 20 * time.Millisecond
 	maxFailoverTimeout = time.Minute
+	minVerifyEvery     = 100 * time.Millisecond
 )
 
 func invalid(format string, args ...any) error {

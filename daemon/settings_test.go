@@ -1,12 +1,16 @@
 package daemon
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"chubby/internal/wire"
 )
@@ -24,17 +28,48 @@ func loadText(t *testing.T, text string) (Settings, error) {
 	return LoadSettings(dir)
 }
 
-func TestSettingsSurviveSaving(t *testing.T) {
-	changed := Settings{
+// changedSettings has no default in it.
+func changedSettings() Settings {
+	return Settings{
 		Listen: "[::]:1", Advertise: "db-1.example:2", Seeds: Addresses{"a", "[fd00::1]:3"}, Socket: "C:\\it's \"odd\"\nquota = 1", SocketGroup: "g",
 		FailoverTimeout: Duration(1500 * time.Microsecond), ReplaceVoterAfter: Duration(time.Hour), Quota: 1e9, SnapshotAfter: 1025,
-		Metrics: ":9", LogLevel: "warn", LogFormat: "json",
+		VerifyEvery: Duration(48 * time.Hour), Metrics: ":9", LogLevel: "warn", LogFormat: "json",
 	}
-	for _, want := range []Settings{DefaultSettings(), changed} {
+}
+
+func TestSettingsSurviveSaving(t *testing.T) {
+	for _, want := range []Settings{DefaultSettings(), changedSettings()} {
 		dir := t.TempDir()
 		must(t, want.Save(dir))
 		if got, err := LoadSettings(dir); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v (%v), want %+v", got, err, want)
+		}
+	}
+}
+
+func TestSavedSettingsSuitTheFirstRelease(t *testing.T) {
+	settings, dir := changedSettings(), t.TempDir()
+	settings.ReplaceVoterAfter, settings.Quota = Duration(7*24*time.Hour), 3<<30
+	must(t, settings.Save(dir))
+	saved, err := os.ReadFile(filepath.Join(dir, SettingsFile))
+	must(t, err)
+	var values map[string]any
+	must(t, toml.Unmarshal(saved, &values))
+	known := strings.Fields("advertise failover_timeout listen log_format log_level metrics quota replace_voter_after seeds snapshot_after socket socket_group")
+	if got := slices.Sorted(maps.Keys(values)); !slices.Equal(got, known) {
+		t.Errorf("the file has the keys %q; the first release knows %q", got, known)
+	}
+	if values["replace_voter_after"] != "168h0m0s" || values["quota"] != "3GiB" {
+		t.Errorf("the first release does not know the units in %v", values)
+	}
+}
+
+func TestVerifyEveryHasAFloor(t *testing.T) {
+	for value, ok := range map[string]bool{"100ms": true, "99ms": false, "0": false} {
+		settings, err := loadText(t, "verify_every = '"+value+"'")
+		must(t, err)
+		if err := settings.check(); (err == nil) != ok {
+			t.Errorf("%s: got %v", value, err)
 		}
 	}
 }
