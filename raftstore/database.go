@@ -55,6 +55,7 @@ func openBolt(path string, readOnly bool) (db *bbolt.DB, err error) {
 		})
 		return err
 	})
+	err = restoreErrno(err)
 	var errno syscall.Errno
 	switch {
 	case err == nil, errors.Is(err, ErrDamaged), errors.As(err, &errno):
@@ -97,7 +98,7 @@ func createDatabase(path string, salt uint64, identity []byte) error {
 	if err == nil {
 		err = db.Update(func(*bbolt.Tx) error { return nil }) // for the other meta page
 	}
-	return errors.Join(err, db.Close())
+	return errors.Join(restoreErrno(err), db.Close())
 }
 
 func openDatabase(path string, beforeCommit func() error) (*database, error) {
@@ -144,7 +145,7 @@ func (db *database) transact(write func(*bbolt.Tx) error) error {
 	if err := write(tx); err != nil {
 		return err
 	}
-	return tx.Commit()
+	return restoreErrno(tx.Commit())
 }
 
 // load verifies every live record and returns all but the entries.
