@@ -96,7 +96,8 @@ static inline int64_t lease_clock_ns(void) { return 0; }
 #include <time.h>
 static inline int64_t lease_clock_ns(void) {
     struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
+    if (clock_gettime(CLOCK_BOOTTIME, &now) != 0)
+        return INT64_MAX; /* Go's clock.Unreadable, at which every lease is over */
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 #endif

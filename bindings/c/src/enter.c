@@ -102,14 +102,13 @@ chubby_status get_data(struct call *call, char **data, size_t *length) {
 static int sleep_until(struct call *call, int64_t deadline_ns) {
     while (!__atomic_load_n(&call->woken, __ATOMIC_ACQUIRE)) {
         const int64_t left_ns = deadline_ns - monotonic_ns();
-        if (left_ns <= 0) {
+        if (left_ns <= 0 || sleep_on(&call->woken, left_ns)) {
             const uint32_t verb = call->verb;
             call->verb = VERB_STOP_WAITING;
             cross(call);
             call->verb = verb;
             return 0;
         }
-        sleep_on(&call->woken, left_ns);
     }
     return 1;
 }

@@ -72,10 +72,12 @@ const void *environment(void);
 const char *get_detail(void);
 void set_detail(char *detail);
 
+/* Stands at 0 if the system refuses to tell the time. */
 int64_t monotonic_ns(void);
 
-/* Sleeps while *word is 0, but not longer than ns, and perhaps less. */
-void sleep_on(uint32_t *word, int64_t ns);
+/* Sleeps while *word is 0, but not longer than ns, and perhaps less. Returns nonzero only if all
+ * of that time has passed, so that a wait ends even while monotonic_ns stands still. */
+int sleep_on(uint32_t *word, int64_t ns);
 
 /* ---- package cabi ---- */
 

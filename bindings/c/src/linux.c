@@ -218,11 +218,12 @@ enum { NS_PER_S = 1000000000 };
 
 int64_t monotonic_ns(void) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    if (clock_gettime(CLOCK_MONOTONIC, &now) != 0)
+        return 0;
     return (int64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-void sleep_on(uint32_t *word, int64_t ns) {
+int sleep_on(uint32_t *word, int64_t ns) {
     const struct timespec limit = {.tv_sec = ns / NS_PER_S, .tv_nsec = ns % NS_PER_S};
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, 0, &limit);
+    return syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, 0, &limit) != 0 && errno == ETIMEDOUT;
 }

@@ -30,8 +30,9 @@ void set_detail(char *detail) {
 
 int64_t monotonic_ns(void) { return (int64_t)GetTickCount64() * 1000000; }
 
-void sleep_on(uint32_t *word, int64_t ns) {
+int sleep_on(uint32_t *word, int64_t ns) {
     const int64_t ms = ns / 1000000 + 1;
     uint32_t zero = 0;
     WaitOnAddress(word, &zero, sizeof zero, ms < INFINITE ? (DWORD)ms : INFINITE);
+    return 0; /* it can time out early, and monotonic_ns cannot fail here */
 }
