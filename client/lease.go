@@ -80,6 +80,10 @@ func (s *Session) tick() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.opts.Clock()
+	if err := checkClock(now, wire.Code_SESSION_EXPIRED); err != nil {
+		s.detach()
+		s.expire(err)
+	}
 	s.noticeLapse(now)
 	if s.state == Jeopardy && s.opts.Grace > 0 && now-s.graceStart() >= s.opts.Grace {
 		s.detach() // a farewell would pass for a clean close, and skip the lock-delays

@@ -62,6 +62,9 @@ func Connect(ctx context.Context, opts Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkClock(opts.Clock(), wire.Code_PERMISSION_DENIED); err != nil {
+		return nil, err
+	}
 	s := &Session{opts: opts, done: make(chan struct{}), gone: make(chan struct{}), changed: make(chan struct{})}
 	if s.endpoints, err = findEndpoints(opts); err != nil {
 		return nil, err
