@@ -62,6 +62,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	master, _ := c.member.master.get()
 	out.gauge("has_master", "1 if this member knows of a master.", oneIf(master.Member != ""))
 	out.gauge("term", "The Raft term, which rises with each election.", master.Term)
+	out.counter("log_lines_dropped_total", "Lines that the log did not take.", c.member.logQueue.Dropped())
 	if r, ok := c.role.(*replica); ok {
 		r.collect(out)
 	}

@@ -9,10 +9,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
-	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -24,6 +22,7 @@ import (
 	"chubby/daemon/port"
 	"chubby/daemon/relay"
 	"chubby/internal/local"
+	"chubby/internal/logqueue"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
 	"chubby/membership"
@@ -46,6 +45,7 @@ type member struct {
 	address  string // as advertised
 	settings Settings
 	log      *slog.Logger
+	logQueue *logqueue.Queue
 	diskFull bool     // a replica then runs as an agent
 	names    sync.Map // of replicas, by ID
 
@@ -62,13 +62,15 @@ type member struct {
 }
 
 // Run serves the member in dir until ctx ends or the member fails. It calls ready, unless that is
-// nil, once the port and the socket are served; that needs no quorum. A master hands over before it
-// stops. A full disk is no failure: the member waits for space. When Run returns, the port and the
-// files are free.
+// nil, once the port and the socket are served; that needs no quorum, and ready must not block.
+// A master hands over before it stops. A full disk is no failure: the member waits for space. When
+// Run returns, the port and the files are free.
 func Run(ctx context.Context, dir string, settings Settings, ready func()) error {
 	if err := settings.check(); err != nil {
 		return err
 	}
+	logQueue := settings.newLogQueue()
+	defer logQueue.Flush() // last, when the port and the folder are free
 	f, err := openFolder(dir)
 	if err != nil {
 		return err
@@ -79,7 +81,7 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) error
 	}
 	for diskFull := false; ; {
 		m := &member{
-			dir: f.path(memberDir), settings: settings, diskFull: diskFull,
+			dir: f.path(memberDir), settings: settings, logQueue: logQueue, diskFull: diskFull,
 			asking: make(chan struct{}, maxStatusCalls), failure: make(chan error, 1),
 		}
 		m.log = m.newLogger()
@@ -228,23 +230,6 @@ func (m *member) failoverTimeout() time.Duration { return time.Duration(m.settin
 
 // answersWithin is how long another member may take to answer before it counts as out of reach.
 func (m *member) answersWithin() time.Duration { return max(4*m.failoverTimeout(), time.Second) }
-
-// newLogger writes a member's name where the packages below, which know only IDs, log its ID.
-func (m *member) newLogger() *slog.Logger {
-	options := &slog.HandlerOptions{Level: m.settings.LogLevel, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
-		if attr.Key == "member" {
-			if name, known := m.names.Load(attr.Value.String()); known {
-				return slog.Any(attr.Key, name)
-			}
-		}
-		return attr
-	}}
-	out := cmp.Or[io.Writer](m.settings.LogTo, os.Stderr)
-	if m.settings.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(out, options))
-	}
-	return slog.New(slog.NewTextHandler(out, options))
-}
 
 // SocketAddress returns where the member in dir serves its host's programs, as --cell takes it.
 func (s Settings) SocketAddress(dir string) string {

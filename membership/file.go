@@ -14,6 +14,8 @@ import (
 const (
 	fileVersion = 1
 	savePause   = 200 * time.Millisecond // lets one write cover a burst of changes
+	// lastSaveTimeout keeps a hung disk from holding up a member that is stopping. The book holds only hints.
+	lastSaveTimeout = time.Second
 )
 
 type file struct {
@@ -44,6 +46,7 @@ func load(path string, log *slog.Logger) ([]Member, error) {
 
 // keepSaved writes the book after each change to it, and once more when ctx ends.
 func (g *Gossip) keepSaved(ctx context.Context) {
+	defer close(g.saved)
 	var saved []byte
 	for {
 		last, changed := ctx.Err() != nil, g.Changed()

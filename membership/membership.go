@@ -56,12 +56,13 @@ type Gossip struct {
 	list    *memberlist.Memberlist
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	saved   chan struct{} // closed when the book has been written for the last time
 }
 
 // Start begins to gossip and returns at once; other members are sought in the
 // background, for as long as it runs.
 func Start(config Config) (*Gossip, error) {
-	g := &Gossip{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
+	g := &Gossip{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), saved: make(chan struct{})}
 	known, err := load(config.File, g.log)
 	if err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func Start(config Config) (*Gossip, error) {
 		return nil, err
 	}
 	g.running.Go(func() { g.seek(ctx) })
-	g.running.Go(func() { g.keepSaved(ctx) })
+	go g.keepSaved(ctx)
 	return g, nil
 }
 
@@ -131,4 +132,8 @@ func (g *Gossip) Stop() {
 	g.cancel()
 	g.config.Network.Packets().Close()
 	g.running.Wait()
+	select {
+	case <-g.saved:
+	case <-time.After(lastSaveTimeout):
+	}
 }
