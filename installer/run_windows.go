@@ -9,10 +9,13 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"sync"
 
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/svc"
 	"golang.org/x/sys/windows/svc/eventlog"
+
+	"chubby/internal/logqueue"
 )
 
 // Serve runs the daemon until ctx ends, and has let go of its port and files when it returns.
@@ -39,11 +42,9 @@ type handler struct {
 // Execute reports a failure with an exit code, which sets off the recovery actions.
 func (h *handler) Execute(_ []string, requests <-chan svc.ChangeRequest, states chan<- svc.Status) (bool, uint32) {
 	states <- svc.Status{State: svc.StartPending, WaitHint: uint32(startTimeout.Milliseconds())}
-	log := io.Discard // a broken event log must not keep the member down
-	if events, err := eventlog.Open(serviceName); err == nil {
-		defer events.Close()
-		log = eventWriter{events, regexp.MustCompile(`level(?:=|":")(\w+)`)}
-	}
+	// The first line opens the event log, so that a broken or hung one does not keep the member down.
+	open := sync.OnceValues(func() (*eventlog.Log, error) { return eventlog.Open(serviceName) })
+	log := eventWriter{open, regexp.MustCompile(`level(?:=|":")(\w+)`)}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	ready, done := make(chan struct{}, 1), make(chan error, 1)
@@ -62,7 +63,7 @@ func (h *handler) Execute(_ []string, requests <-chan svc.ChangeRequest, states 
 			}
 		case h.err = <-done:
 			if h.err != nil {
-				fmt.Fprintf(log, "level=ERROR Chubby stopped: %v", h.err)
+				logqueue.Briefly(func() { fmt.Fprintf(log, "level=ERROR Chubby stopped: %v", h.err) })
 			}
 			if ctx.Err() != nil {
 				return false, 0 // it was told to stop, so it must stay stopped
@@ -74,17 +75,21 @@ func (h *handler) Execute(_ []string, requests <-chan svc.ChangeRequest, states 
 
 // eventWriter turns each line of the log, text or JSON, into an event of the line's level.
 type eventWriter struct {
-	events *eventlog.Log
-	level  *regexp.Regexp
+	open  func() (*eventlog.Log, error)
+	level *regexp.Regexp
 }
 
 func (w eventWriter) Write(line []byte) (int, error) {
 	const eventID = 1
-	report := w.events.Info
+	events, err := w.open()
+	if err != nil {
+		return 0, err
+	}
+	report := events.Info
 	if found := w.level.FindSubmatch(line); found != nil && string(found[1]) == "ERROR" {
-		report = w.events.Error
+		report = events.Error
 	} else if found != nil && string(found[1]) == "WARN" {
-		report = w.events.Warning
+		report = events.Warning
 	}
 	return len(line), report(eventID, string(bytes.TrimSpace(line)))
 }

@@ -12,6 +12,7 @@ import (
 	"chubby/daemon"
 	"chubby/daemon/dev"
 	"chubby/internal/local"
+	"chubby/internal/logqueue"
 )
 
 func init() { register(newDevCommand) }
@@ -60,7 +61,8 @@ With --json it prints one line, {"cell": ..., "credentials": ...}, once the cell
 		if dir, err = filepath.Abs(dir); err != nil {
 			return err
 		}
-		return dev.Run(ctx, dev.Config{Dir: dir, Replicas: *replicas, Settings: settings}, func(c dev.Cell) { presentDev(cmd, c) })
+		present := func(c dev.Cell) { logqueue.Briefly(func() { presentDev(cmd, c) }) }
+		return reportBriefly(dev.Run(ctx, dev.Config{Dir: dir, Replicas: *replicas, Settings: settings}, present))
 	}
 	return cmd
 }

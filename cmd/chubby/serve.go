@@ -43,7 +43,7 @@ Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the fil
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
 		surviveBrokenPipes()
-		return daemon.Run(ctx, member.dir, settings, notifyReady)
+		return reportBriefly(daemon.Run(ctx, member.dir, settings, func() { go notifyReady() })) // systemd may hang
 	}
 	return cmd
 }
