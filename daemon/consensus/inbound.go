@@ -64,11 +64,19 @@ func (n *Node) answer(request any, c *conn) (any, error) {
 		return n.answerAppend(r)
 	case *raft.InstallSnapshotRequest:
 		return n.answerSnapshot(r, c)
+	case *raft.RequestVoteRequest:
+		r.ID = n.sponsor(r.ID, position{r.LastLogTerm, r.LastLogIndex})
 	case *raft.RequestPreVoteRequest:
-		if n.lastPosition().compare(position{r.LastLogTerm, r.LastLogIndex}) > 0 {
+		last := position{r.LastLogTerm, r.LastLogIndex}
+		if n.lastPosition().compare(last) > 0 {
 			defer n.peer(string(r.ID)).behind.fire()
 		}
+		r.ID = n.sponsor(r.ID, last)
 	case *raft.TimeoutNowRequest:
+		// The request names no term, and may be from long ago. Raft would obey it even without a vote of its own.
+		if !hasVote(n.configuration(), n.config.ID) {
+			return &raft.TimeoutNowResponse{}, nil
+		}
 		// Only a follower acts on this. A heartbeat makes one of a member that is still asking for pre-votes.
 		if n.raft.State() == raft.Candidate {
 			_, _ = n.deliver(&raft.AppendEntriesRequest{RPCHeader: r.RPCHeader, Term: n.raft.CurrentTerm()}, nil)

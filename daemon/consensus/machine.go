@@ -21,6 +21,7 @@ func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 	n.awaitStored(logs[len(logs)-1].Index)
 	if n.useMachine(func() error { apply(n.config.Machine, logs); return nil }) == nil {
 		n.appliedIndex.Store(logs[len(logs)-1].Index)
+		n.applied.fire()
 		if t := n.term.Load(); t != nil {
 			t.applied(logs)
 		}

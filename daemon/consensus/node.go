@@ -39,6 +39,7 @@ type Node struct {
 	unsynced      atomic.Pointer[unsynced]
 	proposals     atomic.Uint64
 	appliedIndex  atomic.Uint64
+	applied       signal // appliedIndex has risen
 	snapshots     snapshotSchedule
 	suspicion     chan struct{} // a connection from the leader has closed
 	changing      chan struct{} // held during a change of configuration

@@ -30,6 +30,7 @@ func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.
 func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress,
 	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	p := t.node.peer(string(id))
+	t.node.awaitSendable(p.id, request.Term, request.Entries)
 	part := *request
 	for rest := request.Entries; ; {
 		count := entriesThatFit(rest)

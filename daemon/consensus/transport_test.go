@@ -62,7 +62,7 @@ func TestIdleCellSendsLittle(t *testing.T) {
 
 // sendTo passes a request through a's transport to a listener that accepts all, and returns the messages that arrive.
 func (c *cell) sendTo(request *raft.AppendEntriesRequest) (parts []raft.AppendEntriesRequest, err error) {
-	port := c.listen("f")
+	port := c.listen("a") // under a voter's name, so that nothing is held back
 	defer port.Close()
 	arrived := make(chan raft.AppendEntriesRequest, 100)
 	go func() {
@@ -80,7 +80,7 @@ func (c *cell) sendTo(request *raft.AppendEntriesRequest) (parts []raft.AppendEn
 			_, _ = conn.send(kindAppend, &raft.AppendEntriesResponse{Success: true})
 		}
 	}()
-	err = transport{c.nodes["a"]}.AppendEntries("f", "f", request, new(raft.AppendEntriesResponse))
+	err = transport{c.nodes["a"]}.AppendEntries("a", "a", request, new(raft.AppendEntriesResponse))
 	for len(arrived) > 0 {
 		parts = append(parts, <-arrived)
 	}
