@@ -81,6 +81,16 @@ func (s *Session) RemoveMember(ctx context.Context, name string) error {
 	return err
 }
 
+// Verification is how the replicas' states compared at one index of the log.
+type Verification = wire.Verification
+
+// Verify has every replica hash its state at one index, which reads all of the cell's data and holds up
+// no call. A replica that differs from a majority of the voters then stops.
+func (s *Session) Verify(ctx context.Context) (*Verification, error) {
+	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_VERIFY})
+	return answer.GetVerification(), err
+}
+
 // Backup writes the cell's state as of one instant. The timeout bounds each part, not the whole.
 func (s *Session) Backup(ctx context.Context, w io.Writer) error {
 	for offset, more := uint64(0), true; more; {

@@ -5,6 +5,9 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"chubby/internal/pki"
@@ -20,9 +23,10 @@ type Invitation struct {
 
 // Credential describes a credentials file that was issued.
 type Credential struct {
-	ID, Name string
-	Admin    bool
-	Issued   time.Time
+	ID, Name  string
+	Admin     bool
+	Issued    time.Time
+	Addresses []string // that the file names; empty in a cell of version 1
 }
 
 // Invite returns a token with which one replica, or any number of agents, can join.
@@ -83,16 +87,21 @@ func (s *Session) RevokeInvitation(ctx context.Context, id string) error {
 }
 
 // IssueCredentials returns a credentials file for a principal. Its key never leaves this process.
-func (s *Session) IssueCredentials(ctx context.Context, name string, admin bool) (file []byte, err error) {
+// The file names the given addresses, each HOST or HOST:PORT, or else those of the present replicas.
+func (s *Session) IssueCredentials(ctx context.Context, name string, admin bool, addresses ...string) (file []byte, err error) {
 	if err := pki.ValidName(name); err != nil {
 		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
 	}
-	addresses, _, err := s.directions(ctx)
-	if err != nil {
-		return nil, err
-	}
 	key := pki.NewKey()
 	record := &wire.Credential{Name: name, Admin: admin, PublicKey: key.Public()}
+	if record.Addresses, err = parseAddresses(strings.Join(addresses, ",")); err != nil {
+		return nil, err
+	}
+	if addresses = record.Addresses; len(addresses) == 0 {
+		if addresses, _, err = s.directions(ctx); err != nil {
+			return nil, err
+		}
+	}
 	result, err := s.command(ctx, &wire.Command{Op: &wire.Command_AddCredential{AddCredential: record}})
 	if err != nil {
 		return nil, err
@@ -110,11 +119,19 @@ func (s *Session) IssueCredentials(ctx context.Context, name string, admin bool)
 
 // Credentials lists the credentials that are in force.
 func (s *Session) Credentials(ctx context.Context) ([]Credential, error) {
-	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_ROSTER})
-	var credentials []Credential
-	for _, c := range answer.GetRoster().GetCredentials() {
-		credentials = append(credentials, Credential{c.Id, c.Name, c.Admin, time.UnixMilli(c.IssuedUnixMs)})
+	pages, err := s.pages(ctx, func(last *wire.Answer) *wire.Query {
+		return &wire.Query{Kind: wire.Query_CREDENTIALS, After: lastOf(last.GetRoster().GetCredentials()).GetId()}
+	})
+	if errors.Is(err, ErrInvalidArgument) { // the cell is still of version 1
+		pages, err = s.pages(ctx, func(*wire.Answer) *wire.Query { return &wire.Query{Kind: wire.Query_ROSTER} })
 	}
+	var credentials []Credential
+	for _, page := range pages {
+		for _, c := range page.Roster.GetCredentials() {
+			credentials = append(credentials, Credential{c.Id, c.Name, c.Admin, time.UnixMilli(c.IssuedUnixMs), c.Addresses})
+		}
+	}
+	slices.SortStableFunc(credentials, func(a, b Credential) int { return a.Issued.Compare(b.Issued) })
 	return credentials, err
 }
 

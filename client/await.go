@@ -27,6 +27,9 @@ func (s *Session) run(ctx context.Context, c *call) error {
 	s.mu.Unlock()
 	select {
 	case <-c.done:
+		if c.withheld && (c.answer != nil || c.result != nil) {
+			return s.tooOld(ctx, c)
+		}
 		return c.err
 	case <-ctx.Done():
 	}

@@ -21,6 +21,7 @@ type call struct {
 	barrier    uint64 // its own place among the barriers, or 0
 	cacheEpoch uint64
 	unwanted   bool
+	withheld   bool // from the master that it was last sent to, which is too old for it
 
 	done   chan struct{} // closed when one of the following is set
 	result *wire.Result
@@ -135,12 +136,13 @@ func (s *Session) transmit(c *call) {
 			c.watch.id = c.number
 			s.watches[c.number] = c.watch
 		}
-		s.send(queryMessage(c.query))
+		s.sendCall(c)
 		return
 	}
 	s.lastSeq++
 	c.number, c.command.Seq = s.lastSeq, s.lastSeq
-	if !c.command.NeedsPreparing() { // which may refuse it, acknowledgements and all
+	// A master of version 1 loses the acknowledgements of a command that it refuses.
+	if !c.command.NeedsPreparing() && !s.withholds(c) {
 		n := min(len(s.acks), wire.MaxCallsInFlight)
 		c.command.Acks, s.acks = s.acks[:n:n], s.acks[n:]
 	}
@@ -149,13 +151,22 @@ func (s *Session) transmit(c *call) {
 	}
 	s.commands[c.number] = c
 	s.editBytes += c.bytes
-	s.send(commandMessage(c.command))
+	s.sendCall(c)
+}
+
+// flushAcks acknowledges a pile of replies when no command comes along to do it. Until then every
+// replica keeps them.
+func (s *Session) flushAcks() {
+	const pile = 256
+	if len(s.acks) >= pile && s.inFlight() == 0 {
+		s.start(&call{command: &wire.Command{Op: &wire.Command_Edit{Edit: &wire.Edit{}}}})
+	}
 }
 
 // resendCalls repeats on a new link all that was unanswered on the old one.
 func (s *Session) resendCalls() {
 	for _, seq := range slices.Sorted(maps.Keys(s.commands)) {
-		s.send(commandMessage(s.commands[seq].command))
+		s.sendCall(s.commands[seq])
 	}
 	for id, c := range s.queries {
 		if c.unwanted {
@@ -163,7 +174,7 @@ func (s *Session) resendCalls() {
 			continue
 		}
 		c.cacheEpoch = s.cacheEpoch
-		s.send(queryMessage(c.query))
+		s.sendCall(c)
 	}
 	s.pump()
 }

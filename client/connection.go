@@ -9,13 +9,14 @@ import (
 
 // connection is a session's way to its master. Session.mu guards it.
 type connection struct {
-	link       *wire.Link // nil while there is none
-	address    string
-	term       uint64 // the highest seen
-	epoch      uint64 // counts the links that were attached
-	stopSearch context.CancelFunc
-	hurry      chan struct{} // of a search that nobody waits for yet
-	slow       bool          // the link replaced a silent one to the same master, and calls are still unanswered
+	link          *wire.Link // nil while there is none
+	address       string
+	term          uint64 // the highest seen
+	newestVersion uint32 // of the cell, that the master can run
+	epoch         uint64 // counts the links that were attached
+	stopSearch    context.CancelFunc
+	hurry         chan struct{} // of a search that nobody waits for yet
+	slow          bool          // the link replaced a silent one to the same master, and calls are still unanswered
 
 	farewell      *wire.ClientMessage // sent again on each new link
 	farewellTimer *time.Timer
@@ -33,7 +34,7 @@ func (s *Session) attach(c *contact) {
 	welcome := c.reply.GetWelcome()
 	s.slow = s.link != nil && welcome.Term == s.term && len(s.commands)+len(s.queries) > 0
 	s.detach()
-	s.link, s.address = c.link, c.address
+	s.link, s.address, s.newestVersion = c.link, c.address, max(welcome.NewestVersion, wire.CellVersion1)
 	s.endpoints.learn(c.address, welcome.Addresses)
 	s.epoch++
 	s.send(&wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Epoch: s.epoch}}})
@@ -180,6 +181,8 @@ func (s *Session) handle(message *wire.ServerMessage) {
 		s.onInvalidate(m.Invalidate)
 	case *wire.ServerMessage_Events:
 		s.onEvents(m.Events)
+	case *wire.ServerMessage_Addresses:
+		s.endpoints.learn(s.address, m.Addresses.GetReplicas())
 	case *wire.ServerMessage_Broken:
 		s.breakHolds(m.Broken.GetRequests())
 	case *wire.ServerMessage_Refusal:

@@ -125,12 +125,6 @@ func (e *endpoints) learn(master string, replicas []string) {
 	}
 }
 
-// shutOut reports whether a failure to connect is one that waiting does not mend.
-func shutOut(err error) bool {
-	return errors.Is(err, pki.ErrWrongCell) || errors.Is(err, pki.ErrRefused) ||
-		errors.Is(err, pki.ErrVersion) || errors.Is(err, fs.ErrPermission)
-}
-
 func noCellHere(cause string) error {
 	return wire.Errorf(wire.Code_UNAVAILABLE, "no cell runs on this host (%s); start one with `chubby dev`, install the service, or name one with --cell or --credentials (CHUBBY_CELL, CHUBBY_CREDENTIALS)", cause)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// followRetry paces a follower whose read failed.
+// followRetry paces a follower whose watch or read failed.
 const followRetry = 250 * time.Millisecond
 
 // Followed is what a Follower last knew of its file.
@@ -55,18 +55,30 @@ func (f *Follower) Get() Followed {
 // Close stops following.
 func (f *Follower) Close() { f.stop() }
 
+// run follows until the follower or its session is closed. A watch ends when the principal loses the
+// right to read, which it may get back.
 func (f *Follower) run(ctx context.Context, w *Watch) {
-	defer w.Close()
-	defer f.markStale()
 	for {
-		if _, err := w.Next(ctx); err != nil {
+		if w != nil {
+			f.keepCurrent(ctx, w)
+		}
+		f.markStale()
+		if sleep(ctx, followRetry, f.session.done); ctx.Err() != nil || f.session.Err() != nil {
 			return
 		}
-		for f.refresh(ctx) != nil {
-			f.markStale()
-			if sleep(ctx, followRetry, f.session.done); ctx.Err() != nil || f.session.Err() != nil {
-				return
-			}
+		if w, _ = f.session.Watch(ctx, f.path, false); w != nil && f.refresh(ctx) != nil {
+			w.Close()
+			w = nil
+		}
+	}
+}
+
+// keepCurrent reads the file again after each event, until that or the watch fails.
+func (f *Follower) keepCurrent(ctx context.Context, w *Watch) {
+	defer w.Close()
+	for {
+		if _, err := w.Next(ctx); err != nil || f.refresh(ctx) != nil {
+			return
 		}
 	}
 }

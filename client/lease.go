@@ -114,6 +114,7 @@ func (s *Session) keepAlive(now time.Duration) {
 	}
 	s.renewing = true
 	s.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: &wire.Renew{Stamp: int64(now)}}})
+	s.flushAcks()
 }
 
 func (s *Session) probe(now time.Duration) {

@@ -157,7 +157,7 @@ func (s *search) court(ctx context.Context, address string, wake <-chan struct{}
 	if address == s.avoid {
 		sleep(ctx, pause, nil)
 	}
-	for delay := firstRetryDelay; ctx.Err() == nil; delay = min(2*delay, time.Second, s.opts.Lease/8) {
+	for delay := firstRetryDelay; ctx.Err() == nil; delay = min(2*delay, s.longestRetryDelay()) {
 		attempt, stop := context.WithTimeout(ctx, limit)
 		c, err := s.greet(attempt, address)
 		timedOut := attempt.Err() != nil
@@ -185,6 +185,14 @@ func (s *search) court(ctx context.Context, address string, wake <-chan struct{}
 	}
 }
 
+// longestRetryDelay is short while there is a lease to save.
+func (s *search) longestRetryDelay() time.Duration {
+	if s.leaseRuns() {
+		return min(time.Second, s.opts.Lease/32)
+	}
+	return min(time.Second, s.opts.Lease/8)
+}
+
 func (s *search) greet(ctx context.Context, address string) (*contact, error) {
 	conn, err := s.endpoints.dial(ctx, address)
 	if err != nil {
@@ -207,11 +215,26 @@ func (s *search) greet(ctx context.Context, address string) (*contact, error) {
 	if err == nil && c.reply.GetStatus() == nil && isAgent(conn) {
 		err = errors.New("an agent answered as if it were the master")
 	}
+	if refusal := c.reply.GetRefusal(); err == nil && refusal != nil && !s.speaksForTheCell(refusal) {
+		err = refusal
+	}
 	if err != nil {
 		c.link.Close()
 		return nil, err
 	}
 	return c, nil
+}
+
+// speaksForTheCell tells a refusal that any member would give from one that may be this member's alone,
+// as when it runs another version or has too many connections.
+func (s *search) speaksForTheCell(refusal *wire.Error) bool {
+	switch refusal.Code {
+	case wire.Code_SESSION_EXPIRED, wire.Code_PERMISSION_DENIED:
+		return true
+	case wire.Code_INVALID_ARGUMENT:
+		return false
+	}
+	return s.leaseLeft == nil // a new session can do without; one that holds locks tries again
 }
 
 // isAgent reports whether the peer on the network is a member that may only point the way.

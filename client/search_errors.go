@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"chubby/internal/pki"
 	"chubby/internal/wire"
 )
 
@@ -16,17 +17,40 @@ func (s *search) hopeless() error {
 	if len(s.failures) < len(s.wake) {
 		return nil
 	}
+	var otherVersion error
+	otherVersions := 0
 	for address, err := range s.failures {
 		switch {
 		case errors.Is(err, fs.ErrInvalid):
 			return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
-		case shutOut(err):
+		case s.shutOut(err):
 			return s.turnedAway(address, err)
+		case errors.Is(err, pki.ErrVersion):
+			otherVersion, otherVersions = s.turnedAway(address, err), otherVersions+1
+		case errors.Is(err, ErrInvalidArgument):
+			otherVersion, otherVersions = err, otherVersions+1
 		case s.endpoints.guessed.Load() && time.Since(s.began) >= devStartup:
 			return noCellHere(err.Error())
 		}
 	}
+	if otherVersions == len(s.failures) && s.leaseLeft == nil {
+		return otherVersion
+	}
 	return nil
+}
+
+// shutOut reports whether a failure to connect is one that waiting does not mend.
+//
+// A session has locks to lose, so it is slow to believe that. A firewall that is being reloaded fails
+// connections with EPERM for a moment, and one wiped host may answer as another cell while the others restart.
+func (s *search) shutOut(err error) bool {
+	switch {
+	case errors.Is(err, pki.ErrRefused):
+		return true
+	case errors.Is(err, pki.ErrWrongCell):
+		return !s.leaseRuns()
+	}
+	return errors.Is(err, fs.ErrPermission) && s.endpoints.local && s.leaseLeft == nil
 }
 
 // turnedAway adds advice to an error that has none of its own, which is what follows a semicolon.

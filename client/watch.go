@@ -47,7 +47,8 @@ type Watch struct {
 }
 
 // Watch reports changes to path and its children, or with recursive to all under it. The path
-// need not exist. It sees every change made after it returns.
+// need not exist. It sees every change made after it returns, and ends with ErrPermissionDenied if the
+// principal loses the right to read the path.
 func (s *Session) Watch(ctx context.Context, path string, recursive bool) (*Watch, error) {
 	path, invalid := wire.CleanPath(path)
 	if invalid != nil {

@@ -32,6 +32,7 @@ type enrolRequest struct {
 	Agent     bool   `json:"agent"`
 	Address   string `json:"address"`
 	PublicKey []byte `json:"public_key"`
+	Version   uint32 `json:"version"` // the newest cell version that the joiner can run
 }
 
 // enrolReply is a refusal, a redirection or an admission.
@@ -94,7 +95,7 @@ func (r *replica) enrol(ctx context.Context, request enrolRequest) (enrolReply, 
 		return enrolReply{}, invalid("%v", err)
 	}
 	enrol := &wire.Enrol{Invitation: request.Invitation, SecretHash: hash[:], Member: candidate}
-	result, err := r.server.Propose(ctx, &wire.Command{Op: &wire.Command_Enrol{Enrol: enrol}})
+	result, err := r.server.Propose(ctx, &wire.Command{Op: &wire.Command_Enrol{Enrol: enrol}}, canRun(request))
 	if refusal := result.GetError(); refusal != nil {
 		return enrolReply{}, refusal
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	"chubby/internal/wire"
 )
@@ -17,17 +19,19 @@ const (
 	lockFile     = "lock"
 	memberDir    = "member"
 	stagingDir   = "member.new"
-	replacedDir  = "member.old" // while a restore swaps the two
-	claimFile    = "joining"    // while a join's outcome is unknown
+	replacedDir  = "member.old"       // while a restore swaps the two
+	setAsideDir  = "member.replaced-" // and the time: what a restore has replaced, until the operator deletes it
+	claimFile    = "joining"          // while a join's outcome is unknown
 	newFileEnd   = ".tmp"
 	rejoinAdvice = "run `chubby members remove NAME` on another member, empty this folder, and join again with a new invitation"
 )
 
 // folder is a data folder that this process has to itself.
 type folder struct {
-	dir     string
-	lock    *os.File
-	created []string // what did not exist before, innermost first
+	dir      string
+	lock     *os.File
+	created  []string // what did not exist before, innermost first
+	setAside string   // where a replaced member has been put
 }
 
 // Prepared reports whether init, join or restore has made a member in dir.
@@ -90,7 +94,7 @@ func checkVacant(dir string) error {
 	}
 	ours := []string{lockFile, stagingDir, claimFile, claimFile + newFileEnd, SettingsFile, SettingsFile + newFileEnd, socketFile, "lost+found"}
 	for _, entry := range entries {
-		if !slices.Contains(ours, entry.Name()) {
+		if !strings.HasPrefix(entry.Name(), setAsideDir) && !slices.Contains(ours, entry.Name()) {
 			return wire.Errorf(wire.Code_NOT_EMPTY, "%s is not empty (it holds %q); choose an empty or new folder", dir, entry.Name())
 		}
 	}
@@ -136,7 +140,14 @@ func (f *folder) tidy() error {
 			return err
 		}
 	}
-	return errors.Join(os.RemoveAll(f.path(replacedDir)), os.RemoveAll(f.path(stagingDir)))
+	if exists(f.path(replacedDir)) {
+		// The backup may turn out to be the wrong one, and this the only copy of the latest data.
+		f.setAside = f.path(setAsideDir + time.Now().UTC().Format("20060102T150405.000Z"))
+		if err := os.Rename(f.path(replacedDir), f.setAside); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(f.path(stagingDir))
 }
 
 // install lets build fill a new member's folder, and puts that in place of the old one, if any.

@@ -24,39 +24,60 @@ func founded(t *testing.T) (dir string, settings Settings, id identity) {
 	return dir, settings, id
 }
 
-// drawNumber takes the next number from the counter that also gives the tokens.
-func drawNumber(m *state.Machine) uint64 {
-	open := &wire.Command{Op: &wire.Command_OpenSession{OpenSession: &wire.OpenSession{Principal: "p"}}}
-	return m.Apply(m.Index()+1, 1, &wire.Batch{Term: 1, Commands: []*wire.Command{open}}).Opened[0]
+func TestARestoreRepeatsNoNumberWhateverTheClock(t *testing.T) {
+	const used = leap - 1 // by the old cell, after its backup
+	counter := uint64(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+	for _, ahead := range []int64{-1 << 50, -3 * leap, -2 * leap, -1, 0, 1, 500, used / 2, used, 4 * leap, 1 << 50} {
+		if floor := counterFloor(counter, time.UnixMicro(int64(counter)+ahead)); floor < counter+used || floor >= 1<<53 {
+			t.Errorf("with the clock %d µs above the backup's counter, the new cell goes on from %d above it", ahead, int64(floor-counter))
+		}
+	}
 }
 
-func TestARestoreUnderASlowClockRepeatsNoToken(t *testing.T) {
-	first := &wire.Member{Id: "1", Name: "r1"}
-	old := state.Found(first)
-	old.Reincarnate(first, uint64(time.Now().Add(24*time.Hour).UnixMicro()))
-	var backup bytes.Buffer
-	_, err := old.Snapshot().WriteTo(&backup)
-	must(t, err)
-	var last uint64
-	for range 100 {
-		last = drawNumber(old)
+// A cell uses at most 100,000 numbers a second.
+func TestTwoRestoresOfOneBackupDoNotMeet(t *testing.T) {
+	backup := time.Now()
+	for since := time.Second; since < 1000*time.Hour; since *= 2 {
+		first, second := counterFloor(uint64(backup.UnixMicro()), backup.Add(since)), counterFloor(uint64(backup.UnixMicro()), backup.Add(since+time.Minute))
+		if second <= first+60*100_000 {
+			t.Errorf("%v after the backup, two restores a minute apart begin only %d numbers apart", since, int64(second-first))
+		}
 	}
-	restored, err := reincarnate(&backup, &wire.Member{Id: "2", Name: "r1"})
+}
+
+func TestARestoreGoesOnAboveTheMemberThatItReplaces(t *testing.T) {
+	first := &wire.Member{Id: "1", Name: "r1"}
+	backupAt := func(counter uint64) io.Reader {
+		m, backup := state.Found(first), new(bytes.Buffer)
+		m.Reincarnate(first, counter)
+		_, err := m.Snapshot().WriteTo(backup)
+		must(t, err)
+		return backup
+	}
+	dir, settings, _ := founded(t)
+	high := uint64(time.Now().Add(1000 * time.Hour).UnixMicro())
+	for _, counter := range []uint64{high, 1} {
+		_, err := Restore(dir, backupAt(counter), RestoreOptions{Settings: settings})
+		must(t, err)
+	}
+	id, err := loadIdentity(filepath.Join(dir, memberDir))
 	must(t, err)
-	if next := drawNumber(restored); next <= last {
-		t.Errorf("the new cell goes on from %d, and the old one reached %d", next, last)
+	server, err := id.replay(filepath.Join(dir, memberDir))
+	must(t, err)
+	if counter := server.Stats().Counter; counter <= high+slowClockLeap {
+		t.Errorf("the last cell goes on from %d, and the one before it began at %d", counter, high+slowClockLeap)
 	}
 }
 
 func TestRecoverRefusesANewerLog(t *testing.T) {
 	dir, settings, id := founded(t)
-	entry, err := (&wire.Batch{Version: wire.BatchVersion + 1}).MarshalVT()
+	entry, err := (&wire.Batch{Version: wire.NewestCellVersion + 1}).MarshalVT()
 	must(t, err)
 	store, err := id.openStore(filepath.Join(dir, memberDir))
 	must(t, err)
 	must(t, store.StoreLog(&raft.Log{Index: 2, Term: 1, Data: entry}))
 	must(t, store.Close())
-	if _, err := Recover(dir, settings, io.Discard); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := Recover(dir, RestoreOptions{Settings: settings}, io.Discard); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
 	}
 	if info, err := Inspect(dir); err != nil || info.Identity != id.Identity {

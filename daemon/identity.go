@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 
 	"chubby/internal/pki"
+	"chubby/internal/wire"
 	"chubby/membership"
 	"chubby/raftstore"
 )
@@ -19,9 +21,6 @@ const (
 	identityFile  = "identity.json"
 	addressesFile = "addresses.json" // gossip's
 	storeDir      = "raft"           // a replica's
-
-	// folderVersion is the format of the data folder as a whole. It is kept in the identity file.
-	folderVersion = 1
 )
 
 // identity is who a member is, and its secrets. It never changes.
@@ -33,8 +32,8 @@ type identity struct {
 }
 
 type storedIdentity struct {
-	Version     int                 `json:"version"`
-	Member      string              `json:"member"` // for people
+	Version     uint32              `json:"version"` // of the folder as a whole: see markFolderVersion
+	Member      string              `json:"member"`  // for people
 	Credentials string              `json:"credentials"`
 	Authority   string              `json:"authority,omitempty"`
 	GossipKey   []byte              `json:"gossip_key"`
@@ -48,7 +47,7 @@ func (s storedIdentity) sum() uint32 {
 
 // save writes the identity into a member's folder, and gives a replica an empty store.
 func (id identity) save(dir string) error {
-	stored := storedIdentity{Version: folderVersion, Member: id.Identity.Name, Credentials: string(id.Marshal()), GossipKey: id.gossipKey, Replicas: id.firstContacts}
+	stored := storedIdentity{Version: wire.CellVersion1, Member: id.Identity.Name, Credentials: string(id.Marshal()), GossipKey: id.gossipKey, Replicas: id.firstContacts}
 	if id.authority != nil {
 		stored.Authority = string(id.authority.Marshal())
 		if err := raftstore.Create(filepath.Join(dir, storeDir), []byte(id.Identity.ID)); err != nil {
@@ -56,8 +55,22 @@ func (id identity) save(dir string) error {
 		}
 	}
 	stored.Checksum = stored.sum()
-	text, _ := json.MarshalIndent(stored, "", "  ") // plain fields cannot fail
+	return stored.write(dir)
+}
+
+func (s storedIdentity) write(dir string) error {
+	text, _ := json.MarshalIndent(s, "", "  ") // plain fields cannot fail
 	return replaceFile(filepath.Join(dir, identityFile), text)
+}
+
+func raiseFolderVersion(dir string, version uint32) error {
+	var stored storedIdentity
+	text, err := os.ReadFile(filepath.Join(dir, identityFile))
+	if err = cmp.Or(err, json.Unmarshal(text, &stored)); err != nil || stored.Version >= version {
+		return err
+	}
+	stored.Version = version
+	return stored.write(dir)
 }
 
 func loadIdentity(dir string) (identity, error) {
@@ -70,8 +83,8 @@ func loadIdentity(dir string) (identity, error) {
 	if err == nil {
 		err = json.Unmarshal(text, &stored)
 	}
-	if stored.Version > folderVersion {
-		return identity{}, fmt.Errorf("%s has format %d, and this Chubby reads up to %d; upgrade it", path, stored.Version, folderVersion)
+	if stored.Version > wire.NewestCellVersion {
+		return identity{}, fmt.Errorf("%s has format %d, and this Chubby reads up to %d; upgrade it", path, stored.Version, wire.NewestCellVersion)
 	}
 	if err == nil && stored.Checksum != stored.sum() {
 		err = errors.New("its checksum is wrong")
@@ -110,6 +123,7 @@ type Info struct {
 	pki.Identity
 	Fingerprint pki.Fingerprint // of the cell's authority
 	Address     string          // as advertised; empty from Inspect
+	SetAside    string          // where Restore or Recover has put the member that it replaced
 }
 
 // Inspect returns who the member in a data folder is. The folder may be in use.
@@ -121,7 +135,9 @@ func Inspect(dir string) (Info, error) {
 	return id.info(""), nil
 }
 
-func (id identity) info(address string) Info { return Info{id.Identity, id.Fingerprint(), address} }
+func (id identity) info(address string) Info {
+	return Info{Identity: id.Identity, Fingerprint: id.Fingerprint(), Address: address}
+}
 
 // memberName checks a name, and takes the host's in place of an empty one.
 func memberName(name string) (string, error) {

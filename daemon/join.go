@@ -77,7 +77,7 @@ func (j *joiner) join(ctx context.Context, f *folder, n *newcomer) (identity, er
 	bound := sha256.Sum256(append(claim, j.invitation.ID...))
 	j.request = enrolRequest{
 		Invitation: j.invitation.ID, Secret: j.invitation.Secret, Claim: bound[:],
-		Name: n.name, Agent: j.invitation.Role == pki.RoleAgent, Address: n.address, PublicKey: j.key.Public(),
+		Name: n.name, Agent: j.invitation.Role == pki.RoleAgent, Address: n.address, PublicKey: j.key.Public(), Version: wire.NewestCellVersion,
 	}
 	reply, err := j.askCell(ctx)
 	if err != nil {

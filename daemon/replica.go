@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"chubby/daemon/master"
 	"chubby/daemon/port"
 	"chubby/daemon/relay"
+	"chubby/daemon/verify"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
 	"chubby/membership"
@@ -25,8 +27,10 @@ type replica struct {
 	started    chan struct{} // closed once node and server are there
 	reconciler reconciler
 	term       atomic.Pointer[consensus.Term] // the latest that this member has led
+	verifier   *verify.Verifier
 	addresses  atomic.Pointer[[]string]
-	announced  masterView // changes also with each revocation, which is no reason to reconnect
+	versions   atomic.Pointer[map[string]uint32] // of the replicas by ID, as gossip has them
+	announced  masterView                        // changes also with each revocation, which is no reason to reconnect
 }
 
 // startReplica relays its host's programs as an agent would while it reads its data, so that a
@@ -63,9 +67,11 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 	m := r.member
 	r.reconciler.replica, r.reconciler.leaving = r, map[string]time.Time{}
 	r.addresses.Store(&[]string{m.address})
+	r.versions.Store(&map[string]uint32{})
+	r.verifier = r.newVerifier()
 	r.server = master.New(master.Config{
 		Cell: m.self.Cell, ID: m.self.ID, QuotaBytes: uint64(m.settings.Quota),
-		Logger: m.log, Host: r, LastBacklog: m.port.LastBacklog,
+		Logger: m.log, Host: r, LastBacklog: m.port.LastBacklog, VersionOf: r.versionOf, Verifier: r.verifier,
 	})
 	m.onStop(r.server.Close)
 	r.node, err = consensus.Start(consensus.Config{
@@ -85,6 +91,7 @@ func (r *replica) serve() {
 	m.tasks.Go(r.observe)
 	m.tasks.Go(r.lead)
 	m.tasks.Go(r.checkStillMember)
+	m.tasks.Go(r.markFolderVersion)
 	m.accept(pki.ServiceClient, func(conn net.Conn, peer pki.Identity) {
 		r.server.Serve(conn, master.Origin{ID: peer.ID, Name: peer.Name, Admin: peer.Role == pki.RoleAdmin})
 	})
@@ -133,23 +140,26 @@ func (r *replica) observe() {
 
 // takeGossip updates seen, and has Raft try at once those who are back or have moved.
 func (r *replica) takeGossip(seen map[string]membership.Member) {
-	addresses := []string{r.address}
+	addresses, versions := []string{r.address}, map[string]uint32{r.self.ID: wire.NewestCellVersion}
 	for _, other := range r.otherReplicas() {
-		addresses = append(addresses, other.Address)
+		addresses, versions[other.ID] = append(addresses, other.Address), other.Version
 		if seen[other.ID] != other {
 			seen[other.ID] = other
 			r.names.Store(other.ID, other.Name)
 			r.node.Wake(other.ID)
 		}
 	}
-	r.addresses.Store(&addresses)
+	r.versions.Store(&versions)
+	if old := r.addresses.Swap(&addresses); !slices.Equal(*old, addresses) {
+		r.server.AnnounceAddresses()
+	}
 }
 
 func (r *replica) takeLeader(id string) {
 	address, _ := r.gossip.Address(id)
 	term := r.node.Stats().Term
 	r.master.set(&wire.Redirect{Member: id, Address: address, Term: term})
-	r.announced.set(&wire.Redirect{Member: id, Address: address, Term: term, Revocations: uint64(len(*r.revoked.Load()))})
+	r.announced.set(&wire.Redirect{Member: id, Address: address, Term: term, Revocations: uint64(len(*r.revoked.Load())), NewestVersion: wire.NewestCellVersion})
 }
 
 // lead serves each of this member's spells as the master.
@@ -160,6 +170,10 @@ func (r *replica) lead() {
 			r.term.Store(term)
 			ctx, cancel := context.WithCancel(r.ctx)
 			r.tasks.Go(func() { r.reconciler.run(ctx) })
+			r.tasks.Go(func() { r.raiseVersion(ctx) })
+			r.tasks.Go(func() {
+				r.verifier.Run(ctx, time.Duration(r.settings.VerifyEvery), func() bool { return r.server.Version() >= wire.CellVersion2 })
+			})
 			r.server.Lead(term)
 			cancel()
 		case <-r.ctx.Done():

@@ -83,6 +83,9 @@ func (r *replica) signCredential(credential *wire.Credential) error {
 	if err != nil {
 		return invalid("%v", err)
 	}
+	if addresses := r.Addresses(); len(credential.Addresses) == 0 && r.server.Version() >= wire.CellVersion2 {
+		credential.Addresses = addresses[:min(len(addresses), wire.MaxCredentialAddresses)] // as the client writes into the file
+	}
 	credential.Id, credential.Certificate = id.ID, append(certificate, r.authority.Certificate()...)
 	return nil
 }

@@ -76,6 +76,9 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) error
 		return err
 	}
 	defer f.close()
+	if err := checkNotACopy(f.path(memberDir)); err != nil {
+		return err
+	}
 	if ready != nil {
 		ready = sync.OnceFunc(ready)
 	}

@@ -78,7 +78,9 @@ func (r *replica) view(leading bool, answering map[string]bool) *wire.Status {
 	status := r.newStatus(members)
 	status.Term, status.Revoked, status.QuotaBytes, status.Frozen = log.Term, roster.GetRevoked(), uint64(r.settings.Quota), stats.Frozen
 	status.Sessions, status.Nodes, status.Locks, status.StoredBytes = stats.Sessions, stats.Nodes, stats.Locks, stats.StoredBytes
+	status.Version, status.SessionBytes = r.server.Version(), stats.SessionBytes
 	if leading {
+		status.Verification = r.verifier.Last()
 		status.Quorum, status.Master, status.SpareFailures = true, r.self.Name, int32(max(0, alive-(voters/2+1)))
 	}
 	return status
@@ -128,7 +130,19 @@ func (m *member) askStatus(ctx context.Context, id, address string) *wire.Status
 		return nil
 	}
 	answer, _ := m.ask(ctx, id, address, &wire.Hello{Status: true})
-	return answer.GetStatus()
+	status := answer.GetStatus()
+	if status != nil && status.Version == 0 {
+		m.addVersions(status)
+	}
+	return status
+}
+
+// addVersions completes the status of a member of version 1, which knows nothing of versions.
+func (m *member) addVersions(status *wire.Status) {
+	known := m.gossipedMembers(nil)
+	for _, other := range status.Members {
+		other.Version = cmp.Or(other.Version, known[other.Id].GetVersion())
+	}
 }
 
 // gossipedMembers takes gossip's word only for whether agents are alive. Replicas are given as standbys.
@@ -137,6 +151,7 @@ func (m *member) gossipedMembers(answering map[string]bool) map[string]*wire.Mem
 	for _, other := range m.gossip.Members() {
 		status := memberStatus(other.ID, other.Name, other.Address, other.Role)
 		status.Alive = answering[other.ID] || other.ID == m.self.ID || other.Role == pki.RoleAgent && other.Alive
+		status.Version = other.Version
 		members[other.ID] = status
 	}
 	return members

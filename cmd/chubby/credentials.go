@@ -13,14 +13,15 @@ import (
 func init() { register(newCredentialsCommand) }
 
 type credentialResult struct {
-	ID     string    `json:"id"`
-	Name   string    `json:"name"`
-	Admin  bool      `json:"admin"`
-	Issued time.Time `json:"issued"`
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	Admin     bool      `json:"admin"`
+	Issued    time.Time `json:"issued"`
+	Addresses []string  `json:"addresses"`
 }
 
 func credentialResultOf(c client.Credential) credentialResult {
-	return credentialResult{c.ID, c.Name, c.Admin, c.Issued.UTC()}
+	return credentialResult{c.ID, c.Name, c.Admin, c.Issued.UTC(), append([]string{}, c.Addresses...)}
 }
 
 func newCredentialsCommand() *cobra.Command {
@@ -54,15 +55,17 @@ func newCredentialsCommand() *cobra.Command {
 func newIssueCommand() *cobra.Command {
 	var file string
 	var admin bool
+	var addresses []string
 	cmd := &cobra.Command{
 		Use:   "issue NAME -o FILE",
 		Short: "Write a credentials file that only you can read",
 		Example: `  chubby credentials issue web -o web.pem
-  chubby credentials issue alice --admin -o alice.pem`,
+  chubby credentials issue alice --admin -o alice.pem
+  chubby credentials issue batch --address chubby.example.com -o batch.pem`,
 		Args: arguments(1, 1),
 		RunE: onName(func(s *client.Session, ctx context.Context, name string) error {
 			return writeOutput(file, func(w io.Writer) error {
-				text, err := s.IssueCredentials(ctx, name, admin)
+				text, err := s.IssueCredentials(ctx, name, admin, addresses...)
 				if err == nil {
 					_, err = w.Write(text)
 				}
@@ -72,6 +75,10 @@ func newIssueCommand() *cobra.Command {
 	}
 	cmd.Flags().FuncP("output", "o", "the `FILE` to write, or - for standard output", setNotEmpty(&file))
 	cmd.Flags().BoolVar(&admin, "admin", false, "make an administrator of the cell")
+	cmd.Flags().Func("address", "a `HOST[:PORT]` for the file to name in place of the replicas' addresses, such as a DNS name that outlives them; may be repeated", func(text string) error {
+		addresses = append(addresses, "")
+		return setNotEmpty(&addresses[len(addresses)-1])(text)
+	})
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
 	return cmd
 }

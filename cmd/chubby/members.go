@@ -18,10 +18,16 @@ type memberResult struct {
 	Role       string  `json:"role"`
 	Alive      bool    `json:"alive"`
 	LagEntries *uint64 `json:"lag_entries"`
+	Version    *uint32 `json:"version"`
+	CatchingUp bool    `json:"catching_up"`
 }
 
 func memberResultOf(m *wire.MemberStatus) memberResult {
-	return memberResult{m.Id, m.Name, m.Address, m.Role, m.Alive, m.LagEntries}
+	result := memberResult{m.Id, m.Name, m.Address, m.Role, m.Alive, m.LagEntries, nil, m.CatchingUp}
+	if m.Version != 0 {
+		result.Version = &m.Version
+	}
+	return result
 }
 
 func newMembersCommand() *cobra.Command {
@@ -41,28 +47,35 @@ func newMembersCommand() *cobra.Command {
 		},
 	}
 	cmd.AddCommand(&cobra.Command{
-		Use:     "remove NAME",
-		Short:   "Take a member out of the cell for good",
-		Long:    "Take a member out of the cell for good, and revoke its certificate. This is refused if the quorum would be lost.",
+		Use:   "remove NAME",
+		Short: "Take a member out of the cell for good",
+		Long: "Take a member out of the cell for good, and revoke its certificate. This is refused if the quorum would be lost.\n" +
+			"It says which credentials files then name no member, and need to be issued again.",
 		Example: "  chubby members remove db3",
 		Args:    arguments(1, 1),
-		RunE:    onName((*client.Session).RemoveMember),
+		RunE:    onName(removeMember),
 	})
 	return jsonFlag(cmd)
 }
 
 func fillMembers(t *table, status *client.CellStatus) {
-	t.heading("NAME", "ADDRESS", "ROLE", "STATE", "LAG")
+	t.heading("NAME", "ADDRESS", "ROLE", "STATE", "LAG", "VERSION")
 	for _, m := range status.Members {
-		state, lag := "down", ""
-		if m.Name == status.Master {
+		state, lag, version := "down", "", ""
+		switch {
+		case m.Name == status.Master:
 			state = "master"
-		} else if m.Alive {
+		case m.Alive && m.CatchingUp:
+			state = "catching-up"
+		case m.Alive:
 			state = "alive"
+		}
+		if m.Version != 0 {
+			version = strconv.FormatUint(uint64(m.Version), 10)
 		}
 		if m.LagEntries != nil {
 			lag = strconv.FormatUint(*m.LagEntries, 10)
 		}
-		t.row(m.Name, m.Address, m.Role, state, lag)
+		t.row(m.Name, m.Address, m.Role, state, lag, version)
 	}
 }

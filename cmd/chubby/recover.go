@@ -20,20 +20,20 @@ Writes that had not reached it are lost, so choose the survivor that ran last.
 		GroupID: groupRun,
 		Args:    arguments(0, 0),
 	}
-	member, confirm := addMemberFlags(cmd), confirmFlag(cmd)
+	flags := addRestoreFlags(cmd, addMemberFlags(cmd))
 	cmd.RunE = func(*cobra.Command, []string) error {
-		settings, err := member.settings()
+		options, err := flags.options()
 		if err != nil {
 			return err
 		}
-		if err := confirm(); err != nil {
+		if err := flags.confirm(); err != nil {
 			return err
 		}
 		progress := newProgress("recovering", 0)
-		info, err := daemon.Recover(member.dir, settings, progress)
+		info, err := daemon.Recover(flags.dir, options, progress)
 		progress.finish()
 		if err == nil {
-			member.announceIncarnation(info)
+			flags.announceIncarnation(info)
 		}
 		return err
 	}

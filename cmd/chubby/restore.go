@@ -17,7 +17,8 @@ const newIncarnation = `The result is a new cell with one replica. Old members, 
 invite the other hosts again, into empty folders, and issue new credentials. Fencing tokens keep
 rising, provided that this host's clock is right. For a minute, while old leases run out, it grants no lock.
 
-Every old member must be stopped first, for good. Two cells would each grant the same lock.`
+Every old member must be stopped first, for good. Two cells would each grant the same lock, so
+this is refused if an old replica answers. For a drill beside a cell that goes on, give --copy.`
 
 func init() { register(newRestoreCommand) }
 
@@ -26,16 +27,16 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FILE --data DIR",
 		Short: "Found a cell from a backup",
 		Long: `Restore prepares a folder from a backup, or with - from standard input. A member that the folder holds
-is replaced, once the new one is complete.
+is set aside, once the new one is complete.
 
 ` + newIncarnation,
 		Example: "  chubby restore monday.backup --data /var/lib/chubby --listen 10.0.0.1",
 		GroupID: groupRun,
 		Args:    arguments(1, 1),
 	}
-	member, confirm := addMemberFlags(cmd).withName(), confirmFlag(cmd)
+	flags := addRestoreFlags(cmd, addMemberFlags(cmd).withName())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		settings, err := member.settings()
+		options, err := flags.options()
 		if err != nil {
 			return err
 		}
@@ -46,17 +47,17 @@ is replaced, once the new one is complete.
 			}
 			defer backup.Close()
 		}
-		if daemon.Prepared(member.dir) {
-			notef("this replaces the member in %s, and all of its data", member.dir)
+		if daemon.Prepared(flags.dir) {
+			notef("this replaces the member in %s", flags.dir)
 		}
-		if err := confirm(); err != nil {
+		if err := flags.confirm(); err != nil {
 			return err
 		}
 		progress := newProgress("restoring", sizeOf(backup))
-		info, err := daemon.Restore(member.dir, io.TeeReader(backup, progress), member.name, settings)
+		info, err := daemon.Restore(flags.dir, io.TeeReader(backup, progress), options)
 		progress.finish()
 		if err == nil {
-			member.announceIncarnation(info)
+			flags.announceIncarnation(info)
 		}
 		return err
 	}
@@ -71,27 +72,45 @@ func sizeOf(file *os.File) uint64 {
 	return uint64(info.Size())
 }
 
-func (f *memberFlags) announceIncarnation(info daemon.Info) {
-	f.announce("founded the new", info)
-	notef("then invite the other members again, and issue new credentials")
+// restoreFlags are those of restore and recover.
+type restoreFlags struct {
+	*memberFlags
+	yes, copy bool
 }
 
-// confirmFlag adds --yes, and returns a function that has the operator's word for it otherwise.
-func confirmFlag(cmd *cobra.Command) func() error {
-	yes := cmd.Flags().BoolP("yes", "y", false, "confirm that every old member is stopped, without being asked")
-	return func() error {
-		if *yes {
-			return nil
-		}
-		if !isTerminal(os.Stdin) {
-			return usagef("two cells would each grant the same lock; stop every old member for good, then confirm that with --yes")
-		}
-		answer, _ := prompt("Two cells would each grant the same lock. Is every old member stopped for good? [y/N] ")
-		if !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-			return wire.Errorf(wire.Code_CANCELLED, "nothing was changed")
-		}
+func addRestoreFlags(cmd *cobra.Command, member *memberFlags) *restoreFlags {
+	f := &restoreFlags{memberFlags: member}
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "confirm that every old member is stopped, without being asked")
+	cmd.Flags().BoolVar(&f.copy, "copy", false, "make a separate cell while the old one goes on; no client of that may use it")
+	return f
+}
+
+func (f *restoreFlags) options() (daemon.RestoreOptions, error) {
+	settings, err := f.settings()
+	return daemon.RestoreOptions{Settings: settings, Name: f.name, Copy: f.copy}, err
+}
+
+func (f *restoreFlags) announceIncarnation(info daemon.Info) {
+	f.announce("founded the new", info)
+	notef("then invite the other members again, and issue new credentials")
+	if info.SetAside != "" {
+		notef("the old member, with its data and keys, is now in %s; delete that once the new cell is in order", info.SetAside)
+	}
+}
+
+// confirm has the operator's word that the old members are stopped.
+func (f *restoreFlags) confirm() error {
+	if f.yes || f.copy {
 		return nil
 	}
+	if !isTerminal(os.Stdin) {
+		return usagef("two cells would each grant the same lock; stop every old member for good, then confirm that with --yes")
+	}
+	answer, _ := prompt("Two cells would each grant the same lock. Is every old member stopped for good? [y/N] ")
+	if !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+		return wire.Errorf(wire.Code_CANCELLED, "nothing was changed")
+	}
+	return nil
 }
 
 // prompt reads one line from the terminal.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,9 @@ type statusResult struct {
 	Locks         uint64         `json:"locks"`
 	StoredBytes   uint64         `json:"stored_bytes"`
 	QuotaBytes    uint64         `json:"quota_bytes"`
+	SessionBytes  uint64         `json:"session_bytes"`
+	Version       uint32         `json:"version"`
+	Verification  *verifyResult  `json:"verification"`
 	Frozen        bool           `json:"frozen"`
 	CAFingerprint string         `json:"ca_fingerprint"`
 }
@@ -35,6 +39,7 @@ func statusResultOf(s *client.CellStatus) statusResult {
 		CellID: s.CellId, Quorum: s.Quorum, Term: s.Term, AnsweredBy: s.AnsweredBy, SpareFailures: s.SpareFailures,
 		Members: convert(s.Members, memberResultOf), Sessions: s.Sessions, Nodes: s.Nodes, Locks: s.Locks,
 		StoredBytes: s.StoredBytes, QuotaBytes: s.QuotaBytes, Frozen: s.Frozen, CAFingerprint: s.CaFingerprint,
+		SessionBytes: s.SessionBytes, Version: cellVersion(s), Verification: verifyResultOf(s.Verification),
 	}
 	if s.Master != "" {
 		result.Master = &s.Master
@@ -89,16 +94,36 @@ func awaitQuorum(ctx context.Context, patience time.Duration) (*client.CellStatu
 func fillStatus(t *table, s *client.CellStatus) {
 	t.row(fmt.Sprintf("Cell %s %s.", s.CellId, health(s)))
 	if s.Quorum {
-		t.row(fmt.Sprintf("The master is %s. %s, %s, %s; %s stored of %s.", s.Master,
-			count(int(s.Sessions), "session"), count(int(s.Locks), "lock"), count(int(s.Nodes), "node"), byteSize(s.StoredBytes), byteSize(s.QuotaBytes)))
+		t.row(fmt.Sprintf("The master is %s. %s, %s, %s; %s stored of %s, and %s for sessions and locks.", s.Master,
+			count(int(s.Sessions), "session"), count(int(s.Locks), "lock"), count(int(s.Nodes), "node"), byteSize(s.StoredBytes), byteSize(s.QuotaBytes), byteSize(s.SessionBytes)))
 	} else {
 		t.row(fmt.Sprintf("Start the voters that are down; if most are lost for good, see 'chubby recover'. This is the view from %s.", s.AnsweredBy))
+	}
+	t.row(describeVersion(s))
+	if differing := s.Verification.Differing(); len(differing) > 0 {
+		t.row(fmt.Sprintf("When the replicas last compared their states, these differed: %s. Run 'chubby verify'.", strings.Join(differing, ", ")))
 	}
 	if s.Frozen {
 		t.row("It was restored, and grants no lock until the old leases have run out.")
 	}
 	t.row()
 	fillMembers(t, s)
+}
+
+// cellVersion allows for a member of version 1, which names none.
+func cellVersion(s *client.CellStatus) uint32 { return max(s.Version, wire.CellVersion1) }
+
+func describeVersion(s *client.CellStatus) string {
+	var awaited []string
+	for _, m := range s.Members {
+		if m.Role != "agent" && (m.Version <= cellVersion(s) || !m.Alive) {
+			awaited = append(awaited, m.Name)
+		}
+	}
+	if cellVersion(s) >= wire.NewestCellVersion || len(awaited) == 0 || !s.Quorum {
+		return fmt.Sprintf("The cell's version is %d.", cellVersion(s))
+	}
+	return fmt.Sprintf("The cell's version is %d. It will rise once these are upgraded and running: %s.", cellVersion(s), strings.Join(awaited, ", "))
 }
 
 func health(s *client.CellStatus) string {

@@ -5,19 +5,14 @@ import (
 	"time"
 )
 
-const (
-	pulseInterval = 100 * time.Millisecond // the longest that the timer is ever set for
-	stallLimit    = 300 * time.Millisecond // a timer this late means that the process stood still
-)
+// pulseInterval is the longest that the timer is ever set for.
+const pulseInterval = 100 * time.Millisecond
 
-// alarms runs a reign's timed work, under the lock and never early. It also notices when the
-// whole process has stood still, which is no fault of the clients.
+// alarms runs a reign's timed work, under the lock and never early.
 type alarms struct {
-	timer    *time.Timer
-	due      time.Time
-	queue    alarmHeap
-	stallEnd time.Time
-	stall    time.Duration
+	timer *time.Timer
+	due   time.Time
+	queue alarmHeap
 }
 
 type alarm struct {
@@ -67,9 +62,7 @@ func (r *reign) ring() {
 		return
 	}
 	now := time.Now()
-	if late := now.Sub(r.due); late > stallLimit {
-		r.stallEnd, r.stall = now, max(late, r.stallEnd.Add(r.stall).Sub(now))
-	}
+	r.served.pulse(now)
 	queue := &r.alarms.queue
 	for queue.Len() > 0 && !(*queue)[0].when.After(now) {
 		heap.Pop(queue).(alarm).run()

@@ -26,7 +26,7 @@ func (r *reign) onRenewCache(st *stream, stamp int64) {
 	}
 	r.counters.CacheRenewals++
 	until := time.Now().Add(wire.CacheLease)
-	s.deadline = latest(s.deadline, until) // so no cache outlives its session
+	s.deadline = max(s.deadline, r.served.now()+wire.CacheLease) // so no cache outlives its session
 	if s.cache == nil {
 		s.cache = &cacher{stream: st}
 	}
@@ -38,10 +38,18 @@ func (r *reign) onRenewCache(st *stream, stamp int64) {
 			st.send(&wire.ServerMessage{Body: &wire.ServerMessage_CacheRenewal{CacheRenewal: &wire.Renew{Stamp: stamp}}})
 		}
 	}
-	if s.caching {
-		r.confirm(st, grant)
-	} else if st.owe(0) {
-		r.setFlag(s, st.later(grant))
+	flagAndGrant := func() {
+		if st.owe(0) {
+			r.setFlag(s, st.later(grant))
+		}
+	}
+	switch {
+	case s.caching:
+		r.whenRenewable(st, grant)
+	case s.timed:
+		r.whenRenewable(st, flagAndGrant)
+	default:
+		flagAndGrant()
 	}
 }
 

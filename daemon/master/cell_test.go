@@ -1,6 +1,7 @@
 package master_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net"
@@ -72,10 +73,19 @@ func (host) Prepare(context.Context, *wire.Command) error { return nil }
 
 func inCell(t *testing.T, test func(c *cell)) {
 	t.Helper()
+	inCellFrom(t, nil, test)
+}
+
+// inCellFrom starts the servers from a snapshot, if there is one.
+func inCellFrom(t *testing.T, snapshot []byte, test func(c *cell)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		c := &cell{T: t, ctx: t.Context(), start: time.Now().Add(-time.Hour), leader: 1}
 		for i := range c.servers {
 			c.servers[i] = master.New(master.Config{Cell: "cell", ID: strconv.Itoa(i), Host: host{}})
+			if snapshot != nil {
+				c.ok(c.servers[i].Restore(bytes.NewReader(snapshot)))
+			}
 		}
 		t.Cleanup(func() {
 			for _, s := range c.servers {
@@ -298,4 +308,44 @@ func background(f func() error) func() error {
 	go func() { result <- f() }()
 	time.Sleep(10 * time.Millisecond)
 	return func() error { return <-result }
+}
+
+// raw is a session on which a test speaks the protocol itself, as a client of another version might.
+type raw struct {
+	*wire.Link
+	cell *cell
+}
+
+func (c *cell) dialRaw(hello *wire.Hello) *raw {
+	near, far := net.Pipe()
+	go c.servers[c.leader].Serve(far, master.Origin{ID: "raw", Name: "raw", Admin: true})
+	r := &raw{wire.NewLink(near), c}
+	c.Cleanup(r.Close)
+	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}})
+	return r
+}
+
+func (c *cell) connectRaw() *raw {
+	r := c.dialRaw(&wire.Hello{Version: wire.Version, LeaseMs: 60_000})
+	c.expect(r.next().GetWelcome() != nil, "a raw client was not welcomed")
+	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Epoch: 1}}})
+	return r
+}
+
+func (r *raw) next() *wire.ServerMessage {
+	_, payload, err := r.Receive()
+	r.cell.ok(err)
+	m := &wire.ServerMessage{}
+	r.cell.ok(m.UnmarshalVT(payload))
+	return m
+}
+
+func (r *raw) call(c *wire.Command) error {
+	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Command{Command: c}})
+	return r.next().GetReply().GetResult().GetError().Err()
+}
+
+func (r *raw) query(q *wire.Query) error {
+	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Query{Query: q}})
+	return r.next().GetAnswer().GetError().Err()
 }

@@ -13,9 +13,9 @@ import (
 // that it would alter, and until it has applied, nothing that it would alter is cached anew.
 type gate struct {
 	cached        btree.Map[string, *cachedKey]
-	changes       list.List                      // of *gated: from arrival until applied
-	sweeps        map[string]map[*gated]struct{} // by the keys of the file and of its directory's listing
-	inherited     map[uint64]struct{}            // sessions that may have an earlier master's cache lease
+	changes       list.List              // of *gated: from arrival until applied
+	sweeps        map[string]*sweepGroup // by the keys of the file and of its directory's listing
+	inherited     map[uint64]struct{}    // sessions that may have an earlier master's cache lease
 	inheritedGone event
 }
 
@@ -23,12 +23,19 @@ type gate struct {
 type gated struct {
 	steps   []*wire.Step
 	place   *list.Element
-	sweep   bool
 	applied event
 }
 
+// sweepGroup is the sweeps at one key that a call must wait for. A directory may have 65,536 sweeps under
+// way and as many calls waiting, so the calls wait for the group and not for each sweep. Sweeps that
+// come after a call start a new group, or a steady stream of them would keep that call waiting for ever.
+type sweepGroup struct {
+	pending *countdown
+	gone    event
+}
+
 func newGate() gate {
-	return gate{sweeps: map[string]map[*gated]struct{}{}, inherited: map[uint64]struct{}{}}
+	return gate{sweeps: map[string]*sweepGroup{}, inherited: map[uint64]struct{}{}}
 }
 
 // passGate proposes a session's edit when it may. It comes after the sweeps at its paths, so that
@@ -62,39 +69,44 @@ func (r *reign) enterGate(p proposal, change *gated) {
 
 func (r *reign) leaveGate(change *gated) {
 	r.changes.Remove(change.place)
-	if change.sweep {
-		for _, key := range sweepKeys(change) {
-			if delete(r.sweeps[key], change); len(r.sweeps[key]) == 0 {
-				delete(r.sweeps, key)
-			}
-		}
-	}
 	change.applied.fire()
 }
 
 // sweep deletes an orphaned file, and holds up swept, if there is one, until it is gone.
 func (r *reign) sweep(orphan *wire.Orphan, swept *countdown) {
-	change := &gated{steps: []*wire.Step{{Kind: wire.Step_DELETE, Path: orphan.Path}}, sweep: true}
-	for _, key := range sweepKeys(change) {
-		if r.sweeps[key] == nil {
-			r.sweeps[key] = map[*gated]struct{}{}
-		}
-		r.sweeps[key][change] = struct{}{}
-	}
+	change := &gated{steps: []*wire.Step{{Kind: wire.Step_DELETE, Path: orphan.Path}}}
+	r.joinSweeps(wire.NodeKey(orphan.Path), change)
+	r.joinSweeps(wire.ListKey(wire.Parent(orphan.Path)), change)
 	if swept != nil {
 		change.applied.holdUp(swept)
 	}
 	r.enterGate(r.own(&wire.Command{Op: &wire.Command_Sweep{Sweep: orphan}}, nil), change)
 }
 
-func sweepKeys(change *gated) [2]string {
-	path := change.steps[0].Path
-	return [2]string{wire.NodeKey(path), wire.ListKey(wire.Parent(path))}
+func (r *reign) joinSweeps(key string, change *gated) {
+	earlier := r.sweeps[key]
+	if earlier != nil && len(earlier.gone.waiters) == 0 {
+		change.applied.holdUp(earlier.pending)
+		return
+	}
+	g := &sweepGroup{}
+	g.pending = newCountdown(func() {
+		if r.sweeps[key] == g {
+			delete(r.sweeps, key)
+		}
+		g.gone.fire()
+	})
+	if earlier != nil {
+		earlier.gone.holdUp(g.pending)
+	}
+	r.sweeps[key] = g
+	change.applied.holdUp(g.pending)
+	g.pending.done()
 }
 
 func (r *reign) awaitSweeps(key string, swept *countdown) {
-	for change := range r.sweeps[key] {
-		change.applied.holdUp(swept)
+	if g := r.sweeps[key]; g != nil {
+		g.gone.holdUp(swept)
 	}
 }
 
@@ -117,14 +129,8 @@ func (r *reign) alters(step *wire.Step) iter.Seq[reach] {
 		case wire.Step_DELETE, wire.Step_CLOSE:
 			_ = yield(reach{path, true}) && yield(reach{key: wire.ListKey(wire.Parent(path))})
 		default:
-			missing := false
-			for ; !r.machine.Exists(path); path = wire.Parent(path) {
-				if missing = true; !yield(reach{key: wire.NodeKey(path)}) || !yield(reach{key: wire.ListKey(path)}) {
-					return
-				}
-			}
-			if missing {
-				yield(reach{key: wire.ListKey(path)})
+			if made := r.machine.FirstMissing(path); made != "" {
+				_ = yield(reach{made, true}) && yield(reach{key: wire.ListKey(wire.Parent(made))})
 			} else {
 				yield(reach{key: wire.NodeKey(path)})
 			}
@@ -132,13 +138,22 @@ func (r *reign) alters(step *wire.Step) iter.Seq[reach] {
 	}
 }
 
-// changing reports whether a change at the gate would alter the entry for path with that key.
+// maxGateSearch bounds the work of one read on the changes at the gate, which may have millions of steps.
+const maxGateSearch = 8192
+
+// changing reports whether a change at the gate may alter the entry for path with that key. Past
+// maxGateSearch it says yes, which only keeps one answer out of a cache.
 func (r *reign) changing(path, key string) bool {
+	work := 0
 	for e := r.changes.Front(); e != nil; e = e.Next() {
 		for _, step := range e.Value.(*gated).steps {
+			if work++; work > maxGateSearch {
+				return true
+			}
 			if !wire.Within(path, step.Path) && !wire.Within(step.Path, path) {
 				continue
 			}
+			work += len(step.Path) / 2
 			for reach := range r.alters(step) {
 				if reach.key == key || reach.subtree && wire.Within(path, reach.key) {
 					return true

@@ -15,6 +15,8 @@ func (s *Server) onHello(st *stream) {
 		st.refuse(wire.Errorf(wire.Code_LIMIT_EXCEEDED, "this host has %d connections to the cell, which is the limit", wire.MaxSessions))
 	case hello.Status:
 		go s.tellStatus(st)
+	case hello.Digest != 0 && st.link.origin.Replica && hello.Peer == nil && s.Verifier != nil:
+		go s.tellDigest(st, hello.Digest)
 	default:
 		s.parked[st] = struct{}{}
 		if s.reign == nil || !s.reign.greet(st) {
@@ -28,6 +30,14 @@ func (s *Server) tellStatus(st *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Status{Status: status}})
+	st.close()
+}
+
+func (s *Server) tellDigest(st *stream, index uint64) {
+	digest := s.Verifier.Digest(s.ctx, index)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Digest{Digest: digest}})
 	st.close()
 }
 
@@ -78,7 +88,7 @@ func (s *Server) direct(st *stream) {
 // greet takes up a parked Hello, unless it is not for this master.
 func (r *reign) greet(st *stream) bool {
 	hello := st.hello
-	if hello.Locate || hello.Term > r.term.Number() {
+	if hello.Locate {
 		return false
 	}
 	delete(r.parked, st)
@@ -90,6 +100,10 @@ func (r *reign) greet(st *stream) bool {
 		st.refuse(wire.Errorf(wire.Code_PERMISSION_DENIED, "a member's certificate opens no session; use its local socket, or `chubby credentials issue`"))
 	case hello.Session == 0:
 		r.open(st)
+	case hello.Term > r.term.Number():
+		// Either this master has been replaced, and the round fails, or the client's term is that of a
+		// cell from before a restore, whose daemon had this same socket.
+		r.confirm(st, func() { st.refuse(errExpired) })
 	default:
 		r.confirm(st, func() { r.resume(st) })
 	}
@@ -150,13 +164,13 @@ func (r *reign) resume(st *stream) {
 func (r *reign) welcome(st *stream, s *session, renewal *wire.Renewal) {
 	peer := st.hello.Peer
 	welcome := &wire.Welcome{
-		Session: s.id, Term: r.term.Number(), Cell: r.Cell, Principal: s.Principal, Renewal: renewal,
+		Session: s.id, Term: r.term.Number(), Cell: r.Cell, Principal: s.Principal, Renewal: renewal, NewestVersion: wire.NewestCellVersion,
 		Witnessed: s.Witnessed && peer.GetWitnessed() && peer.GetPid() == s.Pid,
 	}
 	if !st.link.origin.Member {
-		welcome.Addresses = st.addresses
+		welcome.Addresses = r.Host.Addresses()
 	}
-	st.session, st.hello, st.addresses = s, nil, nil
+	st.session, st.hello = s, nil
 	st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Welcome{Welcome: welcome}})
 }
 

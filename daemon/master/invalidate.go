@@ -79,9 +79,13 @@ func (r *reign) invalidate(steps []*wire.Step, invalid *countdown) {
 			earlier[recall] = struct{}{}
 		}
 	}
+	searched := map[reach]bool{} // a thousand steps may name one large subtree
 	for _, step := range steps {
 		for reach := range r.alters(step) {
-			r.eachCached(reach, visit)
+			if !searched[reach] {
+				searched[reach] = true
+				r.eachCached(reach, visit)
+			}
 		}
 	}
 	for recall := range earlier {

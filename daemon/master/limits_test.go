@@ -27,7 +27,7 @@ func (c *cell) refused(u *user, limit any, call func() error) {
 
 // commit logs many of the master's own commands in one entry.
 func (c *cell) commit(count int, command func(name string, n int) *wire.Command) {
-	batch := &wire.Batch{Version: wire.BatchVersion, Term: c.term.number, UnixMs: time.Now().UnixMilli()}
+	batch := &wire.Batch{Version: wire.NewestCellVersion, Term: c.term.number, UnixMs: time.Now().UnixMilli()}
 	for n := range count {
 		batch.Commands = append(batch.Commands, command(fmt.Sprint("n", n), n))
 	}
@@ -69,7 +69,8 @@ func TestEachSizeWorksAtItsLimitAndIsRefusedPastIt(t *testing.T) {
 		}{
 			{wire.MaxFileBytes, func(n int) error { return write("/f", n) }},
 			{wire.MaxNameBytes, func(n int) error { return write("/"+strings.Repeat("n", n), 0) }},
-			{wire.MaxPathBytes, func(n int) error { return write(strings.Repeat("/abcdef", n)[:n-1]+"z", 0) }},
+			{wire.MaxPathBytes, func(n int) error { return write(strings.Repeat("/"+strings.Repeat("n", 100), n)[:n-1]+"z", 0) }},
+			{wire.MaxPathDepth, func(n int) error { return write(strings.Repeat("/d", n), 0) }},
 			{wire.MaxNoteBytes, func(n int) error { return lock(client.LockOptions{Note: make([]byte, n)}) }},
 			{wire.MaxNoteBytes, func(n int) error { return hold.SetNote(c.ctx, make([]byte, n)) }},
 			{int(wire.MaxLockDelay.Seconds()), func(n int) error { return lock(client.LockOptions{LockDelay: time.Duration(n) * time.Second}) }},
@@ -190,7 +191,7 @@ func TestRosterHasItsLimits(t *testing.T) {
 	} {
 		inCell(t, func(c *cell) {
 			u := c.connect()
-			add := func(name string) error { return errorOf(c.servers[c.leader].Propose(c.ctx, command(name, 0))) }
+			add := func(name string) error { return errorOf(c.servers[c.leader].Propose(c.ctx, command(name, 0), nil)) }
 			c.commit(1, invite)
 			c.commit(limit-1, command)
 			c.ok(add("last"))
@@ -206,6 +207,7 @@ func TestFullCacheIsEmptiedAndStaysConsistent(t *testing.T) {
 		const files = wire.MaxCacheBytes/wire.MaxFileBytes + 2
 		for n := range files {
 			c.write(writer, fmt.Sprint("/", n), contents)
+			synctest.Wait() // the reply leaves before the write is out of the gate, and a read until then is not cached
 			c.reads(u, fmt.Sprint("/", n), contents)
 		}
 		_, _, hit, _ := u.ReadCached("/0")

@@ -106,10 +106,6 @@ func (l *link) drop() {
 
 func (l *link) handle(id uint32, message *wire.ClientMessage) {
 	s := l.server
-	var addresses []string
-	if message.GetHello() != nil {
-		addresses = s.Host.Addresses()
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch st := l.streams[id]; {
@@ -118,13 +114,13 @@ func (l *link) handle(id uint32, message *wire.ClientMessage) {
 	case message.GetHello() != nil && uint64(id) >= l.nextID:
 		// A relay vouches only for a stream's first message, so no stream may start twice.
 		l.nextID = uint64(id) + 1
-		st = &stream{link: l, id: id, hello: message.GetHello(), addresses: addresses}
+		st = &stream{link: l, id: id, hello: message.GetHello()}
 		l.streams[id] = st
 		s.onHello(st)
 	}
 }
 
-func (l *link) congested() bool { return len(l.backlog) > 0 || l.Unsent() > wire.PauseUnsentBytes }
+func (l *link) congested() bool { return l.Unsent() > wire.PauseUnsentBytes }
 
 // whenClear runs send once the peer has read most of what it was sent. Large answers wait here
 // as a few words each, and the small messages that keep sessions alive pass them.
@@ -137,10 +133,12 @@ func (l *link) whenClear(send func()) {
 func (l *link) drain() {
 	for more := true; more; {
 		l.WaitUnsent(wire.PauseUnsentBytes)
+		l.server.slowWork.Lock()
 		l.server.mu.Lock()
 		l.backlog[0]()
 		l.backlog[0], l.backlog = nil, l.backlog[1:]
 		more = len(l.backlog) > 0
 		l.server.mu.Unlock()
+		l.server.slowWork.Unlock()
 	}
 }

@@ -1,9 +1,11 @@
 package master
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
+	"chubby/internal/state"
 	"chubby/internal/wire"
 )
 
@@ -15,8 +17,9 @@ const patience = time.Millisecond
 type proposal struct {
 	command *wire.Command
 	bytes   int
-	from    *stream // nil for the master's own
-	change  *gated  // nil unless it may change files
+	from    *stream   // nil for the master's own
+	change  *gated    // nil unless it may change files
+	check   Condition // nil unless the master's own command has one
 }
 
 // proposer is the group commit: commands that arrive during one commit share the next.
@@ -59,11 +62,12 @@ func (r *reign) onDecided(ticket uint64, result *wire.Result) {
 
 // onCommand takes a session's command. Its reply comes from the machine's effects, not from here.
 func (r *reign) onCommand(st *stream, c *wire.Command) {
-	if err := c.Validate(); err != nil {
+	c.Session = st.session.id
+	if err := cmp.Or(r.checkVersion(c.Needs()), c.Validate()); err != nil {
 		st.reply(c.Seq, &wire.Result{Error: err})
+		r.forwardAcks(st, c)
 		return
 	}
-	c.Session = st.session.id
 	p := proposal{command: c, bytes: c.SizeVT(), from: st}
 	for c.GetEdit() != nil && r.queuedBytes > wire.MaxQueuedBytes && !r.ended() {
 		r.room.Wait() // on the link's own goroutine, which reads no more meanwhile
@@ -74,10 +78,10 @@ func (r *reign) onCommand(st *stream, c *wire.Command) {
 	r.counters.Commands++
 	r.queuedBytes += p.bytes
 	switch acquire := c.GetAcquire(); {
-	case c.GetEdit() != nil:
+	case c.GetEdit() != nil && r.machine.CheckEdit(c.GetEdit()) == nil: // or else it changes nothing
 		queued := len(r.proposer.queue)
 		if r.passGate(p, c.GetEdit().Steps); len(r.proposer.queue) == queued {
-			r.forwardAcks(c)
+			r.forwardAcks(st, c)
 		}
 	case c.NeedsPreparing() && st.session.Admin:
 		go r.prepare(p)
@@ -86,15 +90,30 @@ func (r *reign) onCommand(st *stream, c *wire.Command) {
 	}
 }
 
-// forwardAcks lets the acknowledgements of an edit that waits at the gate go ahead, under no number.
-// Otherwise the replies kept meanwhile could leave no room for the session's calls, releases included.
-func (r *reign) forwardAcks(c *wire.Command) {
-	if len(c.Acks) > 0 {
-		acks := &wire.Command{Session: c.Session, Acks: c.Acks}
-		p := proposal{command: acks, bytes: acks.SizeVT()}
+// forwardAcks logs the acknowledgements of a command that is refused or waits at the gate, under no
+// number. The client sends each only once. If they were lost, the replies that the machine keeps would
+// in the end leave no room for the session's calls, releases included.
+func (r *reign) forwardAcks(st *stream, c *wire.Command) {
+	acks := &wire.Command{Session: c.Session, Acks: c.Acks}
+	p := proposal{command: acks, bytes: acks.SizeVT(), from: st}
+	if len(c.Acks) > 0 && len(c.Acks) <= wire.MaxCallsInFlight && st.owe(p.bytes) {
 		r.queuedBytes += p.bytes
 		r.enqueue(p, false)
 	}
+}
+
+// checkVersion refuses what the cell's version does not know, and names the replicas that hold it back.
+func (r *reign) checkVersion(needs uint32) *wire.Error {
+	if needs <= r.machine.Version() {
+		return nil
+	}
+	var outdated []string
+	for _, m := range r.roster.Members {
+		if !m.Agent && (r.VersionOf == nil || r.VersionOf(m.Id) < needs) {
+			outdated = append(outdated, m.Name)
+		}
+	}
+	return wire.TooOld(needs, outdated)
 }
 
 func (r *reign) prepare(p proposal) {
@@ -106,6 +125,7 @@ func (r *reign) prepare(p proposal) {
 	case err != nil:
 		p.from.reply(p.command.Seq, &wire.Result{Error: wire.ToError(err)})
 		r.settle(p)
+		r.forwardAcks(p.from, p.command)
 	default:
 		r.enqueue(p, true)
 	}
@@ -113,13 +133,17 @@ func (r *reign) prepare(p proposal) {
 
 func (r *reign) enqueue(p proposal, urgent bool) {
 	if len(r.proposer.queue) == 0 || urgent && !r.urgent {
-		select {
-		case r.proposer.wake <- struct{}{}:
-		default:
-		}
+		r.wakeProposer()
 	}
 	r.proposer.queue = append(r.proposer.queue, p)
 	r.urgent = r.urgent || urgent
+}
+
+func (r *reign) wakeProposer() {
+	select {
+	case r.proposer.wake <- struct{}{}:
+	default:
+	}
 }
 
 // settle accounts for a proposal that has applied, or never will.
@@ -139,10 +163,10 @@ func (r *reign) proposeLoop() {
 	var applied []proposal
 	var impatient <-chan time.Time
 	for overdue := false; ; {
-		proposals, waiting := r.nextProposals(applied, overdue)
+		proposals, version, waiting := r.nextProposals(applied, overdue)
 		if applied, overdue = proposals, false; len(proposals) > 0 {
 			impatient = nil
-			if r.term.Propose(r.marshal(proposals)) != nil {
+			if r.term.Propose(r.marshal(proposals, version)) != nil {
 				return
 			}
 			continue
@@ -154,45 +178,70 @@ func (r *reign) proposeLoop() {
 		case <-r.proposer.wake:
 		case <-impatient:
 			overdue, impatient = true, nil
-		case <-r.over:
+		case <-r.ctx.Done():
 			return
 		}
 	}
 }
 
 // nextProposals settles the last entry's proposals and takes the next entry's. If it takes none,
-// it reports whether patient ones are waiting.
-func (r *reign) nextProposals(applied []proposal, overdue bool) (next []proposal, waiting bool) {
+// it reports whether patient ones are waiting. Only one entry is ever on its way, so the machine is
+// now in the state that the next will find.
+func (r *reign) nextProposals(applied []proposal, overdue bool) (next []proposal, version uint32, waiting bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ended() {
-		return nil, false
+		return nil, 0, false
 	}
 	for _, p := range applied {
 		r.settle(p)
 	}
 	queue := r.proposer.queue
-	if len(queue) == 0 || !r.urgent && !overdue {
-		return nil, len(queue) > 0
-	}
-	n := 0
-	for bytes := 0; n < len(queue) && bytes < wire.MaxBatchBytes; n++ {
-		bytes += queue[n].bytes
+	if !r.timers.wanted && (len(queue) == 0 || !r.urgent && !overdue) {
+		return nil, 0, len(queue) > 0
 	}
 	clear(applied)
-	r.proposer.queue = append(applied[:0], queue[n:]...)
-	r.urgent = n < len(queue)
+	next = applied[:0]
+	var load state.Load
+	for bytes := 0; len(queue) > 0 && bytes < wire.MaxBatchBytes && load.Add(r.machine, queue[0].command); queue = queue[1:] {
+		p := queue[0]
+		queue[0] = proposal{}
+		if bytes += p.bytes; r.passesCheck(p) {
+			next = append(next, p)
+		}
+	}
+	if r.urgent = len(queue) > 0; r.urgent {
+		r.proposer.queue = queue
+		r.wakeProposer() // in case every one so far has failed its check
+	} else {
+		r.proposer.queue = r.proposer.queue[:0]
+	}
+	if r.timers.wanted {
+		next = append(next, r.takeElapse())
+	}
 	r.counters.Entries++
-	return queue[:n], false
+	return next, r.machine.Version(), false
 }
 
-func (r *reign) marshal(proposals []proposal) []byte {
+func (r *reign) passesCheck(p proposal) bool {
+	if p.check == nil {
+		return true
+	}
+	err := p.check(r.machine.Version(), r.roster)
+	if err != nil {
+		r.onDecided(p.command.Seq, &wire.Result{Error: err})
+		r.settle(p)
+	}
+	return err == nil
+}
+
+func (r *reign) marshal(proposals []proposal, version uint32) []byte {
 	batch := &wire.Batch{
-		Version: wire.BatchVersion, Term: r.term.Number(), UnixMs: time.Now().UnixMilli(), QuotaBytes: r.QuotaBytes,
+		Version: version, Term: r.term.Number(), UnixMs: time.Now().UnixMilli(), QuotaBytes: r.QuotaBytes,
 		Commands: make([]*wire.Command, len(proposals)),
 	}
 	for i, p := range proposals {
-		batch.Commands[i] = p.command
+		batch.Commands[i], batch.Version = p.command, max(batch.Version, p.command.GetRaiseVersion().GetVersion())
 	}
 	data, err := batch.MarshalVT()
 	if err != nil {

@@ -1,6 +1,13 @@
 package master
 
-import "chubby/internal/wire"
+import (
+	"cmp"
+
+	"chubby/internal/wire"
+)
+
+// quickAnswerBytes is the most data that is copied into an answer ahead of the slow work.
+const quickAnswerBytes = 32 << 10
 
 func (r *reign) onQuery(st *stream, q *wire.Query) {
 	r.counters.Queries++
@@ -8,7 +15,7 @@ func (r *reign) onQuery(st *stream, q *wire.Query) {
 		st.close()
 		return
 	}
-	if err := q.Validate(); err != nil {
+	if err := cmp.Or(r.checkVersion(q.Needs()), q.Validate()); err != nil {
 		st.answer(q, &wire.Answer{Error: err})
 		return
 	}
@@ -18,7 +25,9 @@ func (r *reign) onQuery(st *stream, q *wire.Query) {
 		r.watch(st, q)
 	case q.Kind == wire.Query_BACKUP:
 		r.onBackup(st, q)
-	case key != "" && len(r.sweeps[key]) > 0:
+	case q.Kind == wire.Query_VERIFY:
+		r.onVerify(st, q)
+	case r.sweeps[key] != nil:
 		if st.owe(0) {
 			swept := newCountdown(st.later(func() { r.read(st, q) }))
 			r.awaitSweeps(key, swept)
@@ -50,22 +59,54 @@ func (r *reign) read(st *stream, q *wire.Query) {
 	}
 }
 
+// answerWhenClear answers at once if that is quick. Listings and large files take their turn.
 func (r *reign) answerWhenClear(st *stream, q *wire.Query) {
-	if !st.link.congested() {
-		r.answer(st, q)
-	} else if st.owe(0) {
-		st.link.whenClear(st.later(func() { r.answer(st, q) }))
+	if quick := q.Kind == wire.Query_READ || q.Kind == wire.Query_STAT || q.Kind == wire.Query_CHECK; quick && !st.link.congested() {
+		if answer := r.machine.Query(st.session.id, q); len(answer.Data) <= quickAnswerBytes {
+			r.answer(st, q, answer)
+			return
+		}
 	}
+	r.answerInTurn(st, q, q)
 }
 
-// answer reads the machine. While a change waits at the gate, the answer is the old value, which
-// is still the true one, but it may not be kept.
-func (r *reign) answer(st *stream, q *wire.Query) {
+// answerInTurn answers q, of which rest has still to be looked for.
+func (r *reign) answerInTurn(st *stream, q, rest *wire.Query) {
+	if !st.owe(0) {
+		return
+	}
+	st.link.whenClear(st.later(func() {
+		if answer, rest := r.machine.QueryPart(st.session.id, rest); rest != nil {
+			r.answerInTurn(st, q, rest)
+		} else {
+			r.answer(st, q, answer)
+		}
+	}))
+}
+
+// answer sends what the machine has just said. While a change waits at the gate, that is the old
+// value, which is still the true one, but it may not be kept.
+func (r *reign) answer(st *stream, q *wire.Query, answer *wire.Answer) {
 	s := st.session
-	answer := r.machine.Query(s.id, q)
 	code, key := answer.Error.GetCode(), cacheKey(q)
 	answer.Cacheable = q.Leased && key != "" && s.cache != nil && q.After == "" && !answer.More &&
 		(code == wire.Code_OK || code == wire.Code_NOT_FOUND) &&
 		!r.changing(q.Path, key) && r.remember(s.cache, key)
 	st.answer(q, answer)
+}
+
+func (r *reign) onVerify(st *stream, q *wire.Query) {
+	switch {
+	case !st.session.Admin || st.session.doomed:
+		st.answer(q, &wire.Answer{Error: wire.Errorf(wire.Code_PERMISSION_DENIED, "only an administrator may compare the replicas; run it as root on a replica, or with admin credentials")})
+	case r.Verifier == nil:
+		st.answer(q, &wire.Answer{Error: wire.Errorf(wire.Code_UNAVAILABLE, "this member does not compare states")})
+	case st.owe(0):
+		go func() {
+			verification, err := r.Verifier.Verify(r.ctx)
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			st.later(func() { st.answer(q, &wire.Answer{Verification: verification, Error: wire.ToError(err)}) })()
+		}()
+	}
 }

@@ -1,28 +1,34 @@
 package master
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	"chubby/daemon/master/watch"
 	"chubby/internal/state"
 	"chubby/internal/wire"
 )
 
 // reign is all that a master knows for one term. None of it is replicated: the next master
-// rebuilds it from the machine, with every timer started anew.
+// rebuilds it from the machine.
 type reign struct {
 	*Server
-	term     Term
-	over     chan struct{}
-	sessions map[uint64]*session
-	resumed  time.Time // when a session last found this master for the first time
-	returned int       // how many have
-	retiring bool      // it grants no more cache leases
+	term       Term
+	ctx        context.Context // ends with the reign
+	cancel     context.CancelFunc
+	served     servingClock
+	timers     timers
+	watchers   watch.Table[*stream]
+	continuing bool // a Continue is on its way
+	sessions   map[uint64]*session
+	resumed    time.Time // when a session last found this master for the first time
+	returned   int       // how many have
+	retiring   bool      // it grants no more cache leases
 	alarms
 	proposer
 	rounds
 	gate
-	watchers
 }
 
 // Lead serves as master until the term is over.
@@ -36,7 +42,7 @@ func (s *Server) Lead(term Term) {
 	select {
 	case <-term.Done():
 		r.resign()
-	case <-r.over:
+	case <-r.ctx.Done():
 	}
 }
 
@@ -47,11 +53,13 @@ func (s *Server) begin(term Term) *reign {
 		return nil
 	}
 	r := &reign{
-		Server: s, term: term, over: make(chan struct{}), sessions: map[uint64]*session{},
-		proposer: newProposer(&s.mu), rounds: newRounds(), gate: newGate(), watchers: watchers{},
+		Server: s, term: term, served: servingClock{lastPulse: time.Now()}, sessions: map[uint64]*session{},
+		proposer: newProposer(&s.mu), rounds: newRounds(), gate: newGate(),
 	}
+	r.ctx, r.cancel = context.WithCancel(s.ctx)
 	s.reign = r
 	r.startAlarms()
+	r.recordTimeAfter(firstElapse)
 	outstanding := s.machine.Outstanding()
 	r.admit(outstanding.Opened)
 	r.awaitInheritedCaches()
@@ -79,7 +87,7 @@ func (r *reign) end() {
 	}
 	r.reign = nil
 	r.timer.Stop()
-	close(r.over)
+	r.cancel()
 	r.room.Broadcast()
 	for l := range r.links {
 		if l.served {
@@ -90,7 +98,7 @@ func (r *reign) end() {
 
 // act carries out what one entry calls for. Invalidations go out before the replies and events,
 // so that nobody who hears of a session's end still finds its files in a cache.
-func (r *reign) act(effects *state.Effects, changes []change) {
+func (r *reign) act(effects *state.Effects, changes []watch.Change) {
 	r.admit(effects.Opened)
 	r.deliverLast(effects)
 	for _, id := range effects.Doomed {
@@ -105,11 +113,14 @@ func (r *reign) act(effects *state.Effects, changes []change) {
 		r.breakHold(request)
 	}
 	for _, delay := range effects.Delays {
-		r.decideAt(time.Now().Add(delay.Duration), &wire.Command{Op: &wire.Command_EndDelay{EndDelay: &wire.EndDelay{Path: delay.Path, Token: delay.Token}}})
+		r.decideAfter(delay.Token, delay.Duration, &wire.Command{Op: &wire.Command_EndDelay{EndDelay: &wire.EndDelay{Path: delay.Path, Token: delay.Token}}})
 	}
 	if effects.Frozen {
 		r.Logger.Warn("the cell was restored, and grants no lock until the old leases have run out", "wait", wire.MaxLease)
-		r.decideAt(time.Now().Add(wire.MaxLease), &wire.Command{Op: &wire.Command_Thaw{Thaw: &wire.Thaw{}}})
+		r.decideAfter(state.FreezeTimer, wire.MaxLease, &wire.Command{Op: &wire.Command_Thaw{Thaw: &wire.Thaw{}}})
+	}
+	if effects.Backlog {
+		r.continueBacklog()
 	}
 }
 
@@ -135,6 +146,9 @@ func (r *reign) deliver(reply state.Reply) {
 	}
 }
 
-func (r *reign) decideAt(when time.Time, c *wire.Command) {
-	r.at(when, func() { r.decide(c, nil) })
+func (r *reign) continueBacklog() {
+	if !r.continuing {
+		r.continuing = true
+		r.decide(&wire.Command{Op: &wire.Command_Continue{Continue: &wire.Continue{}}}, func(*wire.Result) { r.continuing = false })
+	}
 }

@@ -1,5 +1,10 @@
 package master
 
+import "slices"
+
+// confirmedAtOnce is how many of those who waited for a round are served without letting go of the mutex.
+const confirmedAtOnce = 512
+
 // rounds shares quorum rounds: all that arrives during one waits together for the next.
 type rounds struct {
 	waiting []func()
@@ -26,7 +31,7 @@ func (r *reign) confirmLoop() {
 	for {
 		select {
 		case <-r.rounds.wake:
-		case <-r.over:
+		case <-r.ctx.Done():
 			return
 		}
 		r.mu.Lock()
@@ -39,10 +44,12 @@ func (r *reign) confirmLoop() {
 		if r.term.Confirm() != nil {
 			return
 		}
-		r.mu.Lock()
-		for _, then := range waiting {
-			then()
+		for some := range slices.Chunk(waiting, confirmedAtOnce) {
+			r.mu.Lock()
+			for _, then := range some {
+				then()
+			}
+			r.mu.Unlock()
 		}
-		r.mu.Unlock()
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"chubby/daemon/consensus"
+	"chubby/daemon/master/watch"
 	"chubby/internal/state"
 	"chubby/internal/wire"
 )
@@ -26,13 +27,31 @@ type Config struct {
 	Host       Host
 	// LastBacklog, if set, says when clients last had to queue to connect. It must not block.
 	LastBacklog func() time.Time
+	// VersionOf, if set, returns the newest cell version that a replica is known to run. It must not block.
+	VersionOf func(memberID string) uint32
+	Verifier  Verifier // nil takes no part in comparing states
 }
 
-// Host is the rest of the member. Its methods are called without the server's lock.
+// Verifier compares this replica's state with the others'.
+type Verifier interface {
+	// Checkpoint and Verdict pass on those commands. They are called under the server's lock, and must not block.
+	Checkpoint(index uint64, snapshot io.WriterTo)
+	Verdict(agreed *wire.Digest)
+	// Digest waits for this replica's sum at a checkpoint.
+	Digest(ctx context.Context, index uint64) *wire.Digest
+	// Verify has all replicas compare their states now.
+	Verify(ctx context.Context) (*wire.Verification, error)
+}
+
+// Condition refuses a command of the master's, or returns nil. It is asked under the server's lock, as
+// the command enters the log, and is given the state that the command's entry will find.
+type Condition func(version uint32, roster *wire.Roster) *wire.Error
+
+// Host is the rest of the member. Its methods but Addresses are called without the server's lock.
 type Host interface {
 	// Master says who leads, as far as this member knows.
 	Master() (r *wire.Redirect, changed <-chan struct{})
-	// Addresses lists those of the replicas. It is called for each Hello.
+	// Addresses lists those of the replicas. It must not block.
 	Addresses() []string
 	Status(ctx context.Context) *wire.Status
 	// Prepare completes or refuses an administrator's command that wire says NeedsPreparing.
@@ -69,10 +88,14 @@ type Server struct {
 	stop     context.CancelFunc
 	tracking sync.Once
 
+	// slowWork is taken before mu for answers that take milliseconds. However many clients ask for
+	// those, a KeepAlive then waits for at most one.
+	slowWork sync.Mutex
+
 	mu            sync.Mutex
 	machine       *state.Machine
 	appliedTerm   uint64
-	history       history
+	history       watch.History
 	roster        *wire.Roster
 	rosterChanged chan struct{}
 	reign         *reign // nil unless this member is master
@@ -117,12 +140,21 @@ func (s *Server) apply(index, term uint64, batch *wire.Batch) {
 		s.reign.end()
 	}
 	effects := s.machine.Apply(index, term, batch)
-	changes := s.history.record(index, effects.Changes)
+	if version := max(batch.Version, wire.CellVersion1); batch.Term == term && version != s.machine.Version() {
+		panic(fmt.Errorf("log entry %d has version %d, and the cell version %d", index, version, s.machine.Version()))
+	}
+	changes := s.history.Record(index, effects.Changes)
 	if s.reign != nil {
 		s.reign.act(effects, changes)
 	}
-	if effects.RosterChanged {
+	if effects.RosterChanged || effects.VersionRaised {
 		s.publishRoster()
+	}
+	if effects.Checkpoint && s.Verifier != nil {
+		s.Verifier.Checkpoint(index, s.machine.Snapshot())
+	}
+	if effects.Verdict != nil && s.Verifier != nil {
+		s.Verifier.Verdict(effects.Verdict)
 	}
 }
 
@@ -144,7 +176,7 @@ func (s *Server) Restore(r io.Reader) error {
 	if s.reign != nil {
 		s.reign.end()
 	}
-	s.machine, s.history = machine, history{floor: machine.Index()}
+	s.machine, s.history = machine, watch.NewHistory(machine.Index())
 	s.publishRoster()
 	return nil
 }
@@ -155,7 +187,8 @@ func (s *Server) publishRoster() {
 	s.rosterChanged = make(chan struct{})
 }
 
-// Roster returns who belongs to the cell, which the caller must not change.
+// Roster returns who belongs to the cell, which the caller must not change. The channel is also closed
+// when the cell's version rises.
 func (s *Server) Roster() (r *wire.Roster, changed <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -169,13 +202,43 @@ func (s *Server) Stats() Stats {
 	return Stats{Stats: s.machine.Stats(), Counters: s.counters, Leading: s.reign != nil, Links: len(s.links)}
 }
 
-// Propose commits a command as the master. The error is the result's, if it has one.
-func (s *Server) Propose(ctx context.Context, c *wire.Command) (*wire.Result, error) {
+// Version returns the cell's version, or 0 on a replica that has yet to receive the cell's data.
+func (s *Server) Version() uint32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.roster.Members) == 0 {
+		return 0
+	}
+	return s.machine.Version()
+}
+
+// AnnounceAddresses tells the clients on the network where the replicas now are. One that stays
+// connected while every replica is replaced would otherwise know no address when it next needs one.
+func (s *Server) AnnounceAddresses() {
+	message := &wire.ServerMessage{Body: &wire.ServerMessage_Addresses{Addresses: &wire.Addresses{Replicas: s.Host.Addresses()}}}
+	var links []*link
+	s.mu.Lock()
+	for l := range s.links {
+		if st := l.streams[0]; !l.origin.Member && st != nil && st.session != nil {
+			links = append(links, l)
+		}
+	}
+	s.mu.Unlock()
+	for _, l := range links {
+		l.Send(0, message)
+	}
+}
+
+// Propose commits a command as the master, if the condition is nil or lets it. The error is the result's,
+// if it has one.
+func (s *Server) Propose(ctx context.Context, c *wire.Command, condition Condition) (*wire.Result, error) {
 	results := make(chan *wire.Result, 1)
 	s.mu.Lock()
 	r := s.reign
 	if r != nil {
-		r.decide(c, func(result *wire.Result) { results <- result })
+		p := r.own(c, func(result *wire.Result) { results <- result })
+		p.check = condition
+		r.enqueue(p, true)
 	}
 	s.mu.Unlock()
 	if r == nil {
@@ -184,7 +247,7 @@ func (s *Server) Propose(ctx context.Context, c *wire.Command) (*wire.Result, er
 	select {
 	case result := <-results:
 		return result, result.Error.Err()
-	case <-r.over:
+	case <-r.ctx.Done():
 		return nil, wire.Errorf(wire.Code_UNAVAILABLE, "the master changed; try again")
 	case <-ctx.Done():
 		return nil, wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the cell did not answer in time")

@@ -10,16 +10,16 @@ const (
 
 // stream is one client's conversation. Server.mu guards it.
 type stream struct {
-	link      *link
-	id        uint32
-	closed    bool
-	hello     *wire.Hello // until it is answered
-	addresses []string    // for the Welcome
-	reign     *reign      // that took it up
-	session   *session    // that it was welcomed to
+	link    *link
+	id      uint32
+	closed  bool
+	hello   *wire.Hello // until it is answered
+	reign   *reign      // that took it up
+	session *session    // that it was welcomed to
 
 	owedCalls, owedBytes int
-	watches              map[uint64]*watch
+	keepAlives           int // that wait for their renewals
+	watches              map[uint64]*streamWatch
 	lagging              int // watches that are owed a resync
 	backup               *backup
 }

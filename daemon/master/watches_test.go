@@ -128,3 +128,53 @@ func TestFollowerKeepsTheLastContentsThroughAnOutage(t *testing.T) {
 		shows("2", true, false)
 	})
 }
+
+func TestWatchAndFollowerAreToldWhenTheyMayNoLongerRead(t *testing.T) {
+	for name, shutOut := range map[string]func(c *cell, admin *user){
+		"its own list changes": func(c *cell, admin *user) { c.ok(admin.SetACL(c.ctx, "/d/f", client.ACL{Read: []string{}})) },
+		"it is made again in a closed directory": func(c *cell, admin *user) {
+			c.ok(admin.SetACL(c.ctx, "/d", client.ACL{Read: []string{}}))
+			var txn client.Txn
+			txn.Delete("/d/f", false, nil)
+			txn.Write("/d/f", []byte("secret"), nil)
+			c.ok(errorOf(admin.Commit(c.ctx, &txn)))
+		},
+	} {
+		inCell(t, func(c *cell) {
+			admin, bob := c.connect(), c.connectAs("bob")
+			c.write(admin, "/d/f", "one")
+			f, err := bob.Follow(c.ctx, "/d/f")
+			c.ok(err)
+			defer f.Close()
+			w, err := bob.Watch(c.ctx, "/d/f", false)
+			c.ok(err)
+			shutOut(c, admin)
+			for err == nil {
+				_, err = w.Next(c.within(time.Second))
+			}
+			c.fails(err, client.ErrPermissionDenied)
+			time.Sleep(time.Millisecond)
+			c.expect(f.Get().Stale, "when %s, the follower has %+v", name, f.Get())
+
+			c.write(admin, "/d/f", "two")
+			c.ok(admin.SetACL(c.ctx, "/d/f", client.ACL{Read: []string{"bob"}}))
+			time.Sleep(time.Second)
+			c.expect(!f.Get().Stale && string(f.Get().Data) == "two", "with the right back, the follower has %+v", f.Get())
+		})
+	}
+}
+
+func TestWatchOnAMissingPathEndsWhenItsAncestorIsClosed(t *testing.T) {
+	inCell(t, func(c *cell) {
+		admin, bob := c.connect(), c.connectAs("bob")
+		c.write(admin, "/d/open", "")
+		missing, err := bob.Watch(c.ctx, "/d/not/yet", true)
+		c.ok(err)
+		open, err := bob.Watch(c.ctx, "/d/open", false)
+		c.ok(err)
+		c.ok(admin.SetACL(c.ctx, "/d", client.ACL{Read: []string{}}))
+		c.fails(errorOf(missing.Next(c.within(time.Second))), client.ErrPermissionDenied)
+		c.write(admin, "/d/open", "x")
+		c.ok(errorOf(open.Next(c.within(time.Second))))
+	})
+}

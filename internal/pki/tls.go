@@ -139,3 +139,7 @@ func PeerOf(state tls.ConnectionState) Identity {
 	}
 	return claimedBy(state.PeerCertificates[0])
 }
+
+// StrangerConfig returns the settings for asking who is at an address, with no credentials. Nothing
+// vouches for the answer, which PeerOf gives, so it is only ever a reason not to do something.
+func StrangerConfig() *tls.Config { return newConfig([]string{ServiceEnrol}, nil) }

@@ -16,36 +16,37 @@ const (
 	mayAdmin permission = "admin"
 )
 
-// sharedACL is the one copy of an ACL that all nodes with the same lists point to.
-type sharedACL struct {
+// ACL is the one copy of an ACL that all nodes with the same lists point to. Its lists never change.
+type ACL struct {
 	*wire.Acl
 	key   string // its encoding
 	nodes int64  // how many use it; snapshots do not read this
 }
 
 // share returns the shared form of an ACL. A new one enters the table with its first node.
-func (m *Machine) share(acl *wire.Acl) *sharedACL {
+func (m *Machine) share(acl *wire.Acl) *ACL {
 	key := marshal(acl)
 	if shared := m.acls[string(key)]; shared != nil {
 		return shared
 	}
-	return &sharedACL{Acl: acl, key: string(key)}
+	return &ACL{Acl: acl, key: string(key)}
 }
 
 // accountACL counts one node in or out. An ACL is charged to the quota once, while it is in use.
-func (m *Machine) accountACL(acl *sharedACL, sign int64) {
+func (m *Machine) accountACL(acl *ACL, sign int64) {
 	acl.nodes += sign
 	switch {
 	case acl.nodes == 0:
 		delete(m.acls, acl.key)
-		m.storedBytes -= acl.costBytes()
+		m.storedBytes -= acl.CostBytes()
 	case acl.nodes == 1 && sign > 0:
 		m.acls[acl.key] = acl
-		m.storedBytes += acl.costBytes()
+		m.storedBytes += acl.CostBytes()
 	}
 }
 
-func (a *sharedACL) costBytes() int64 {
+// CostBytes returns about the memory that the ACL takes.
+func (a *ACL) CostBytes() int64 {
 	const overheadBytes, entryBytes = 192, 16
 	return int64(overheadBytes + 2*len(a.key) + entryBytes*(len(a.Read)+len(a.Write)+len(a.Admin)))
 }
@@ -65,10 +66,13 @@ func changedACL(old *wire.Acl, change *wire.AclChange) *wire.Acl {
 }
 
 // MayRead reports whether a session exists and may read what the ACL protects.
-func (m *Machine) MayRead(session uint64, acl *wire.Acl) bool {
+func (m *Machine) MayRead(session uint64, acl *ACL) bool {
 	s := m.sessions[session]
-	return s != nil && s.has(mayRead, acl)
+	return s != nil && s.has(mayRead, acl.Acl)
 }
+
+// ACLAt returns the ACL that governs a clean path: that of its node, or else of its nearest ancestor.
+func (m *Machine) ACLAt(path string) *ACL { return m.find(path).nearest.acl }
 
 func (s *session) has(p permission, acl *wire.Acl) bool {
 	list := acl.GetRead()
@@ -78,7 +82,9 @@ func (s *session) has(p permission, acl *wire.Acl) bool {
 	case mayAdmin:
 		list = acl.GetAdmin()
 	}
-	return s.info.Admin || slices.ContainsFunc(list, func(pattern string) bool { return matches(pattern, s.info.Principal) })
+	principal := s.info.Principal
+	at := strings.LastIndexByte(principal, '@') // a user's name may contain @, and a member's cannot
+	return s.info.Admin || slices.ContainsFunc(list, func(pattern string) bool { return matches(pattern, principal, at) })
 }
 
 // need checks a permission for path against its nearest node. The error does not say which node
@@ -100,22 +106,34 @@ func (s *session) needAdministrator() *wire.Error {
 // mayWriteBelow reports whether the session may write every descendant of dir, given that it may
 // write dir.
 func (s *session) mayWriteBelow(dir *node) bool {
-	allowed, passed := true, dir.acl
-	dir.dir.children.Scan(func(_ string, n *node) bool {
-		allowed = (n.acl == passed || s.has(mayWrite, n.acl.Acl)) && (n.dir == nil || s.mayWriteBelow(n))
-		passed = n.acl
+	passed := map[*ACL]bool{}
+	var check func(parent *node) bool
+	check = func(parent *node) bool {
+		allowed, last := true, parent.acl
+		if parent.isMixed() {
+			parent.dir.children.Scan(func(_ string, n *node) bool {
+				if n.acl != last && !passed[n.acl] {
+					allowed = s.has(mayWrite, n.acl.Acl)
+					passed[n.acl] = allowed
+				}
+				allowed, last = allowed && check(n), n.acl
+				return allowed
+			})
+		}
 		return allowed
-	})
-	return allowed
+	}
+	return check(dir)
 }
 
-func matches(pattern, principal string) bool {
+// matches is given the position of the principal's last @, or -1.
+func matches(pattern, principal string, at int) bool {
 	if pattern == "*" || pattern == principal {
 		return true
 	}
-	// A user's name may contain @, and a member's cannot.
-	i, j := strings.LastIndexByte(pattern, '@'), strings.LastIndexByte(principal, '@')
-	return i >= 0 && j >= 0 &&
-		(pattern[:i] == "*" || pattern[:i] == principal[:j]) &&
-		(pattern[i+1:] == "*" || pattern[i+1:] == principal[j+1:])
+	if at < 0 {
+		return false
+	}
+	user, anyMember := strings.CutSuffix(pattern, "@*")
+	member, anyUser := strings.CutPrefix(pattern, "*@")
+	return anyMember && (user == "*" || user == principal[:at]) || anyUser && member == principal[at+1:]
 }

@@ -6,17 +6,18 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+
+	"chubby/internal/wire"
 )
 
-// A snapshot is the magic, a version and a checksum, then blocks. A block is a length, that many
+// A snapshot is the magic, the cell's version and a checksum, then blocks. A block is a length, that many
 // bytes and a checksum; an empty block is the last. Lengths, versions and checksums have four bytes
 // and are big-endian. Each checksum is the CRC-32C of all before it but the other checksums, so
 // blocks cannot be lost or swapped. No byte is decoded before its block has been checked.
 const (
-	snapshotMagic   = "chubby snapshot\n"
-	snapshotVersion = 1
-	blockBytes      = 64 << 10
-	wordBytes       = 4
+	snapshotMagic = "chubby snapshot\n"
+	blockBytes    = 64 << 10
+	wordBytes     = 4
 )
 
 // Why Restore refuses a snapshot.
@@ -36,9 +37,9 @@ type blockWriter struct {
 	err     error
 }
 
-func newBlockWriter(w io.Writer) *blockWriter {
+func newBlockWriter(w io.Writer, version uint32) *blockWriter {
 	b := &blockWriter{w: w}
-	b.seal(binary.BigEndian.AppendUint32([]byte(snapshotMagic), snapshotVersion))
+	b.seal(binary.BigEndian.AppendUint32([]byte(snapshotMagic), version))
 	return b
 }
 
@@ -58,10 +59,11 @@ func (b *blockWriter) seal(frame []byte) {
 
 // blockReader returns the checked contents of blocks.
 type blockReader struct {
-	r      io.Reader
-	buffer []byte
-	crc    uint32
-	offset int64
+	r       io.Reader
+	version uint32
+	buffer  []byte
+	crc     uint32
+	offset  int64
 }
 
 func newBlockReader(r io.Reader) (*blockReader, error) {
@@ -77,10 +79,10 @@ func newBlockReader(r io.Reader) (*blockReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch version := binary.BigEndian.Uint32(header[len(snapshotMagic):]); {
-	case version > snapshotVersion:
-		return nil, fmt.Errorf("%w: its format is version %d, and this one reads version %d; upgrade Chubby", ErrNewerFormat, version, snapshotVersion)
-	case version < snapshotVersion:
+	switch b.version = binary.BigEndian.Uint32(header[len(snapshotMagic):]); {
+	case b.version > wire.NewestCellVersion:
+		return nil, fmt.Errorf("%w: its format is version %d, and this one reads up to %d; upgrade Chubby", ErrNewerFormat, b.version, wire.NewestCellVersion)
+	case b.version == 0:
 		return nil, b.damaged("its version is 0")
 	}
 	return b, nil

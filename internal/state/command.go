@@ -25,15 +25,14 @@ func (m *Machine) apply(c *wire.Command) {
 	if s == nil {
 		return
 	}
-	m.ownSession(s)
-	s.acknowledge(c.Acks)
+	m.acknowledge(s, c.Acks)
 	if _, closing := c.Op.(*wire.Command_CloseSession); closing {
 		if !s.finished(c.Seq) {
 			m.endSession(s, s.doomed)
 		}
 		return
 	}
-	if !s.reach(c.Seq) {
+	if !m.reach(s, c.Seq) {
 		m.reply(s.id, c.Seq, tooManyCalls)
 		return
 	}
@@ -66,11 +65,37 @@ func (m *Machine) runForMaster(c *wire.Command) *wire.Result {
 		m.thaw()
 	case *wire.Command_SetCaching:
 		m.setCaching(op.SetCaching.GetSessions(), op.SetCaching.GetCaching())
+	case *wire.Command_RaiseVersion:
+		m.raiseVersion(op.RaiseVersion.GetVersion())
 	default:
+		if result := m.runForMasterSince2(c); result != nil {
+			return result
+		}
 		if err := validate(c); err != nil {
 			return &wire.Result{Error: err}
 		}
 		return m.administer(theMaster, c)
+	}
+	return done
+}
+
+// runForMasterSince2 returns nil for a command that is none of those which version 2 added.
+func (m *Machine) runForMasterSince2(c *wire.Command) *wire.Result {
+	if !m.since(wire.CellVersion2) {
+		return nil
+	}
+	switch op := c.Op.(type) {
+	case *wire.Command_Elapse:
+		m.elapse(op.Elapse)
+	case *wire.Command_Continue:
+		m.continueBacklog()
+	case *wire.Command_Checkpoint:
+		m.effects.Checkpoint = true
+		return &wire.Result{Index: m.index}
+	case *wire.Command_Verdict:
+		m.effects.Verdict = op.Verdict
+	default:
+		return nil
 	}
 	return done
 }
@@ -89,6 +114,9 @@ func (m *Machine) runForSession(s *session, c *wire.Command) *wire.Result {
 	if s.doomed {
 		return expired
 	}
+	if !m.hasRoomForReply(s, c) {
+		return tooManyReplies
+	}
 	switch op := c.Op.(type) {
 	case *wire.Command_Edit:
 		return m.edit(s, c.Seq, op.Edit)
@@ -102,7 +130,7 @@ func (m *Machine) runForSession(s *session, c *wire.Command) *wire.Result {
 
 func (m *Machine) administer(s *session, c *wire.Command) *wire.Result {
 	if op, ok := c.Op.(*wire.Command_ForceRelease); ok {
-		return m.forceRelease(s, op.ForceRelease)
+		return m.forceRelease(s, c.Seq, op.ForceRelease)
 	}
 	if err := s.needAdministrator(); err != nil {
 		return &wire.Result{Error: err}
@@ -117,9 +145,9 @@ func (m *Machine) administer(s *session, c *wire.Command) *wire.Result {
 	case *wire.Command_AddCredential:
 		return m.addCredential(op.AddCredential)
 	case *wire.Command_RevokeCredential:
-		return m.revokeCredentials(op.RevokeCredential.GetName())
+		return m.revokeCredentials(s, c.Seq, op.RevokeCredential.GetName())
 	case *wire.Command_RemoveMember:
-		return m.removeMember(op.RemoveMember.GetName())
+		return m.removeMember(s, c.Seq, op.RemoveMember.GetName())
 	}
 	return failure(wire.Code_INVALID_ARGUMENT, "this call needs a session")
 }

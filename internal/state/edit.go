@@ -9,33 +9,48 @@ import (
 
 // replacement is what undoes one change to the tree.
 type replacement struct {
-	path string
-	old  *node
+	path    string
+	old     *node
+	trashed bool // old was only unhooked, and is still in the totals
 }
 
 // editor applies the steps of one Edit.
 type editor struct {
 	*Machine
-	by  *session
-	seq uint64
+	by       *session
+	seq      uint64
+	made     int // nodes, so far
+	aclBytes int // of the ACLs that were set, so far
 }
 
 // edit applies all of the steps or none.
 func (m *Machine) edit(s *session, seq uint64, edit *wire.Edit) *wire.Result {
 	counter, changes := m.counter, len(m.effects.Changes)
-	stats, err := editor{m, s, seq}.run(edit)
+	stats, err := (&editor{Machine: m, by: s, seq: seq}).run(edit)
 	if err != nil {
 		for _, r := range slices.Backward(m.undo) {
-			m.replace(r.path, r.old)
+			if r.trashed {
+				m.relink(r.path, r.old)
+			} else {
+				m.replace(r.path, r.old)
+			}
 		}
 		m.counter = counter
 		m.effects.Changes = slices.Delete(m.effects.Changes, changes, len(m.effects.Changes))
+	}
+	for _, r := range m.undo {
+		if r.trashed && err == nil {
+			m.putOff(task{kind: taskCollect, path: r.path, trash: r.old})
+		}
 	}
 	m.undo = emptied(m.undo)
 	return &wire.Result{Error: err, Stats: stats}
 }
 
-func (e editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
+func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
+	if err := e.CheckEdit(edit); err != nil {
+		return nil, err
+	}
 	for _, guard := range edit.Guards {
 		if err := e.checkGuard(e.by, guard); err != nil {
 			return nil, err
@@ -50,16 +65,35 @@ func (e editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
 		}
 		stats[i] = n.stat()
 	}
-	if e.storedBytes > before && uint64(e.storedBytes) > e.quotaBytes {
+	if e.storedBytes > before && e.quotaUsed() > e.quotaBytes {
 		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED,
 			"the change to %q would take the cell's data to %d bytes, past its quota of %d; delete files or raise the quota",
-			e.effects.Changes[len(e.effects.Changes)-1].Path, e.storedBytes, e.quotaBytes)
+			e.effects.Changes[len(e.effects.Changes)-1].Path, e.quotaUsed(), e.quotaBytes)
 	}
 	return stats, nil
 }
 
+// CheckEdit refuses a transaction whose paths alone would take too long to follow. No state of the
+// tree could make it succeed, and no later version does.
+func (m *Machine) CheckEdit(edit *wire.Edit) *wire.Error {
+	if names := namesIn(edit); names > wire.MaxEditNames && m.since(wire.CellVersion2) {
+		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the transaction's paths have %d names in all; the limit is %d, so split it", names, wire.MaxEditNames)
+	}
+	return nil
+}
+
+func namesIn(edit *wire.Edit) (names int) {
+	for _, step := range edit.Steps {
+		names += wire.Depth(step.Path)
+	}
+	for _, guard := range edit.Guards {
+		names += wire.Depth(guard.Path)
+	}
+	return names
+}
+
 // step returns the node that the step leaves, if any.
-func (e editor) step(step *wire.Step) (*node, *wire.Error) {
+func (e *editor) step(step *wire.Step) (*node, *wire.Error) {
 	p := e.find(step.Path)
 	if step.Kind == wire.Step_CLOSE {
 		if p.node.isEphemeral(e.by.id, step.Instance) {
@@ -88,7 +122,7 @@ func (e editor) step(step *wire.Step) (*node, *wire.Error) {
 	return p.node, nil
 }
 
-func (e editor) checkConditions(p place, step *wire.Step) *wire.Error {
+func (e *editor) checkConditions(p place, step *wire.Step) *wire.Error {
 	needed := mayWrite
 	switch step.Kind {
 	case wire.Step_CHECK:
@@ -120,7 +154,7 @@ func (p place) needGeneration(want uint64) *wire.Error {
 	return nil
 }
 
-func (e editor) write(p place, step *wire.Step) (*node, *wire.Error) {
+func (e *editor) write(p place, step *wire.Step) (*node, *wire.Error) {
 	switch {
 	case p.node == nil:
 		return e.add(p, step)
@@ -135,7 +169,7 @@ func (e editor) write(p place, step *wire.Step) (*node, *wire.Error) {
 	return e.update(p, &n), nil
 }
 
-func (e editor) create(p place, step *wire.Step) (*node, *wire.Error) {
+func (e *editor) create(p place, step *wire.Step) (*node, *wire.Error) {
 	switch {
 	case p.node == nil:
 		return e.add(p, step)
@@ -153,7 +187,7 @@ func (e editor) create(p place, step *wire.Step) (*node, *wire.Error) {
 	return n, err
 }
 
-func (e editor) mkdir(p place, step *wire.Step) (*node, *wire.Error) {
+func (e *editor) mkdir(p place, step *wire.Step) (*node, *wire.Error) {
 	switch {
 	case step.Ephemeral:
 		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%q cannot be an ephemeral directory; only files are ephemeral", p.path)
@@ -166,10 +200,13 @@ func (e editor) mkdir(p place, step *wire.Step) (*node, *wire.Error) {
 }
 
 // add creates a missing node and its missing parents, which enter the tree as one chain.
-func (e editor) add(p place, step *wire.Step) (*node, *wire.Error) {
+func (e *editor) add(p place, step *wire.Step) (*node, *wire.Error) {
 	end := len(p.path) - len(p.missing) - 1
 	if p.nearest.dir == nil {
 		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "cannot create %q: %q is a file, not a directory", p.path, p.path[:end])
+	}
+	if err := e.checkGrowth(p); err != nil {
+		return nil, err
 	}
 	var top, last *node
 	var topPath string
@@ -190,8 +227,21 @@ func (e editor) add(p place, step *wire.Step) (*node, *wire.Error) {
 	return last, nil
 }
 
+// checkGrowth counts the nodes that a step is about to make, before any of them takes memory.
+func (e *editor) checkGrowth(p place) *wire.Error {
+	e.made += 1 + strings.Count(p.missing, "/")
+	switch depth := wire.Depth(p.path); {
+	case !e.since(wire.CellVersion2):
+	case depth > wire.MaxPathDepth:
+		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot create %.200q: the path is %d names deep, and the limit is %d", p.path, depth, wire.MaxPathDepth)
+	case e.made > wire.MaxEditNodes:
+		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the transaction would make more than its limit of %d files and directories, so split it", wire.MaxEditNodes)
+	}
+	return nil
+}
+
 // build makes and announces the step's node, or one of its parents.
-func (e editor) build(path string, acl *sharedACL, step *wire.Step) (*node, *wire.Error) {
+func (e *editor) build(path string, acl *ACL, step *wire.Step) (*node, *wire.Error) {
 	n := e.newNode(acl)
 	switch {
 	case len(path) < len(step.Path) || step.Kind == wire.Step_MKDIR:
@@ -208,7 +258,7 @@ func (e editor) build(path string, acl *sharedACL, step *wire.Step) (*node, *wir
 	return n, nil
 }
 
-func (e editor) delete(p place, recursive bool) *wire.Error {
+func (e *editor) delete(p place, recursive bool) *wire.Error {
 	switch {
 	case p.node == nil:
 		return p.notFound()
@@ -224,28 +274,42 @@ func (e editor) delete(p place, recursive bool) *wire.Error {
 	return nil
 }
 
-func (e editor) setACL(p place, change *wire.AclChange) (*node, *wire.Error) {
+func (e *editor) setACL(p place, change *wire.AclChange) (*node, *wire.Error) {
 	if p.node == nil {
 		return nil, p.notFound()
 	}
 	n := *p.node
 	n.acl, n.aclGeneration = e.share(changedACL(n.acl.Acl, change)), e.nextNumber()
-	return e.update(p, &n), nil
+	if e.aclBytes += len(n.acl.key); e.aclBytes > wire.MaxEditBytes && e.since(wire.CellVersion2) {
+		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the transaction's access lists come to more than the limit of %d bytes (4 MiB), so split it", wire.MaxEditBytes)
+	}
+	e.update(p, &n)
+	if n.acl != p.node.acl {
+		e.markMixed(p.path)
+		e.effects.Changes[len(e.effects.Changes)-1].OldACL = p.node.acl
+	}
+	return &n, nil
 }
 
-func (e editor) update(p place, n *node) *node {
+func (e *editor) update(p place, n *node) *node {
 	e.put(p.path, n)
 	e.announce(wire.Event_CHANGED, p.path, n)
 	return n
 }
 
-func (e editor) remove(p place) {
-	e.put(p.path, nil)
-	e.announceDeletion(p.path, p.node)
+func (e *editor) remove(p place) {
+	if e.affordsRemoval(p.node) {
+		e.put(p.path, nil)
+		e.announceDeletion(p.path, p.node)
+		return
+	}
+	e.undo = append(e.undo, replacement{path: p.path, old: e.relink(p.path, nil), trashed: true})
+	e.effects.Changes = append(e.effects.Changes, Change{Kind: wire.Event_RESYNC, Path: p.path})
+	e.announce(wire.Event_DELETED, p.path, p.node)
 }
 
 // put changes the tree in a way that can be undone.
-func (e editor) put(path string, n *node) {
+func (e *editor) put(path string, n *node) {
 	e.undo = append(e.undo, replacement{path: path, old: e.replace(path, n)})
 }
 

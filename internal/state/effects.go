@@ -16,12 +16,16 @@ type Effects struct {
 	Doomed []uint64
 	Ended  []uint64
 
-	Broken  []*wire.RequestRef // forced holds, to reap unless their owners release them
-	Delays  []Delay            // to end when they have run
-	Orphans []*wire.Orphan     // to sweep
+	Broken  []Forced       // forced holds, to reap unless their owners release them
+	Delays  []Delay        // to end when they have run
+	Orphans []*wire.Orphan // to sweep
 
 	Frozen        bool // a Thaw is owed; set by Outstanding alone
+	Backlog       bool // a Continue is owed
 	RosterChanged bool
+	VersionRaised bool
+	Checkpoint    bool         // every replica is to hash its state as it is now
+	Verdict       *wire.Digest // the hash that every replica should have had
 }
 
 // Reply is the result of one command. Session 0 is the master.
@@ -31,16 +35,23 @@ type Reply struct {
 	Result  *wire.Result
 }
 
-// Change is what watches hear of.
+// Change is what watches hear of. A RESYNC stands for any changes under its path.
 type Change struct {
 	Kind     wire.Event_Kind
 	Path     string
-	Instance uint64    // 0 for a lock
-	ACL      *wire.Acl // of the node; for a lock, of the nearest node
+	Instance uint64 // 0 for a lock
+	ACL      *ACL   // of the node; for a lock, of the nearest node; nil for a RESYNC
+	OldACL   *ACL   // what the node had before, if this change replaced it
 
 	// Below yields the descendants of a deleted directory, parents first, and is nil where there
 	// were none. It may be used at any later time, from any goroutine.
 	Below iter.Seq[Change]
+}
+
+// Forced is a hold that was forced, and that its owner has not yet released.
+type Forced struct {
+	*wire.RequestRef
+	Number uint64 // the ID of its timer
 }
 
 // Delay is a place among a lock's holders that a failed holder keeps for its lock-delay.
@@ -52,7 +63,7 @@ type Delay struct {
 
 // Outstanding returns the work that a new master inherits, as if it had all just come about.
 func (m *Machine) Outstanding() *Effects {
-	e := &Effects{Orphans: m.orphans.Values(), Frozen: m.frozen}
+	e := &Effects{Orphans: m.orphans.Values(), Frozen: m.frozen, Backlog: m.backlog.Len() > 0}
 	for id, s := range m.sessionLog.Scan {
 		e.Opened = append(e.Opened, id)
 		if s.doomed {
@@ -62,7 +73,7 @@ func (m *Machine) Outstanding() *Effects {
 	for _, r := range m.requestLog.Scan {
 		switch r.phase {
 		case forced:
-			e.Broken = append(e.Broken, r.ref())
+			e.Broken = append(e.Broken, r.forced())
 		case delayed:
 			e.Delays = append(e.Delays, r.delay())
 		}
@@ -93,7 +104,7 @@ func (m *Machine) announce(kind wire.Event_Kind, path string, n *node) {
 }
 
 func (n *node) change(kind wire.Event_Kind, path string) Change {
-	return Change{Kind: kind, Path: path, Instance: n.instance, ACL: n.acl.Acl}
+	return Change{Kind: kind, Path: path, Instance: n.instance, ACL: n.acl}
 }
 
 // announceDeletion reports a node that has left the tree, and so will never change again.

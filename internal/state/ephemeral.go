@@ -30,18 +30,24 @@ func (m *Machine) accountEphemeral(e *ephemeral, sign int64) {
 }
 
 // orphanFiles leaves to a sweep the files that a range of a session's commands created.
-func (m *Machine) orphanFiles(session, firstSeq, lastSeq uint64) {
+// It asks goOn before each, and reports whether it got to the end.
+func (m *Machine) orphanFiles(session, firstSeq, lastSeq uint64, goOn func() bool) (finished bool) {
+	finished = true
 	m.ephemerals.Ascend(&ephemeral{session: session, seq: firstSeq}, func(e *ephemeral) bool {
 		if e.session != session || e.seq > lastSeq {
 			return false
 		}
 		if _, known := m.orphans.Get(e.instance); !known {
+			if finished = goOn(); !finished {
+				return false
+			}
 			orphan := &wire.Orphan{Path: e.path, Instance: e.instance, Session: session}
 			m.orphans.Set(e.instance, orphan)
 			m.effects.Orphans = append(m.effects.Orphans, orphan)
 		}
 		return true
 	})
+	return finished
 }
 
 // sweep deletes an orphan, unless somebody has deleted or replaced it meanwhile.

@@ -27,7 +27,7 @@ func FuzzCommands(f *testing.F) {
 	) {
 		for _, session := range []uint64{0, 2, 3} {
 			c.Session, c.Seq, c.Acks = session, 7, []uint64{1}
-			f.Add(marshal(&wire.Batch{Commands: []*wire.Command{c, c}}), marshal(&wire.Query{Id: 1, Kind: wire.Query_LOCKS, Path: "/"}))
+			f.Add(marshal(&wire.Batch{Version: uint32(session), Commands: []*wire.Command{c, c}}), marshal(&wire.Query{Id: 1, Kind: wire.Query_LOCKS, Path: "/"}))
 		}
 	}
 	f.Fuzz(func(t *testing.T, batch, query []byte) {
@@ -36,6 +36,7 @@ func FuzzCommands(f *testing.F) {
 			return
 		}
 		m := restore(t, stored)
+		m.raiseVersion(b.Version)
 		m.Apply(99, b.Term, b)
 		if a := m.Query(2, q); a.Id != q.Id {
 			t.Fatalf("query %d got answer %d", q.Id, a.Id)
@@ -46,12 +47,12 @@ func FuzzCommands(f *testing.F) {
 
 // FuzzSnapshot gives any contents good checksums, so as to reach the checks behind them.
 func FuzzSnapshot(f *testing.F) {
-	stored := readSample(f)
-	f.Add(stored[len(snapshotMagic)+3*wordBytes : len(stored)-3*wordBytes])
-	f.Add([]byte{})
-	f.Fuzz(func(t *testing.T, contents []byte) {
+	for version, stored := range [][]byte{readSample(f), peek(f, backlogged(f))} {
+		f.Add(stored[len(snapshotMagic)+3*wordBytes:len(stored)-3*wordBytes], uint8(version))
+	}
+	f.Fuzz(func(t *testing.T, contents []byte, version uint8) {
 		var b bytes.Buffer
-		(&encoder{blockWriter: newBlockWriter(&b), pending: bytes.Clone(contents)}).close()
+		(&encoder{blockWriter: newBlockWriter(&b, uint32(version%wire.NewestCellVersion+1)), pending: bytes.Clone(contents)}).close()
 		m, err := Restore(&b)
 		if err != nil {
 			if !errors.Is(err, ErrDamaged) {

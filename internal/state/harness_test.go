@@ -23,6 +23,12 @@ func apply(m *Machine, commands ...*wire.Command) *Effects {
 	return m.Apply(m.Index()+1, 1, &wire.Batch{Term: 1, Commands: commands})
 }
 
+// atVersion makes a new machine one of an earlier version.
+func atVersion(m *Machine, version uint32) *Machine {
+	m.version = version
+	return m
+}
+
 func openCommand(info *wire.OpenSession) *wire.Command {
 	return &wire.Command{Op: &wire.Command_OpenSession{OpenSession: info}}
 }
@@ -105,6 +111,7 @@ func audit(t tester, m *Machine) {
 	for _, l := range m.locks.Scan {
 		auditLock(t, m, l)
 	}
+	auditMixed(t, m.root)
 	stored := peek(t, m)
 	fresh := restore(t, stored)
 	if !bytes.Equal(peek(t, fresh), stored) {
@@ -112,6 +119,18 @@ func audit(t tester, m *Machine) {
 	}
 	if got, want := indexes(m), indexes(fresh); got != want {
 		t.Fatalf("the indexes are\n%s\nand should be\n%s", got, want)
+	}
+}
+
+func auditMixed(t tester, n *node) {
+	t.Helper()
+	for name, child := range n.dir.children.Scan {
+		if !n.dir.mixed && (child.acl != n.acl || child.isMixed()) {
+			t.Fatalf("the parent of %q is not marked as mixed", name)
+		}
+		if child.dir != nil {
+			auditMixed(t, child)
+		}
 	}
 }
 
@@ -128,7 +147,7 @@ func auditLock(t tester, m *Machine, l *lock) {
 		t.Fatalf("the unused lock %s takes space", l.path)
 	case !compatible(queue[:l.holders]):
 		t.Fatalf("the holders of %s conflict", l.path)
-	case !m.frozen && l.holders < len(queue) && compatible(queue[:l.holders+1]):
+	case !m.frozen && m.backlog.Len() == 0 && l.holders < len(queue) && compatible(queue[:l.holders+1]):
 		t.Fatalf("the first waiter for %s could hold it", l.path)
 	case m.frozen && l.holders > 0:
 		t.Fatalf("%s is held in a frozen cell", l.path)
@@ -137,7 +156,7 @@ func auditLock(t tester, m *Machine, l *lock) {
 		if (r.phase == waiting) != (i >= l.holders) || 0 < i && i < l.holders && r.token <= queue[i-1].token {
 			t.Fatalf("request %d overtook another for %s", r.number, l.path)
 		}
-		if r.phase == waiting && r.owner.doomed {
+		if r.phase == waiting && r.owner.doomed && m.backlog.Len() == 0 {
 			t.Fatalf("a doomed session waits for %s", l.path)
 		}
 	}
@@ -148,7 +167,7 @@ func indexes(m *Machine) string {
 	fmt.Fprintln(&b, m.Stats(), slices.Sorted(maps.Keys(m.tokens)), slices.Sorted(maps.Keys(m.revoked)))
 	for _, id := range slices.Sorted(maps.Keys(m.sessions)) {
 		s := m.sessions[id]
-		fmt.Fprintln(&b, id, s.holds, s.waits, s.files, slices.Sorted(maps.Keys(s.requests)), m.BrokenRequests(id))
+		fmt.Fprintln(&b, id, s.holds, s.waits, s.files, s.requests.Keys(), m.BrokenRequests(id), s.replyBytes, s.ending)
 	}
 	for path, l := range m.locks.Scan {
 		fmt.Fprintln(&b, path, l.queue.Keys(), l.holders, l.delays, l.limits.Keys(), l.limits.Values())

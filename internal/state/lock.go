@@ -35,13 +35,17 @@ func (m *Machine) checkAcquire(s *session, a *wire.Acquire) *wire.Error {
 	if err := p.needInstance(a.Instance); err != nil {
 		return err
 	}
-	if len(s.requests) >= wire.MaxLockRequests {
+	if s.requests.Len() >= wire.MaxLockRequests {
 		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot lock %q: the session holds or awaits its limit of %d locks; release some first", a.Path, wire.MaxLockRequests)
 	}
-	if a.Try && m.busy(a) {
+	switch {
+	case a.Try && m.frozen && m.since(wire.CellVersion2):
+		// Every host of a cron job takes "busy" to mean that another one runs it. Here none does.
+		return wire.Errorf(wire.Code_UNAVAILABLE, "nobody may hold the lock %q yet: %s", a.Path, m.whyBusy(a.Path))
+	case a.Try && m.busy(a):
 		return wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q is busy: %s", a.Path, m.whyBusy(a.Path))
 	}
-	return nil
+	return m.checkRoomForRequest(s, a)
 }
 
 // whyBusy names no holder, since the caller need not have read permission.
@@ -58,7 +62,7 @@ func (m *Machine) whyBusy(path string) string {
 }
 
 func (m *Machine) release(s *session, seq uint64) *wire.Result {
-	r := s.requests[seq]
+	r := s.request(seq)
 	if r == nil {
 		if result, open := s.calls[seq]; open && result == unseen {
 			m.answer(s, seq, cancelled) // it overtook its Acquire, which must not take the lock later
@@ -83,7 +87,11 @@ func (r *request) lost() *wire.Result {
 }
 
 // withdraw removes a request. The hold of an owner that failed keeps its place for its lock-delay.
+//
+// So does a forced hold, from version 2. The library confirms a forced release within milliseconds, when
+// the program may not even have noticed, so that says nothing of whether its work has stopped.
 func (m *Machine) withdraw(r *request, failed bool) {
+	failed = failed || r.phase == forced && m.since(wire.CellVersion2)
 	m.removeRequest(r)
 	if failed && r.delayMs > 0 && (r.phase == held || r.phase == forced) {
 		kept := m.addRequest(&requestRecord{
@@ -109,44 +117,65 @@ func (m *Machine) holder(path string, token uint64) *request {
 }
 
 func (m *Machine) setNote(s *session, op *wire.SetNote) *wire.Result {
-	r := s.requests[op.Request]
+	r := s.request(op.Request)
 	switch {
 	case r == nil:
 		return unknownHold
 	case r.phase != waiting && !r.stands():
 		return r.lost()
 	}
+	if err := m.checkRoomForNote(r.path, longLockBytes(r.path, op.Note)-longLockBytes(r.path, r.note)); err != nil {
+		return &wire.Result{Error: err}
+	}
 	m.unsettle(r.lock, r.phase == held && string(r.note) != string(op.Note))
 	m.ownRequest(r)
+	m.usage.countRequest(r.requestRecord, -1)
 	r.note = op.Note
+	m.usage.countRequest(r.requestRecord, +1)
 	return done
 }
 
-func (m *Machine) forceRelease(s *session, op *wire.ForceRelease) *wire.Result {
+func (m *Machine) forceRelease(s *session, seq uint64, op *wire.ForceRelease) *wire.Result {
 	if err := s.need(mayAdmin, op.Path, m.find(op.Path).nearest); err != nil {
 		return &wire.Result{Error: err}
 	}
-	before := len(m.effects.Broken)
-	if r := m.holder(op.Path, op.Token); r != nil {
-		m.force(r)
-	} else if l, ok := m.locks.Get(op.Path); ok && op.Token == 0 {
-		l.queue.Scan(func(_ uint64, r *request) bool {
-			m.force(r)
-			return r.phase != waiting
-		})
+	if op.Token == 0 {
+		return m.start(task{kind: taskForce, session: s.id, seq: seq, path: op.Path, until: m.counter})
 	}
-	return &wire.Result{Count: uint64(len(m.effects.Broken) - before)}
+	r := m.holder(op.Path, op.Token)
+	if r == nil || r.phase != held {
+		return done
+	}
+	m.force(r)
+	return &wire.Result{Count: 1}
+}
+
+func (m *Machine) forceHolders(t *task) (finished bool) {
+	l, ok := m.locks.Get(t.path)
+	if !ok {
+		return true
+	}
+	finished = true
+	l.queue.Ascend(t.next, func(number uint64, r *request) bool {
+		if r.phase == waiting || r.token > t.until {
+			return false
+		}
+		if finished = m.spend(grantWork); finished && r.phase == held {
+			m.force(r)
+			t.count++
+		}
+		t.next = number
+		return finished
+	})
+	return finished
 }
 
 func (m *Machine) force(r *request) {
-	if r.phase != held {
-		return
-	}
 	m.ownRequest(r)
 	r.phase = forced
 	r.owner.mark(r.seq, true)
 	m.unsettle(r.lock, true)
-	m.effects.Broken = append(m.effects.Broken, r.ref())
+	m.effects.Broken = append(m.effects.Broken, r.forced())
 }
 
 func (m *Machine) reap(session, seq uint64) {
@@ -154,7 +183,7 @@ func (m *Machine) reap(session, seq uint64) {
 	if s == nil {
 		return
 	}
-	if r := s.requests[seq]; r != nil && r.phase == forced {
+	if r := s.request(seq); r != nil && r.phase == forced {
 		m.withdraw(r, true)
 		m.addRequest(&requestRecord{epoch: m.epoch, phase: reaped, number: m.nextNumber(), session: session, seq: seq, path: r.path})
 	}
@@ -165,9 +194,20 @@ func (m *Machine) thaw() {
 		return
 	}
 	m.frozen = false
-	for _, l := range m.locks.Scan {
-		m.unsettle(l, false)
-	}
+	m.timers.Delete(FreezeTimer)
+	m.start(task{kind: taskThaw})
+}
+
+func (m *Machine) unsettleAll(t *task) (finished bool) {
+	finished = true
+	m.locks.Ascend(successor(t.path), func(path string, l *lock) bool {
+		if finished = m.spend(lockWork(path) + grantWork); finished {
+			m.unsettle(l, false)
+			t.path = path
+		}
+		return finished
+	})
+	return finished
 }
 
 func (m *Machine) checkGuard(s *session, g *wire.Guard) *wire.Error {

@@ -10,6 +10,10 @@
 // write: each mutable part notes the epoch that it was made in, a snapshot starts a new epoch, and
 // a part from an earlier epoch is cloned before it changes. All else is an index of the image,
 // which is changed in place and which Restore rebuilds.
+//
+// The machine has a version, the cell's. A replica replays old entries beside replicas that applied
+// them with an older build, so whatever a released version did to the image stays exactly as it was,
+// down to the words of the errors that are kept as replies. New rules go behind a test of the version.
 package state
 
 import (
@@ -22,6 +26,7 @@ import (
 
 // image is the state that is stored.
 type image struct {
+	version    uint32
 	index      uint64
 	counter    uint64 // the last token, instance, generation, session ID or request number
 	frozen     bool
@@ -31,6 +36,11 @@ type image struct {
 	sessionLog btree.Map[uint64, *sessionRecord] // by ID
 	requestLog btree.Map[uint64, *requestRecord] // by number
 	orphans    btree.Map[uint64, *wire.Orphan]   // by instance, until swept
+
+	// From version 2.
+	servedMs uint64                    // the clock of the timers
+	timers   btree.Map[uint64, uint64] // when each runs out, by ID
+	backlog  btree.Map[uint64, task]   // in order of their turns
 }
 
 // Machine is one replica's copy of the cell's state.
@@ -41,15 +51,17 @@ type Machine struct {
 	sessions    map[uint64]*session
 	locks       btree.Map[string, *lock]
 	tokens      map[uint64]*request // all that have a place among a lock's holders
-	acls        map[string]*sharedACL
+	acls        map[string]*ACL
 	ephemerals  *btree.BTreeG[*ephemeral]
 	revoked     map[string]bool
 	nodes       int64
-	storedBytes int64
+	storedBytes int64 // of the tree
+	usage       usage
 
 	// These last for one batch or one command.
 	unixMs     int64
 	quotaBytes uint64
+	budget     budget
 	effects    Effects
 	undo       []replacement
 	unsettled  []*lock
@@ -57,16 +69,19 @@ type Machine struct {
 
 // Stats are the sizes of a machine.
 type Stats struct {
-	Sessions    uint64
-	Nodes       uint64 // the root included
-	Locks       uint64
-	StoredBytes uint64 // what counts against the quota
-	Frozen      bool
+	Sessions     uint64
+	Nodes        uint64 // the root included
+	Locks        uint64
+	StoredBytes  uint64 // what counts against the quota
+	SessionBytes uint64 // all the rest: sessions, lock requests, kept replies and the roster
+	Frozen       bool
+	Version      uint32
+	Counter      uint64 // the last number that was handed out
 }
 
-// New returns a machine with an empty tree and an empty roster.
+// New returns a machine of the newest version, with an empty tree and an empty roster.
 func New() *Machine {
-	m := blank()
+	m := blank(wire.NewestCellVersion)
 	everyone := []string{"*"}
 	m.root = m.newNode(m.share(&wire.Acl{Read: everyone, Write: everyone}))
 	m.root.dir = &directory{}
@@ -81,12 +96,13 @@ func Found(first *wire.Member) *Machine {
 	return m
 }
 
-func blank() *Machine {
+func blank(version uint32) *Machine {
 	return &Machine{
-		image:      image{roster: &wire.Roster{}},
+		image:      image{version: version, roster: &wire.Roster{}},
 		sessions:   map[uint64]*session{},
+		revoked:    map[string]bool{},
 		tokens:     map[uint64]*request{},
-		acls:       map[string]*sharedACL{},
+		acls:       map[string]*ACL{},
 		ephemerals: btree.NewBTreeGOptions((*ephemeral).less, btree.Options{NoLocks: true}),
 	}
 }
@@ -100,12 +116,15 @@ func (m *Machine) Apply(index, term uint64, b *wire.Batch) *Effects {
 		return &m.effects
 	}
 	m.unixMs, m.quotaBytes = b.UnixMs, cmp.Or(b.QuotaBytes, wire.DefaultQuotaBytes)
+	m.budget.shared = entryWork
 	for _, c := range b.Commands {
 		if c != nil {
+			m.budget.own = commandWork
 			m.apply(c)
 			m.settleLocks()
 		}
 	}
+	m.effects.Backlog = m.backlog.Len() > 0
 	return &m.effects
 }
 
@@ -118,17 +137,27 @@ func (m *Machine) Counter() uint64 { return m.counter }
 // Stats returns the machine's sizes.
 func (m *Machine) Stats() Stats {
 	return Stats{
-		Sessions:    uint64(len(m.sessions)),
-		Nodes:       uint64(m.nodes),
-		Locks:       uint64(m.locks.Len()),
-		StoredBytes: uint64(m.storedBytes),
-		Frozen:      m.frozen,
+		Sessions:     uint64(len(m.sessions)),
+		Nodes:        uint64(m.nodes),
+		Locks:        uint64(m.locks.Len()),
+		StoredBytes:  m.quotaUsed(),
+		SessionBytes: m.sessionBytes(),
+		Frozen:       m.frozen,
+		Version:      m.version,
+		Counter:      m.counter,
 	}
 }
 
 // Reincarnate turns the machine into that of a new cell with the same permanent files, whose only
 // member is first and whose numbers all lie above counterFloor. It grants no lock until a Thaw.
+// Its one replica runs this build, so it has the newest version.
 func (m *Machine) Reincarnate(first *wire.Member, counterFloor uint64) {
+	for _, t := range m.backlog.Scan {
+		m.account(nameOf(t.path), t.trash, -1)
+	}
+	m.backlog.Clear()
+	m.timers.Clear()
+	m.version, m.usage = wire.NewestCellVersion, usage{}
 	for _, file := range m.ephemerals.Items() {
 		m.replace(file.path, nil)
 	}

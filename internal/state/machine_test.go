@@ -58,10 +58,11 @@ func TestPatterns(t *testing.T) {
 	for pattern, want := range map[string]string{
 		"*": strings.Join(principals, " "), "app": "app", "al": "", "a*": "", "app@*": "", "al@one": "al@one",
 		"al@*": "al@one al@two", "*@one": "al@one bo@one al@corp@one", "al@corp@*": "al@corp@one", "*@corp": "",
+		"*@*": "al@one al@two bo@one al@corp@one", "@*": "", "*@": "",
 	} {
 		m := New()
 		got := slices.DeleteFunc(slices.Clone(principals), func(p string) bool {
-			return !m.MayRead(connect(m, p).id, &wire.Acl{Read: []string{pattern}})
+			return !m.MayRead(connect(m, p).id, m.share(&wire.Acl{Read: []string{pattern}}))
 		})
 		if strings.Join(got, " ") != want {
 			t.Errorf("%q matches %q, want %q", pattern, got, want)
@@ -168,7 +169,7 @@ func turnPage(q *wire.Query, a *wire.Answer) int {
 }
 
 func TestLargestFileAtDeepestPathSurvivesASnapshot(t *testing.T) {
-	m := New()
+	m := atVersion(New(), wire.CellVersion1)
 	c := connect(m, "a")
 	path, data := strings.Repeat("/d", wire.MaxPathBytes/2), bytes.Repeat([]byte("0123456789abcdef"), wire.MaxFileBytes/16)
 	wantCode(t, c.call(editCommand(writeStep(path, data))), wire.Code_OK)

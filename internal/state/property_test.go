@@ -64,7 +64,7 @@ func drawCommand(t *rapid.T, m *Machine) *wire.Command {
 	}
 	s := m.sessions[pick(t, m.sessionLog.Keys()...)]
 	open := slices.Sorted(maps.Keys(s.calls))
-	request := pickOrZero(t, slices.Sorted(maps.Keys(s.requests)))
+	request := pickOrZero(t, s.requests.Keys())
 	c := &wire.Command{}
 	switch pick(t, "acquire", "edit", "acquire", "edit", "chore", "release", "force", "note", "abandon", "expire", "close", "fail", "cache") {
 	case "acquire":
@@ -99,7 +99,7 @@ func drawCommand(t *rapid.T, m *Machine) *wire.Command {
 func chores(e *Effects) []*wire.Command {
 	var list []*wire.Command
 	for _, ref := range e.Broken {
-		list = append(list, &wire.Command{Op: &wire.Command_Reap{Reap: ref}})
+		list = append(list, &wire.Command{Op: &wire.Command_Reap{Reap: ref.RequestRef}})
 	}
 	for _, d := range e.Delays {
 		list = append(list, &wire.Command{Op: &wire.Command_EndDelay{EndDelay: &wire.EndDelay{Path: d.Path, Token: d.Token}}})
@@ -107,7 +107,7 @@ func chores(e *Effects) []*wire.Command {
 	for _, orphan := range e.Orphans {
 		list = append(list, &wire.Command{Op: &wire.Command_Sweep{Sweep: orphan}})
 	}
-	return append(list, &wire.Command{Op: &wire.Command_Thaw{}})
+	return append(list, &wire.Command{Op: &wire.Command_Thaw{}}, &wire.Command{Op: &wire.Command_Continue{}})
 }
 
 func TestInvariantsHoldAndNothingIsLeftBehind(t *testing.T) {

@@ -9,18 +9,36 @@ import (
 // previewRequests is how many holders, and how many waiters, a listing of locks shows of each.
 const previewRequests = 8
 
-// Query answers any query but BACKUP. For WATCH it only checks the permission.
+// maxScanWork bounds what one call of QueryPart looks at and leaves out, in the units of backlog.go.
+const maxScanWork = 1 << 16
+
+// Query answers any query but BACKUP and VERIFY. For WATCH it only checks the permission.
 func (m *Machine) Query(session uint64, q *wire.Query) *wire.Answer {
-	a := &wire.Answer{Id: q.GetId()}
+	for {
+		answer, rest := m.QueryPart(session, q)
+		if rest == nil {
+			return answer
+		}
+		q = rest
+	}
+}
+
+// QueryPart is Query in bounded time. A listing may have to pass over a million locks that the session
+// may not read. If it has found nothing when its time is up, it returns the query that goes on from there.
+func (m *Machine) QueryPart(session uint64, q *wire.Query) (answer *wire.Answer, rest *wire.Query) {
+	p := page{Answer: &wire.Answer{Id: q.GetId()}}
 	switch s := m.sessions[session]; {
 	case s == nil || s.doomed:
-		a.Error = expired.Error
+		p.Error = expired.Error
 	case q == nil:
-		a.Error = wire.Errorf(wire.Code_INVALID_ARGUMENT, "the query is empty")
+		p.Error = wire.Errorf(wire.Code_INVALID_ARGUMENT, "the query is empty")
 	default:
-		a.Error = m.query(s, q, &page{Answer: a})
+		p.Error = m.query(s, q, &p)
 	}
-	return a
+	if p.More && p.bytes == 0 {
+		return nil, &wire.Query{Id: q.Id, Kind: q.Kind, Path: q.Path, After: p.lastPath, AfterNumber: p.lastNumber}
+	}
+	return p.Answer, nil
 }
 
 func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
@@ -37,6 +55,12 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 		err := s.needAdministrator()
 		if err == nil {
 			a.Roster = m.publicRoster()
+		}
+		return err
+	case wire.Query_CREDENTIALS:
+		err := s.needAdministrator()
+		if err == nil {
+			m.listCredentials(q.After, a)
 		}
 		return err
 	}
@@ -63,7 +87,17 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 // page is an answer that fills up.
 type page struct {
 	*wire.Answer
-	bytes int
+	bytes      int
+	work       int
+	lastPath   string // of the last lock that was looked at
+	lastNumber uint64 // likewise of the last session
+}
+
+// looked counts the work of looking at an item, and ends the page once there has been too much.
+func (p *page) looked(work int) (goOn bool) {
+	p.work += work
+	p.More = p.More || p.work > maxScanWork
+	return !p.More
 }
 
 // fits takes room for one more item, or notes that another page follows.
@@ -140,12 +174,14 @@ func (r *request) describe() *wire.Request {
 // listLocks leaves out the locks that the session may not read.
 func (m *Machine) listLocks(s *session, q *wire.Query, a *page) {
 	add := func(l *lock) bool {
-		if s.has(mayRead, m.find(l.path).nearest.acl.Acl) {
-			if summary := m.describeLock(l); a.fits(summary.SizeVT()) {
-				a.Locks = append(a.Locks, summary)
-			}
+		a.lastPath = l.path
+		if !s.has(mayRead, m.ACLAt(l.path).Acl) {
+			return a.looked(lockWork(l.path))
 		}
-		return !a.More
+		if summary := m.describeLock(l); a.fits(summary.SizeVT()) {
+			a.Locks = append(a.Locks, summary)
+		}
+		return a.looked(l.delays)
 	}
 	if l, ok := m.locks.Get(q.Path); ok && q.Path > q.After && !add(l) {
 		return
@@ -177,7 +213,8 @@ func (m *Machine) listSessions(asker *session, after uint64, a *page) {
 				a.Sessions = append(a.Sessions, s)
 			}
 		}
-		return !a.More
+		a.lastNumber = id
+		return a.looked(1)
 	})
 }
 

@@ -53,8 +53,8 @@ type lock struct {
 	changed   bool // in a way that watches hear of
 }
 
-func (r *requestRecord) ref() *wire.RequestRef {
-	return &wire.RequestRef{Session: r.session, Request: r.seq}
+func (r *requestRecord) forced() Forced {
+	return Forced{RequestRef: &wire.RequestRef{Session: r.session, Request: r.seq}, Number: r.number}
 }
 
 func (r *requestRecord) delay() Delay {
@@ -94,12 +94,10 @@ func (m *Machine) ownRequest(r *request) {
 func (m *Machine) addRequest(record *requestRecord) *request {
 	r := &request{requestRecord: record}
 	m.requestLog.Set(r.number, record)
+	m.usage.countRequest(record, +1)
 	if r.phase != delayed {
 		r.owner = m.sessions[r.session]
-		if r.owner.requests == nil {
-			r.owner.requests = map[uint64]*request{}
-		}
-		r.owner.requests[r.seq] = r
+		r.owner.requests.Set(r.seq, r)
 	}
 	if r.phase != reaped {
 		if r.lock, _ = m.locks.Get(r.path); r.lock == nil {
@@ -116,8 +114,15 @@ func (m *Machine) addRequest(record *requestRecord) *request {
 func (m *Machine) removeRequest(r *request) {
 	m.count(r, -1)
 	m.requestLog.Delete(r.number)
+	m.usage.countRequest(r.requestRecord, -1)
+	switch r.phase {
+	case forced:
+		m.timers.Delete(r.number)
+	case delayed:
+		m.timers.Delete(r.token)
+	}
 	if r.owner != nil {
-		delete(r.owner.requests, r.seq)
+		r.owner.requests.Delete(r.seq)
 	}
 	if r.lock != nil {
 		r.lock.queue.Delete(r.number)
@@ -183,16 +188,9 @@ func (m *Machine) unsettle(l *lock, changed bool) {
 // same command takes away.
 func (m *Machine) settleLocks() {
 	for _, l := range m.unsettled {
-		for !m.frozen && l.waiters() > 0 {
-			_, next, _ := l.queue.GetAt(l.holders)
-			if !l.admits(next.shared, next.limit) {
-				break
-			}
-			m.grant(next)
-			l.changed = true
-		}
+		m.admitWaiters(l)
 		if l.changed {
-			m.effects.Changes = append(m.effects.Changes, Change{Kind: wire.Event_LOCK, Path: l.path, ACL: m.find(l.path).nearest.acl.Acl})
+			m.effects.Changes = append(m.effects.Changes, Change{Kind: wire.Event_LOCK, Path: l.path, ACL: m.find(l.path).nearest.acl})
 		}
 		if l.queue.Len() == 0 {
 			m.locks.Delete(l.path)
@@ -200,6 +198,25 @@ func (m *Machine) settleLocks() {
 		l.unsettled, l.changed = false, false
 	}
 	m.unsettled = emptied(m.unsettled)
+}
+
+// admitWaiters serves the front of a queue. The first waiter is served whatever the budget, so a lock
+// that passes from one holder to the next never waits for the backlog.
+func (m *Machine) admitWaiters(l *lock) {
+	for first := true; !m.frozen && l.waiters() > 0; first = false {
+		switch _, next, _ := l.queue.GetAt(l.holders); {
+		case !next.owner.doomed && !l.admits(next.shared, next.limit):
+			return
+		case !first && !m.spend(grantWork):
+			m.putOff(task{kind: taskSettle, path: l.path})
+			return
+		case next.owner.doomed: // and the backlog has not got to this request yet
+			m.dropWaiter(next)
+		default:
+			m.grant(next)
+			l.changed = true
+		}
+	}
 }
 
 func (m *Machine) grant(r *request) {

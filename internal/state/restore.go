@@ -15,7 +15,7 @@ func Restore(r io.Reader) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{decoder: decoder{blocks: blocks}, m: blank()}
+	l := &loader{decoder: decoder{blocks: blocks}, m: blank(blocks.version)}
 	l.load()
 	if err := l.close(); err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func Restore(r io.Reader) (*Machine, error) {
 type loader struct {
 	decoder
 	m    *Machine
-	acls []*sharedACL
+	acls []*ACL
 }
 
 func (l *loader) load() {
@@ -55,6 +55,36 @@ func (l *loader) load() {
 	}
 	m.root = l.node("", "")
 	l.require(m.root.dir != nil, "the root is not a directory")
+	if !m.since(wire.CellVersion2) {
+		return
+	}
+	m.servedMs = l.number()
+	for range l.each {
+		id, end := l.number(), l.number()
+		l.require(m.mayTime(id), "a timer belongs to nothing")
+		m.timers.Set(id, end)
+	}
+	for range l.each {
+		l.task()
+	}
+}
+
+func (l *loader) task() {
+	t := task{
+		kind: taskKind(l.upTo(uint64(taskCollect))), session: l.issued(), seq: l.number(), next: l.number(),
+		until: l.issued(), count: l.number(), path: l.text(wire.MaxPathBytes), failed: l.flag(),
+	}
+	switch t.kind {
+	case taskEndSession:
+		if s := l.m.sessions[t.session]; l.require(s != nil && s.doomed && !s.ending, "a session that is ending is not there") {
+			s.ending = true
+		}
+	case taskCollect:
+		if l.require(isClean(t.path), "a deleted subtree has a bad path") {
+			t.trash = l.node(wire.Parent(t.path), nameOf(t.path))
+		}
+	}
+	l.m.putOff(t)
 }
 
 // issued reads a number that came from the counter.
@@ -114,7 +144,7 @@ func (l *loader) request() {
 // mayOwn reports whether seq has been applied and names no request yet.
 func (s *session) mayOwn(seq uint64) bool {
 	result, open := s.calls[seq]
-	return seq < s.nextSeq && (!open || result != unseen) && s.requests[seq] == nil
+	return seq < s.nextSeq && (!open || result != unseen) && s.request(seq) == nil
 }
 
 // node reads a node and all below it. The root's directory and name are empty.
@@ -126,7 +156,7 @@ func (l *loader) node(dir, name string) *node {
 	switch l.upTo(kindDirectory) {
 	case kindDirectory:
 		l.m.account(name, &node{acl: n.acl, dir: &directory{}}, +1)
-		n.dir = l.directory(wire.Join(dir, name))
+		n.dir = l.directory(wire.Join(dir, name), n.acl)
 		return n
 	case kindEphemeral:
 		n.ephemeral = &ephemeral{session: l.issued(), seq: l.number(), instance: n.instance, path: wire.Join(dir, name)}
@@ -138,20 +168,22 @@ func (l *loader) node(dir, name string) *node {
 	return n
 }
 
-func (l *loader) directory(path string) *directory {
+func (l *loader) directory(path string, acl *ACL) *directory {
 	dir, last := &directory{}, ""
 	room := wire.MaxPathBytes - len(wire.Join(path, ""))
 	for range l.each {
 		name := l.text(wire.MaxNameBytes)
 		if l.require(name > last && len(name) <= room && !strings.Contains(name, "/"), "a directory has a bad name in it") {
-			dir.children.Load(name, l.node(path, name))
+			child := l.node(path, name)
+			dir.children.Load(name, child)
+			dir.mixed = dir.mixed || child.acl != acl || child.isMixed()
 		}
 		last = name
 	}
 	return dir
 }
 
-func (l *loader) acl() *sharedACL {
+func (l *loader) acl() *ACL {
 	number := int(l.upTo(uint64(len(l.acls))))
 	if number == len(l.acls) {
 		acl := &wire.Acl{}

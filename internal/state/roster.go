@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"chubby/internal/pki"
@@ -18,13 +19,10 @@ const (
 func (m *Machine) Roster() *wire.Roster { return m.roster }
 
 func (m *Machine) setRoster(r *wire.Roster) {
-	if len(r.Revoked) != len(m.revoked) {
-		m.revoked = make(map[string]bool, len(r.Revoked))
-		for _, id := range r.Revoked {
-			m.revoked[id] = true
-		}
+	for _, id := range r.Revoked[len(m.roster.Revoked):] { // that list only grows
+		m.revoked[id] = true
 	}
-	m.roster, m.effects.RosterChanged = r, true
+	m.roster, m.usage.rosterBytes, m.effects.RosterChanged = r, 0, true
 }
 
 // draftRoster returns a copy of the roster to change, with its lists still shared.
@@ -61,6 +59,8 @@ func (m *Machine) checkIdentity(id, name string) *wire.Error {
 	case slices.ContainsFunc(m.roster.Members, func(o *wire.Member) bool { return o.Id == id }),
 		slices.ContainsFunc(m.roster.Credentials, func(o *wire.Credential) bool { return o.Id == id }):
 		return wire.Errorf(wire.Code_ALREADY_EXISTS, "the ID %q is in use already", id)
+	case m.since(wire.CellVersion2) && len(m.roster.Revoked)+len(m.roster.Members)+len(m.roster.Credentials) >= wire.MaxIdentities:
+		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the cell has had its limit of %d members and credentials, revoked ones included; `chubby recover` starts it afresh with the same files", wire.MaxIdentities)
 	}
 	return nil
 }
@@ -69,7 +69,13 @@ func (m *Machine) addCredential(c *wire.Credential) *wire.Result {
 	if err := m.checkIdentity(c.GetId(), c.GetName()); err != nil {
 		return &wire.Result{Error: err}
 	}
+	var addresses []string
+	if m.since(wire.CellVersion2) {
+		addresses = c.Addresses
+	}
 	switch {
+	case len(addresses) > wire.MaxCredentialAddresses || slices.ContainsFunc(addresses, func(a string) bool { return len(a) > maxAddressBytes }):
+		return failure(wire.Code_LIMIT_EXCEEDED, "credentials can name %d addresses, of up to %d bytes each", wire.MaxCredentialAddresses, maxAddressBytes)
 	case len(c.PublicKey) > maxCertificateBytes || len(c.Certificate) > maxCertificateBytes:
 		return failure(wire.Code_LIMIT_EXCEEDED, "the key or certificate for %q is past the limit of %d bytes; use a smaller key", c.Name, maxCertificateBytes)
 	case len(m.roster.Credentials) >= wire.MaxCredentials:
@@ -77,13 +83,13 @@ func (m *Machine) addCredential(c *wire.Credential) *wire.Result {
 	}
 	r := m.draftRoster()
 	r.Credentials = with(r.Credentials, &wire.Credential{
-		Id: c.Id, Name: c.Name, Admin: c.Admin, PublicKey: c.PublicKey, Certificate: c.Certificate, IssuedUnixMs: m.unixMs,
+		Id: c.Id, Name: c.Name, Admin: c.Admin, PublicKey: c.PublicKey, Certificate: c.Certificate, IssuedUnixMs: m.unixMs, Addresses: addresses,
 	})
 	m.setRoster(r)
 	return &wire.Result{Certificate: c.Certificate}
 }
 
-func (m *Machine) revokeCredentials(name string) *wire.Result {
+func (m *Machine) revokeCredentials(by *session, seq uint64, name string) *wire.Result {
 	var ids []string
 	r := m.draftRoster()
 	r.Credentials = without(r.Credentials, func(c *wire.Credential) bool {
@@ -95,11 +101,10 @@ func (m *Machine) revokeCredentials(name string) *wire.Result {
 	if len(ids) == 0 {
 		return failure(wire.Code_NOT_FOUND, "there are no credentials named %.300q; see chubby credentials list", name)
 	}
-	m.revoke(r, ids...)
-	return done
+	return m.revoke(by, seq, r, ids...)
 }
 
-func (m *Machine) removeMember(nameOrID string) *wire.Result {
+func (m *Machine) removeMember(by *session, seq uint64, nameOrID string) *wire.Result {
 	r := m.draftRoster()
 	member := first(r.Members, func(o *wire.Member) bool { return o.Id == nameOrID })
 	if member == nil {
@@ -114,8 +119,7 @@ func (m *Machine) removeMember(nameOrID string) *wire.Result {
 	}
 	retireName(r, member)
 	m.admissions = without(m.admissions, func(a admission) bool { return a.member == member.Id })
-	m.revoke(r, member.Id)
-	return done
+	return m.revoke(by, seq, r, member.Id)
 }
 
 // retireName keeps a replica's name from agents, since access lists may still trust it.
@@ -126,41 +130,66 @@ func retireName(r *wire.Roster, member *wire.Member) {
 }
 
 // revoke installs a draft roster with further IDs revoked, and dooms the sessions that used them.
-func (m *Machine) revoke(r *wire.Roster, ids ...string) {
+func (m *Machine) revoke(by *session, seq uint64, r *wire.Roster, ids ...string) *wire.Result {
 	r.Revoked = with(r.Revoked, ids...)
 	m.setRoster(r)
-	for _, id := range m.sessionLog.Keys() {
-		if s := m.sessions[id]; m.revoked[s.info.Via] {
-			m.doom(s)
-		}
-	}
+	return m.start(task{kind: taskDoomRevoked, session: by.id, seq: seq})
 }
 
-// restartRoster leaves one member, and revokes everyone else.
+func (m *Machine) doomRevoked() (finished bool) {
+	var ids []uint64
+	for id, s := range m.sessionLog.Scan {
+		if !s.doomed && m.revoked[s.info.Via] {
+			ids = append(ids, id)
+		}
+	}
+	for _, id := range ids {
+		if !m.spend(sessionWork) {
+			return false
+		}
+		m.doom(m.sessions[id])
+	}
+	m.spend(len(m.sessions)) // for the search
+	return true
+}
+
+// restartRoster leaves one member. The new cell has an authority of its own, which nobody from the
+// old one can pass, so there is nobody to revoke.
 func (m *Machine) restartRoster(founder *wire.Member) {
 	r := &wire.Roster{Members: []*wire.Member{founder}, FormerReplicas: m.roster.FormerReplicas}
-	ids := slices.Clone(m.roster.Revoked)
 	for _, member := range m.roster.Members {
-		ids = append(ids, member.Id)
 		retireName(r, member)
 	}
-	for _, c := range m.roster.Credentials {
-		ids = append(ids, c.Id)
-	}
-	r.Revoked = without(ids, func(id string) bool { return id == founder.GetId() })
-	m.admissions, m.revoked = nil, nil
+	m.admissions, m.revoked, m.roster = nil, map[string]bool{}, &wire.Roster{}
 	m.setRoster(r)
 }
 
-// publicRoster returns the roster without secret hashes, keys or certificates.
+// publicRoster returns the credentials and invitations, without secret hashes, keys or certificates.
+// The members and the revoked are in the status, and together with these might not fit a frame.
 func (m *Machine) publicRoster() *wire.Roster {
-	r := m.draftRoster()
-	r.Credentials, r.Invitations = nil, nil
+	r := &wire.Roster{}
 	for _, c := range m.roster.Credentials {
-		r.Credentials = append(r.Credentials, &wire.Credential{Id: c.Id, Name: c.Name, Admin: c.Admin, IssuedUnixMs: c.IssuedUnixMs})
+		r.Credentials = append(r.Credentials, publicCredential(c))
 	}
 	for _, i := range m.roster.Invitations {
 		r.Invitations = append(r.Invitations, &wire.Invitation{Id: i.Id, Agent: i.Agent, ExpiresUnixMs: i.ExpiresUnixMs, TtlMs: i.TtlMs})
 	}
 	return r
+}
+
+func publicCredential(c *wire.Credential) *wire.Credential {
+	return &wire.Credential{Id: c.Id, Name: c.Name, Admin: c.Admin, IssuedUnixMs: c.IssuedUnixMs}
+}
+
+func (m *Machine) listCredentials(after string, a *page) {
+	rest := without(m.roster.Credentials, func(c *wire.Credential) bool { return c.Id <= after })
+	slices.SortFunc(rest, func(x, y *wire.Credential) int { return cmp.Compare(x.Id, y.Id) })
+	a.Roster = &wire.Roster{}
+	for _, c := range rest {
+		public := publicCredential(c)
+		if public.Addresses = c.Addresses; !a.fits(public.SizeVT()) {
+			return
+		}
+		a.Roster.Credentials = append(a.Roster.Credentials, public)
+	}
 }

@@ -26,11 +26,13 @@ var update = flag.Bool("update", false, "rewrite the results in testdata/*.txt")
 //	NAME[#SEQ] OP FIELDS      a command, by its name in command.proto; NAME may be master
 //	NAME[#SEQ] STEP ; STEP    an edit: each STEP is a kind of step, or guard, and FIELDS
 //	NAME? KIND FIELDS         a query
-//	marks NAME, outstanding, stats, clock MS, quota BYTES, reincarnate FLOOR
+//	marks NAME, outstanding, stats, members, clock MS, quota BYTES, reincarnate FLOOR
 //
 // A field is /a/path, a flag, or name=value, with dots for nested names and commas for lists.
+// Bytes may be given as *SIZE.
 // A command may end in acks=SEQS. A second machine, restored from a snapshot before each line,
-// must give the same results.
+// must give the same results. Each story is played in every cell version. Where the results differ,
+// each begins with its version, and those of a released version must never change.
 func TestScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
 	if len(files) == 0 {
@@ -61,7 +63,10 @@ func TestScenarios(t *testing.T) {
 }
 
 func play(t *testing.T, lines []string) (out []string) {
-	steady, restarted := newStory(t), newStory(t)
+	var versions []func(line string) []string
+	for version := range uint32(wire.NewestCellVersion) {
+		versions = append(versions, player(t, version+1))
+	}
 	for _, line := range lines {
 		if strings.HasPrefix(line, " ") {
 			continue
@@ -70,22 +75,40 @@ func play(t *testing.T, lines []string) (out []string) {
 		if line == "" || line[0] == '#' {
 			continue
 		}
+		var results [][]string
+		for _, play := range versions {
+			results = append(results, play(line))
+		}
+		alike := !slices.ContainsFunc(results, func(r []string) bool { return !slices.Equal(r, results[0]) })
+		for i, list := range results {
+			for _, result := range list {
+				if !alike {
+					out = append(out, fmt.Sprintf("    v%d %s", i+1, result))
+				} else if i == 0 {
+					out = append(out, "    "+result)
+				}
+			}
+		}
+	}
+	return out
+}
+
+func player(t *testing.T, version uint32) func(line string) []string {
+	steady, restarted := newStory(t, version), newStory(t, version)
+	return func(line string) []string {
 		restarted.m = restore(t, encode(t, restarted.m.Snapshot()))
 		results := steady.run(strings.Fields(line))
 		if again := restarted.run(strings.Fields(line)); !slices.Equal(results, again) {
 			t.Fatalf("%s gives %q, but after a restore %q", line, results, again)
 		}
 		audit(t, steady.m)
-		for _, result := range results {
-			out = append(out, "    "+result)
-		}
+		return results
 	}
-	return out
 }
 
 type story struct {
 	renderer
-	t     *testing.T
+	t     tester
 	m     *Machine
 	ids   map[string]uint64
 	seqs  map[string]uint64
@@ -93,8 +116,8 @@ type story struct {
 	quota uint64
 }
 
-func newStory(t *testing.T) *story {
-	return &story{renderer: renderer{}, t: t, m: Found(founder), ids: map[string]uint64{"master": 0}, seqs: map[string]uint64{}}
+func newStory(t tester, version uint32) *story {
+	return &story{renderer: renderer{}, t: t, m: atVersion(Found(founder), version), ids: map[string]uint64{"master": 0}, seqs: map[string]uint64{}}
 }
 
 func (s *story) run(words []string) []string {
@@ -113,7 +136,11 @@ func (s *story) run(words []string) []string {
 	case verb == "outstanding":
 		return s.effects(s.m.Outstanding())
 	case verb == "stats":
-		return []string{fmt.Sprintf("%+v", s.m.Stats())}
+		stats := s.m.Stats()
+		return []string{fmt.Sprintf("{Sessions:%d Nodes:%d Locks:%d StoredBytes:%d Frozen:%v}", stats.Sessions, stats.Nodes, stats.Locks, stats.StoredBytes, stats.Frozen)}
+	case verb == "members":
+		r := s.m.Roster()
+		return []string{s.message((&wire.Roster{Members: r.Members, Revoked: r.Revoked, FormerReplicas: r.FormerReplicas}).ProtoReflect())}
 	case verb == "clock":
 		s.clock = s.number(words[1])
 	case verb == "quota":
@@ -203,6 +230,9 @@ func (s *story) scalar(f protoreflect.FieldDescriptor, text string) protoreflect
 		if hash := sha256.Sum256([]byte(text)); f.Name() == "secret_hash" {
 			return protoreflect.ValueOf(hash[:])
 		}
+		if size, isSize := strings.CutPrefix(text, "*"); isSize {
+			return protoreflect.ValueOf(make([]byte, s.number(size)))
+		}
 		return protoreflect.ValueOf([]byte(text))
 	case protoreflect.Uint32Kind:
 		return protoreflect.ValueOf(uint32(s.number(text)))
@@ -217,7 +247,7 @@ func (s *story) number(text string) uint64 {
 	}
 	n, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
-		s.t.Fatal(err)
+		s.t.Fatalf("%v", err)
 	}
 	return n
 }

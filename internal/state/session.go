@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tidwall/btree"
+
 	"chubby/internal/wire"
 )
 
@@ -17,18 +19,27 @@ type sessionRecord struct {
 	info        *wire.OpenSession
 	sinceUnixMs int64
 	nextSeq     uint64
-	calls       map[uint64]*wire.Result
+	calls       map[uint64]*wire.Result // copied on write apart from the record, as it may be large
+	callsEpoch  uint64
 	caching     bool
 	doomed      bool
 }
 
 type session struct {
 	*sessionRecord
-	requests map[uint64]*request // by seq
-	marks    map[uint64]bool     // the requests that were forced, reaped or not
-	holds    int32
-	waits    int32
-	files    int32
+	requests   btree.Map[uint64, *request] // by seq
+	marks      map[uint64]bool             // the requests that were forced, reaped or not
+	holds      int32
+	waits      int32
+	files      int32
+	replyBytes int64
+	ending     bool // its end is in the backlog
+}
+
+// request returns the session's lock request with that seq, or nil.
+func (s *session) request(seq uint64) *request {
+	r, _ := s.requests.Get(seq)
+	return r
 }
 
 // SessionInfo is what the master needs to know of a session.
@@ -60,7 +71,7 @@ func (m *Machine) BrokenRequests(session uint64) []uint64 {
 func (m *Machine) ownSession(s *session) {
 	if s.epoch != m.epoch {
 		record := *s.sessionRecord
-		record.epoch, record.calls = m.epoch, maps.Clone(record.calls)
+		record.epoch = m.epoch
 		s.sessionRecord = &record
 		m.sessionLog.Set(s.id, &record)
 	}
@@ -83,7 +94,12 @@ func (m *Machine) openSession(info *wire.OpenSession) *wire.Result {
 
 func (m *Machine) addSession(record *sessionRecord) {
 	m.sessionLog.Load(record.id, record)
-	m.sessions[record.id] = &session{sessionRecord: record}
+	s := &session{sessionRecord: record}
+	m.sessions[record.id] = s
+	m.usage.countSession(record, +1)
+	for _, result := range record.calls {
+		m.countReplyBytes(s, callBytes(result))
+	}
 }
 
 func (m *Machine) setCaching(ids []uint64, caching bool) {
@@ -113,32 +129,61 @@ func (m *Machine) doom(s *session) {
 	m.ownSession(s)
 	s.doomed = true
 	m.effects.Doomed = append(m.effects.Doomed, s.id)
-	for _, r := range s.requestsInOrder() {
+	m.start(task{kind: taskDoom, session: s.id})
+}
+
+func (m *Machine) leaveQueues(t *task) (finished bool) {
+	s := m.sessions[t.session]
+	if s == nil {
+		return true
+	}
+	for r := firstFrom(&s.requests, t.next); r != nil; r = firstFrom(&s.requests, t.next) {
+		if !m.spend(lockWork(r.path)) {
+			return false
+		}
+		t.next = r.seq + 1
 		switch r.phase {
 		case waiting:
-			m.answer(s, r.seq, expired)
-			m.withdraw(r, false)
+			m.dropWaiter(r)
 		case held:
 			m.unsettle(r.lock, true)
 		}
 	}
+	return true
+}
+
+// dropWaiter takes the request of a doomed session out of its queue.
+func (m *Machine) dropWaiter(r *request) {
+	m.answer(r.owner, r.seq, expired)
+	m.withdraw(r, false)
 }
 
 // endSession frees the session's locks, after their lock-delays if it failed.
 func (m *Machine) endSession(s *session, failed bool) {
-	for _, r := range s.requestsInOrder() {
-		m.withdraw(r, failed)
+	if !s.ending && m.start(task{kind: taskEndSession, session: s.id, failed: failed}) == parked {
+		m.ownSession(s)
+		s.ending, s.doomed = true, true // so that it gains nothing while it is taken apart
 	}
-	m.orphanFiles(s.id, 0, math.MaxUint64)
+}
+
+// windUp orphans all of the files before it frees any lock, since whoever is granted a dead session's
+// lock must not find that session's files.
+func (m *Machine) windUp(t *task) (finished bool) {
+	s := m.sessions[t.session]
+	if !m.orphanFiles(s.id, 0, math.MaxUint64, func() bool { return m.spend(orphanWork) }) {
+		return false
+	}
+	for r := firstFrom(&s.requests, 0); r != nil; r = firstFrom(&s.requests, 0) {
+		if !m.spend(lockWork(r.path)) {
+			return false
+		}
+		m.withdraw(r, t.failed)
+	}
+	m.countReplyBytes(s, -s.replyBytes)
+	m.usage.countSession(s.sessionRecord, -1)
+	m.timers.Delete(s.id)
 	delete(m.sessions, s.id)
 	m.sessionLog.Delete(s.id)
 	m.effects.Ended = append(m.effects.Ended, s.id)
-}
-
-func (s *session) requestsInOrder() []*request {
-	requests := make([]*request, 0, len(s.requests))
-	for _, seq := range slices.Sorted(maps.Keys(s.requests)) {
-		requests = append(requests, s.requests[seq])
-	}
-	return requests
+	return true
 }

@@ -4,6 +4,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"chubby/internal/wire"
 )
 
 // What a node is, and how far a call has come, as snapshots store them.
@@ -27,13 +29,15 @@ func (m *Machine) Snapshot() io.WriterTo {
 	captured.sessionLog = *m.sessionLog.Copy()
 	captured.requestLog = *m.requestLog.Copy()
 	captured.orphans = *m.orphans.Copy()
+	captured.timers = *m.timers.Copy()
+	captured.backlog = *m.backlog.Copy()
 	return snapshot{&captured}
 }
 
 type snapshot struct{ *image }
 
 func (s snapshot) WriteTo(w io.Writer) (int64, error) {
-	e := &encoder{blockWriter: newBlockWriter(w)}
+	e := &encoder{blockWriter: newBlockWriter(w, s.version)}
 	e.number(s.index)
 	e.number(s.counter)
 	e.flag(s.frozen)
@@ -55,9 +59,33 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 	for _, orphan := range s.orphans.Scan {
 		e.message(orphan)
 	}
-	e.node(s.root, map[*sharedACL]int{})
+	acls := map[*ACL]int{}
+	e.node(s.root, acls)
+	if s.version >= wire.CellVersion2 {
+		e.number(s.servedMs)
+		e.count(s.timers.Len())
+		for id, end := range s.timers.Scan {
+			e.number(id)
+			e.number(end)
+		}
+		e.count(s.backlog.Len())
+		for _, t := range s.backlog.Scan {
+			e.task(t, acls)
+		}
+	}
 	e.close()
 	return e.written, e.err
+}
+
+func (e *encoder) task(t task, acls map[*ACL]int) {
+	for _, n := range []uint64{uint64(t.kind), t.session, t.seq, t.next, t.until, t.count} {
+		e.number(n)
+	}
+	e.text(t.path)
+	e.flag(t.failed)
+	if t.kind == taskCollect {
+		e.node(t.trash, acls)
+	}
 }
 
 func (e *encoder) session(s *sessionRecord) {
@@ -97,7 +125,7 @@ func (e *encoder) request(r *requestRecord) {
 }
 
 // node writes a node and all below it. ACLs are numbered, and spelled out where they first appear.
-func (e *encoder) node(n *node, acls map[*sharedACL]int) {
+func (e *encoder) node(n *node, acls map[*ACL]int) {
 	e.number(n.instance)
 	e.number(n.generation - n.instance)
 	e.number(n.aclGeneration - n.instance)

@@ -16,7 +16,7 @@ import (
 
 // sample returns a machine with something of every sort that a snapshot holds.
 func sample(t *testing.T) *Machine {
-	s := newStory(t)
+	s := newStory(t, wire.CellVersion1)
 	for _, line := range [][]string{
 		{"open", "a", "admin"}, {"open", "b"}, {"open", "c"},
 		{"a", "write", "/d/f", "data=contents", ";", "set_acl", "/d", "acl.admin=b"},
@@ -97,7 +97,7 @@ func TestSwappedBlocksAreDamage(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	var b bytes.Buffer
-	(&blockWriter{w: &b}).seal(binary.BigEndian.AppendUint32([]byte(snapshotMagic), snapshotVersion+1))
+	(&blockWriter{w: &b}).seal(binary.BigEndian.AppendUint32([]byte(snapshotMagic), wire.NewestCellVersion+1))
 	wantRefusal(t, b.Bytes(), ErrNewerFormat)
 }
 

@@ -23,7 +23,7 @@ type node struct {
 	instance      uint64
 	generation    uint64
 	aclGeneration uint64
-	acl           *sharedACL
+	acl           *ACL
 	dir           *directory // nil for a file
 	ephemeral     *ephemeral // nil for a permanent node
 	checksum      uint32
@@ -33,9 +33,12 @@ type node struct {
 type directory struct {
 	epoch    uint64
 	children btree.Map[string, *node]
+	// mixed is false only if every descendant has this directory's ACL. It spares a recursive delete the
+	// check of each, and is not stored: replicas may differ in it, so it must never decide a result.
+	mixed bool
 }
 
-func (m *Machine) newNode(acl *sharedACL) *node {
+func (m *Machine) newNode(acl *ACL) *node {
 	number := m.nextNumber()
 	return &node{instance: number, generation: number, aclGeneration: number, acl: acl}
 }
@@ -45,6 +48,8 @@ func (n *node) setData(data []byte) {
 }
 
 func (n *node) hasChildren() bool { return n.dir != nil && n.dir.children.Len() > 0 }
+
+func (n *node) isMixed() bool { return n != nil && n.dir != nil && n.dir.mixed }
 
 func (n *node) stat() *wire.Stat {
 	if n == nil {
@@ -84,6 +89,28 @@ func (m *Machine) find(path string) place {
 // Exists reports whether there is a node at a clean path.
 func (m *Machine) Exists(path string) bool { return m.find(path).node != nil }
 
+// FirstMissing returns the first node that creating a clean path would make, or "" if the path exists.
+func (m *Machine) FirstMissing(path string) string {
+	p := m.find(path)
+	if p.node != nil {
+		return ""
+	}
+	name, _, _ := strings.Cut(p.missing, "/")
+	return path[:len(path)-len(p.missing)+len(name)]
+}
+
+// markMixed notes that the node at path has been given an ACL of its own.
+func (m *Machine) markMixed(path string) {
+	for n, rest := m.root, path[1:]; n != nil && n.dir != nil; {
+		n.dir.mixed = true
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		n, _ = n.dir.children.Get(name)
+	}
+}
+
+func nameOf(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
+
 func (p place) notFound() *wire.Error {
 	return wire.Errorf(wire.Code_NOT_FOUND, "%q does not exist", p.path)
 }
@@ -99,23 +126,28 @@ func (p place) needInstance(instance uint64) *wire.Error {
 // replace puts n, with all below it, at a path whose parent is a directory. A nil n deletes.
 // It returns what was there.
 func (m *Machine) replace(path string, n *node) (old *node) {
-	name := path[strings.LastIndexByte(path, '/')+1:]
-	switch {
-	case path == "/":
-		old, m.root = m.root, n
-	case n == nil:
-		old, _ = m.ownDirectory(wire.Parent(path)).children.Delete(name)
-	default:
-		old, _ = m.ownDirectory(wire.Parent(path)).children.Set(strings.Clone(name), n)
-	}
+	old = m.relink(path, n)
 	if old != nil && n != nil && old.instance == n.instance { // the same children and owner
 		m.storedBytes += int64(len(n.data) - len(old.data))
 		m.accountACL(n.acl, +1)
 		m.accountACL(old.acl, -1)
 		return old
 	}
-	m.account(name, old, -1)
-	m.account(name, n, +1)
+	m.account(nameOf(path), old, -1)
+	m.account(nameOf(path), n, +1)
+	return old
+}
+
+// relink is replace without the totals and indexes.
+func (m *Machine) relink(path string, n *node) (old *node) {
+	switch {
+	case path == "/":
+		old, m.root = m.root, n
+	case n == nil:
+		old, _ = m.ownDirectory(wire.Parent(path)).children.Delete(nameOf(path))
+	default:
+		old, _ = m.ownDirectory(wire.Parent(path)).children.Set(strings.Clone(nameOf(path)), n)
+	}
 	return old
 }
 
@@ -142,7 +174,7 @@ func (m *Machine) current(n *node) *node {
 		return n
 	}
 	clone, children := *n, n.dir.children // by value, since Copy writes to its receiver
-	clone.dir = &directory{epoch: m.epoch, children: *children.Copy()}
+	clone.dir = &directory{epoch: m.epoch, children: *children.Copy(), mixed: n.dir.mixed}
 	return &clone
 }
 

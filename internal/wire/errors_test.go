@@ -21,7 +21,7 @@ func TestErrorsMatchByCode(t *testing.T) {
 }
 
 func TestEntryOfANewerVersionIsRefused(t *testing.T) {
-	data, _ := (&Batch{Version: BatchVersion + 1}).MarshalVT()
+	data, _ := (&Batch{Version: NewestCellVersion + 1}).MarshalVT()
 	if _, err := ParseBatch(data); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got the error %v", err)
 	}

@@ -19,9 +19,12 @@ const (
 	MaxNoteBytes      = 4 << 10
 	MaxPathBytes      = 4 << 10
 	MaxNameBytes      = 255
+	MaxPathDepth      = 64 // names in the path of a new node, from cell version 2
 	MaxEditSteps      = 1000
-	MaxEditBytes      = 4 << 20 // paths and data of one transaction
-	MaxACLEntries     = 256     // in each list
+	MaxEditNodes      = 16384                       // made by one transaction, from cell version 2
+	MaxEditNames      = MaxEditSteps * MaxPathDepth // in the paths of one transaction, from cell version 2
+	MaxEditBytes      = 4 << 20                     // paths and data of one transaction
+	MaxACLEntries     = 256                         // in each list
 	DefaultQuotaBytes = 2 << 30
 )
 
@@ -42,6 +45,22 @@ const (
 	MaxMembers     = 4096
 	MaxCredentials = 16384
 	MaxInvitations = 1024
+)
+
+// Bounds on the replicated state that is not files, from cell version 2.
+const (
+	// PlainLockBytes of a lock request's path and note are free. The rest counts against the quota.
+	PlainLockBytes = 512
+	// MaxCellLockRequests are held, awaited or in a lock-delay at once. Past that, each session may
+	// still have SpareLockRequests, so that one client that leaks locks stops no other's election.
+	MaxCellLockRequests = 1 << 20
+	SpareLockRequests   = 4
+	// MaxReplyBytes is for the replies that clients have not yet acknowledged, in the whole cell.
+	MaxReplyBytes = 256 << 20
+	// MaxIdentities is how many members and credentials a cell has ever had: it remembers the revoked.
+	MaxIdentities = 131072
+	// MaxCredentialAddresses are in one credentials file.
+	MaxCredentialAddresses = 16
 )
 
 // Flow control. A client keeps within the windows by making further calls wait.

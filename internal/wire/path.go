@@ -48,3 +48,11 @@ func Join(dir, name string) string {
 func Within(p, root string) bool {
 	return root == "/" || strings.HasPrefix(p, root) && (len(p) == len(root) || p[len(root)] == '/')
 }
+
+// Depth returns the number of names in a clean path.
+func Depth(p string) int {
+	if p == "/" {
+		return 0
+	}
+	return strings.Count(p, "/")
+}

@@ -30,18 +30,20 @@ const (
 type Query_Kind int32
 
 const (
-	Query_READ     Query_Kind = 0 // stat and data
-	Query_STAT     Query_Kind = 1
-	Query_LIST     Query_Kind = 2 // entries after the name in after
-	Query_ACL      Query_Kind = 3
-	Query_HOLDERS  Query_Kind = 4  // requests after after_number
-	Query_WAITERS  Query_Kind = 5  // likewise
-	Query_LOCKS    Query_Kind = 6  // locks at or under path, after the path in after
-	Query_CHECK    Query_Kind = 7  // STALE_SEQUENCER unless guard stands
-	Query_WATCH    Query_Kind = 8  // id names the watch; after_number, if set, asks for the events since that index
-	Query_SESSIONS Query_Kind = 9  // those after after_number; administrators see all, others their principal's
-	Query_ROSTER   Query_Kind = 10 // administrators only
-	Query_BACKUP   Query_Kind = 11 // administrators only: a snapshot's bytes from offset after_number, in order
+	Query_READ        Query_Kind = 0 // stat and data
+	Query_STAT        Query_Kind = 1
+	Query_LIST        Query_Kind = 2 // entries after the name in after
+	Query_ACL         Query_Kind = 3
+	Query_HOLDERS     Query_Kind = 4  // requests after after_number
+	Query_WAITERS     Query_Kind = 5  // likewise
+	Query_LOCKS       Query_Kind = 6  // locks at or under path, after the path in after
+	Query_CHECK       Query_Kind = 7  // STALE_SEQUENCER unless guard stands
+	Query_WATCH       Query_Kind = 8  // id names the watch; after_number, if set, asks for the events since that index
+	Query_SESSIONS    Query_Kind = 9  // those after after_number; administrators see all, others their principal's
+	Query_ROSTER      Query_Kind = 10 // administrators only
+	Query_BACKUP      Query_Kind = 11 // administrators only: a snapshot's bytes from offset after_number, in order
+	Query_CREDENTIALS Query_Kind = 12 // administrators only: those with an ID above after, with their addresses. Version 2.
+	Query_VERIFY      Query_Kind = 13 // administrators only: compares the replicas' states. Version 2.
 )
 
 // Enum value maps for Query_Kind.
@@ -59,20 +61,24 @@ var (
 		9:  "SESSIONS",
 		10: "ROSTER",
 		11: "BACKUP",
+		12: "CREDENTIALS",
+		13: "VERIFY",
 	}
 	Query_Kind_value = map[string]int32{
-		"READ":     0,
-		"STAT":     1,
-		"LIST":     2,
-		"ACL":      3,
-		"HOLDERS":  4,
-		"WAITERS":  5,
-		"LOCKS":    6,
-		"CHECK":    7,
-		"WATCH":    8,
-		"SESSIONS": 9,
-		"ROSTER":   10,
-		"BACKUP":   11,
+		"READ":        0,
+		"STAT":        1,
+		"LIST":        2,
+		"ACL":         3,
+		"HOLDERS":     4,
+		"WAITERS":     5,
+		"LOCKS":       6,
+		"CHECK":       7,
+		"WATCH":       8,
+		"SESSIONS":    9,
+		"ROSTER":      10,
+		"BACKUP":      11,
+		"CREDENTIALS": 12,
+		"VERIFY":      13,
 	}
 )
 
@@ -100,7 +106,7 @@ func (x Query_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Query_Kind.Descriptor instead.
 func (Query_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{13, 0}
+	return file_protocol_proto_rawDescGZIP(), []int{14, 0}
 }
 
 type Event_Kind int32
@@ -167,7 +173,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{20, 0}
+	return file_protocol_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type ClientMessage struct {
@@ -396,6 +402,8 @@ type ServerMessage struct {
 	//	*ServerMessage_Events
 	//	*ServerMessage_Broken
 	//	*ServerMessage_Pong
+	//	*ServerMessage_Addresses
+	//	*ServerMessage_Digest
 	Body          isServerMessage_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -546,6 +554,24 @@ func (x *ServerMessage) GetPong() bool {
 	return false
 }
 
+func (x *ServerMessage) GetAddresses() *Addresses {
+	if x != nil {
+		if x, ok := x.Body.(*ServerMessage_Addresses); ok {
+			return x.Addresses
+		}
+	}
+	return nil
+}
+
+func (x *ServerMessage) GetDigest() *Digest {
+	if x != nil {
+		if x, ok := x.Body.(*ServerMessage_Digest); ok {
+			return x.Digest
+		}
+	}
+	return nil
+}
+
 type isServerMessage_Body interface {
 	isServerMessage_Body()
 }
@@ -598,6 +624,14 @@ type ServerMessage_Pong struct {
 	Pong bool `protobuf:"varint,12,opt,name=pong,proto3,oneof"`
 }
 
+type ServerMessage_Addresses struct {
+	Addresses *Addresses `protobuf:"bytes,13,opt,name=addresses,proto3,oneof"` // the replicas have changed
+}
+
+type ServerMessage_Digest struct {
+	Digest *Digest `protobuf:"bytes,14,opt,name=digest,proto3,oneof"`
+}
+
 func (*ServerMessage_Welcome) isServerMessage_Body() {}
 
 func (*ServerMessage_Redirect) isServerMessage_Body() {}
@@ -622,10 +656,14 @@ func (*ServerMessage_Broken) isServerMessage_Body() {}
 
 func (*ServerMessage_Pong) isServerMessage_Body() {}
 
+func (*ServerMessage_Addresses) isServerMessage_Body() {}
+
+func (*ServerMessage_Digest) isServerMessage_Body() {}
+
 type Hello struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
-	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Peer    *Peer                  `protobuf:"bytes,2,opt,name=peer,proto3" json:"peer,omitempty"` // set by the relay, always; ignored from anyone else
+	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // of the protocol
+	Peer    *Peer                  `protobuf:"bytes,2,opt,name=peer,proto3" json:"peer,omitempty"`        // set by the relay, always; ignored from anyone else
 	// A session: a new one where session is 0.
 	Session      uint64 `protobuf:"varint,3,opt,name=session,proto3" json:"session,omitempty"`
 	Key          uint64 `protobuf:"fixed64,4,opt,name=key,proto3" json:"key,omitempty"`
@@ -639,6 +677,7 @@ type Hello struct {
 	Status        bool   `protobuf:"varint,11,opt,name=status,proto3" json:"status,omitempty"` // answered by any member with one Status
 	Locate        bool   `protobuf:"varint,12,opt,name=locate,proto3" json:"locate,omitempty"` // answered by any replica with a Redirect now and at each change of master
 	Death         *Death `protobuf:"bytes,13,opt,name=death,proto3" json:"death,omitempty"`    // from members only
+	Digest        uint64 `protobuf:"varint,14,opt,name=digest,proto3" json:"digest,omitempty"` // from replicas only: asks for the Digest of the checkpoint at this index
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -762,6 +801,13 @@ func (x *Hello) GetDeath() *Death {
 		return x.Death
 	}
 	return nil
+}
+
+func (x *Hello) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
 }
 
 // Peer is what the operating system says of a local client.
@@ -897,14 +943,17 @@ func (x *Death) GetPid() uint32 {
 }
 
 type Welcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
-	Term          uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
-	Cell          string                 `protobuf:"bytes,3,opt,name=cell,proto3" json:"cell,omitempty"`
-	Principal     string                 `protobuf:"bytes,4,opt,name=principal,proto3" json:"principal,omitempty"`
-	Witnessed     bool                   `protobuf:"varint,5,opt,name=witnessed,proto3" json:"witnessed,omitempty"` // this relay may report the session's death
-	Addresses     []string               `protobuf:"bytes,6,rep,name=addresses,proto3" json:"addresses,omitempty"`  // of the replicas
-	Renewal       *Renewal               `protobuf:"bytes,7,opt,name=renewal,proto3" json:"renewal,omitempty"`      // for a new session only; counted from when the Hello was sent
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Session   uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Term      uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
+	Cell      string                 `protobuf:"bytes,3,opt,name=cell,proto3" json:"cell,omitempty"`
+	Principal string                 `protobuf:"bytes,4,opt,name=principal,proto3" json:"principal,omitempty"`
+	Witnessed bool                   `protobuf:"varint,5,opt,name=witnessed,proto3" json:"witnessed,omitempty"` // this relay may report the session's death
+	Addresses []string               `protobuf:"bytes,6,rep,name=addresses,proto3" json:"addresses,omitempty"`  // of the replicas
+	Renewal   *Renewal               `protobuf:"bytes,7,opt,name=renewal,proto3" json:"renewal,omitempty"`      // for a new session only; counted from when the Hello was sent
+	// The newest cell version that the master can run. A master that leaves it out runs version 1, and
+	// would ignore a field that it does not know, so it must not be sent one. All others refuse.
+	NewestVersion uint32 `protobuf:"varint,8,opt,name=newest_version,json=newestVersion,proto3" json:"newest_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -988,19 +1037,71 @@ func (x *Welcome) GetRenewal() *Renewal {
 	return nil
 }
 
+func (x *Welcome) GetNewestVersion() uint32 {
+	if x != nil {
+		return x.NewestVersion
+	}
+	return 0
+}
+
+type Addresses struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Replicas      []string               `protobuf:"bytes,1,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Addresses) Reset() {
+	*x = Addresses{}
+	mi := &file_protocol_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Addresses) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Addresses) ProtoMessage() {}
+
+func (x *Addresses) ProtoReflect() protoreflect.Message {
+	mi := &file_protocol_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Addresses.ProtoReflect.Descriptor instead.
+func (*Addresses) Descriptor() ([]byte, []int) {
+	return file_protocol_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Addresses) GetReplicas() []string {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
 type Redirect struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"` // empty while no master is known
 	Member        string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`   // its ID
 	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
-	Revocations   uint64                 `protobuf:"varint,4,opt,name=revocations,proto3" json:"revocations,omitempty"` // the length of Status.revoked, by which an agent knows when to ask for it
+	Revocations   uint64                 `protobuf:"varint,4,opt,name=revocations,proto3" json:"revocations,omitempty"`                          // the length of Status.revoked, by which an agent knows when to ask for it
+	NewestVersion uint32                 `protobuf:"varint,5,opt,name=newest_version,json=newestVersion,proto3" json:"newest_version,omitempty"` // in answer to locate: the newest cell version that the sender can run
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_protocol_proto_msgTypes[6]
+	mi := &file_protocol_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1113,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[6]
+	mi := &file_protocol_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1126,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{6}
+	return file_protocol_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Redirect) GetAddress() string {
@@ -1056,6 +1157,13 @@ func (x *Redirect) GetRevocations() uint64 {
 	return 0
 }
 
+func (x *Redirect) GetNewestVersion() uint32 {
+	if x != nil {
+		return x.NewestVersion
+	}
+	return 0
+}
+
 // Attach makes this the session's stream, unless one with a higher epoch has been.
 // It also says that the client has emptied its cache.
 type Attach struct {
@@ -1067,7 +1175,7 @@ type Attach struct {
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_protocol_proto_msgTypes[7]
+	mi := &file_protocol_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1187,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[7]
+	mi := &file_protocol_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1200,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{7}
+	return file_protocol_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Attach) GetEpoch() uint64 {
@@ -1112,7 +1220,7 @@ type Renew struct {
 
 func (x *Renew) Reset() {
 	*x = Renew{}
-	mi := &file_protocol_proto_msgTypes[8]
+	mi := &file_protocol_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1232,7 @@ func (x *Renew) String() string {
 func (*Renew) ProtoMessage() {}
 
 func (x *Renew) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[8]
+	mi := &file_protocol_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1245,7 @@ func (x *Renew) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renew.ProtoReflect.Descriptor instead.
 func (*Renew) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{8}
+	return file_protocol_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Renew) GetStamp() int64 {
@@ -1158,7 +1266,7 @@ type Renewal struct {
 
 func (x *Renewal) Reset() {
 	*x = Renewal{}
-	mi := &file_protocol_proto_msgTypes[9]
+	mi := &file_protocol_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1278,7 @@ func (x *Renewal) String() string {
 func (*Renewal) ProtoMessage() {}
 
 func (x *Renewal) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[9]
+	mi := &file_protocol_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1291,7 @@ func (x *Renewal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renewal.ProtoReflect.Descriptor instead.
 func (*Renewal) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{9}
+	return file_protocol_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Renewal) GetStamp() int64 {
@@ -1216,7 +1324,7 @@ type Broken struct {
 
 func (x *Broken) Reset() {
 	*x = Broken{}
-	mi := &file_protocol_proto_msgTypes[10]
+	mi := &file_protocol_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1336,7 @@ func (x *Broken) String() string {
 func (*Broken) ProtoMessage() {}
 
 func (x *Broken) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[10]
+	mi := &file_protocol_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1349,7 @@ func (x *Broken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Broken.ProtoReflect.Descriptor instead.
 func (*Broken) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{10}
+	return file_protocol_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Broken) GetRequests() []uint64 {
@@ -1261,7 +1369,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_protocol_proto_msgTypes[11]
+	mi := &file_protocol_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1381,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[11]
+	mi := &file_protocol_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1394,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{11}
+	return file_protocol_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Reply) GetSeq() uint64 {
@@ -1315,7 +1423,7 @@ type Invalidate struct {
 
 func (x *Invalidate) Reset() {
 	*x = Invalidate{}
-	mi := &file_protocol_proto_msgTypes[12]
+	mi := &file_protocol_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1435,7 @@ func (x *Invalidate) String() string {
 func (*Invalidate) ProtoMessage() {}
 
 func (x *Invalidate) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[12]
+	mi := &file_protocol_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1448,7 @@ func (x *Invalidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invalidate.ProtoReflect.Descriptor instead.
 func (*Invalidate) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{12}
+	return file_protocol_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Invalidate) GetNumber() uint64 {
@@ -1382,7 +1490,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_protocol_proto_msgTypes[13]
+	mi := &file_protocol_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1502,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[13]
+	mi := &file_protocol_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1515,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{13}
+	return file_protocol_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Query) GetId() uint64 {
@@ -1481,13 +1589,14 @@ type Answer struct {
 	Sessions      []*Session             `protobuf:"bytes,11,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	Roster        *Roster                `protobuf:"bytes,12,opt,name=roster,proto3" json:"roster,omitempty"`
 	Index         uint64                 `protobuf:"varint,13,opt,name=index,proto3" json:"index,omitempty"` // WATCH: the log index that it starts after
+	Verification  *Verification          `protobuf:"bytes,14,opt,name=verification,proto3" json:"verification,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_protocol_proto_msgTypes[14]
+	mi := &file_protocol_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1608,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[14]
+	mi := &file_protocol_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1621,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{14}
+	return file_protocol_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -1606,6 +1715,142 @@ func (x *Answer) GetIndex() uint64 {
 	return 0
 }
 
+func (x *Answer) GetVerification() *Verification {
+	if x != nil {
+		return x.Verification
+	}
+	return nil
+}
+
+// Verification is how the replicas' states compared at one checkpoint.
+type Verification struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Agreed        []byte                 `protobuf:"bytes,2,opt,name=agreed,proto3" json:"agreed,omitempty"` // the sum that a majority of the voters has, if there is one
+	Replicas      []*ReplicaDigest       `protobuf:"bytes,3,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	UnixMs        int64                  `protobuf:"varint,4,opt,name=unix_ms,json=unixMs,proto3" json:"unix_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verification) Reset() {
+	*x = Verification{}
+	mi := &file_protocol_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verification) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verification) ProtoMessage() {}
+
+func (x *Verification) ProtoReflect() protoreflect.Message {
+	mi := &file_protocol_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verification.ProtoReflect.Descriptor instead.
+func (*Verification) Descriptor() ([]byte, []int) {
+	return file_protocol_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Verification) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Verification) GetAgreed() []byte {
+	if x != nil {
+		return x.Agreed
+	}
+	return nil
+}
+
+func (x *Verification) GetReplicas() []*ReplicaDigest {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+func (x *Verification) GetUnixMs() int64 {
+	if x != nil {
+		return x.UnixMs
+	}
+	return 0
+}
+
+type ReplicaDigest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Voter         bool                   `protobuf:"varint,2,opt,name=voter,proto3" json:"voter,omitempty"`
+	Sum           []byte                 `protobuf:"bytes,3,opt,name=sum,proto3" json:"sum,omitempty"` // empty if it gave none
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplicaDigest) Reset() {
+	*x = ReplicaDigest{}
+	mi := &file_protocol_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplicaDigest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplicaDigest) ProtoMessage() {}
+
+func (x *ReplicaDigest) ProtoReflect() protoreflect.Message {
+	mi := &file_protocol_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplicaDigest.ProtoReflect.Descriptor instead.
+func (*ReplicaDigest) Descriptor() ([]byte, []int) {
+	return file_protocol_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ReplicaDigest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReplicaDigest) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
+func (x *ReplicaDigest) GetSum() []byte {
+	if x != nil {
+		return x.Sum
+	}
+	return nil
+}
+
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1616,7 +1861,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_protocol_proto_msgTypes[15]
+	mi := &file_protocol_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1873,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[15]
+	mi := &file_protocol_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +1886,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{15}
+	return file_protocol_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Entry) GetName() string {
@@ -1678,7 +1923,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_protocol_proto_msgTypes[16]
+	mi := &file_protocol_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1935,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[16]
+	mi := &file_protocol_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1948,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{16}
+	return file_protocol_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Request) GetNumber() uint64 {
@@ -1797,7 +2042,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_protocol_proto_msgTypes[17]
+	mi := &file_protocol_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1809,7 +2054,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[17]
+	mi := &file_protocol_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1822,7 +2067,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{17}
+	return file_protocol_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Lock) GetPath() string {
@@ -1886,7 +2131,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_protocol_proto_msgTypes[18]
+	mi := &file_protocol_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1898,7 +2143,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[18]
+	mi := &file_protocol_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,7 +2156,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{18}
+	return file_protocol_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Session) GetId() uint64 {
@@ -2003,7 +2248,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_protocol_proto_msgTypes[19]
+	mi := &file_protocol_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2015,7 +2260,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[19]
+	mi := &file_protocol_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2028,7 +2273,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{19}
+	return file_protocol_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Events) GetWatch() uint64 {
@@ -2063,7 +2308,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_protocol_proto_msgTypes[20]
+	mi := &file_protocol_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2075,7 +2320,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[20]
+	mi := &file_protocol_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2088,7 +2333,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{20}
+	return file_protocol_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Event) GetKind() Event_Kind {
@@ -2129,14 +2374,17 @@ type Status struct {
 	QuotaBytes    uint64                 `protobuf:"varint,12,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
 	Frozen        bool                   `protobuf:"varint,13,opt,name=frozen,proto3" json:"frozen,omitempty"` // restored, and waiting out old leases
 	CaFingerprint string                 `protobuf:"bytes,14,opt,name=ca_fingerprint,json=caFingerprint,proto3" json:"ca_fingerprint,omitempty"`
-	Revoked       []string               `protobuf:"bytes,15,rep,name=revoked,proto3" json:"revoked,omitempty"` // IDs of credentials and members, for agents to turn away
+	Revoked       []string               `protobuf:"bytes,15,rep,name=revoked,proto3" json:"revoked,omitempty"`                                // IDs of credentials and members, for agents to turn away
+	Version       uint32                 `protobuf:"varint,16,opt,name=version,proto3" json:"version,omitempty"`                               // the cell's; left out by a master of version 1
+	SessionBytes  uint64                 `protobuf:"varint,17,opt,name=session_bytes,json=sessionBytes,proto3" json:"session_bytes,omitempty"` // the replicated state that is outside the quota: sessions, locks, replies, the roster
+	Verification  *Verification          `protobuf:"bytes,18,opt,name=verification,proto3" json:"verification,omitempty"`                      // the master's latest
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_protocol_proto_msgTypes[21]
+	mi := &file_protocol_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2396,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[21]
+	mi := &file_protocol_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2409,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{21}
+	return file_protocol_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Status) GetCellId() string {
@@ -2269,6 +2517,27 @@ func (x *Status) GetRevoked() []string {
 	return nil
 }
 
+func (x *Status) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Status) GetSessionBytes() uint64 {
+	if x != nil {
+		return x.SessionBytes
+	}
+	return 0
+}
+
+func (x *Status) GetVerification() *Verification {
+	if x != nil {
+		return x.Verification
+	}
+	return nil
+}
+
 type MemberStatus struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2277,13 +2546,15 @@ type MemberStatus struct {
 	Role          string                 `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"` // voter, standby or agent
 	Alive         bool                   `protobuf:"varint,5,opt,name=alive,proto3" json:"alive,omitempty"`
 	LagEntries    *uint64                `protobuf:"varint,6,opt,name=lag_entries,json=lagEntries,proto3,oneof" json:"lag_entries,omitempty"`
+	Version       uint32                 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`                         // the newest cell version that it can run; 0 if that is not known
+	CatchingUp    bool                   `protobuf:"varint,8,opt,name=catching_up,json=catchingUp,proto3" json:"catching_up,omitempty"` // its folder has gone back in time, and it does not vote until it is current
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_protocol_proto_msgTypes[22]
+	mi := &file_protocol_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2295,7 +2566,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[22]
+	mi := &file_protocol_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2308,7 +2579,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{22}
+	return file_protocol_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *MemberStatus) GetId() string {
@@ -2353,6 +2624,20 @@ func (x *MemberStatus) GetLagEntries() uint64 {
 	return 0
 }
 
+func (x *MemberStatus) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *MemberStatus) GetCatchingUp() bool {
+	if x != nil {
+		return x.CatchingUp
+	}
+	return false
+}
+
 var File_protocol_proto protoreflect.FileDescriptor
 
 const file_protocol_proto_rawDesc = "" +
@@ -2372,7 +2657,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\aunwatch\x18\t \x01(\x04H\x00R\aunwatch\x12\x14\n" +
 	"\x04ping\x18\n" +
 	" \x01(\bH\x00R\x04pingB\x06\n" +
-	"\x04body\"\x9d\x04\n" +
+	"\x04body\"\xfa\x04\n" +
 	"\rServerMessage\x12+\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.chubby.WelcomeH\x00R\awelcome\x12.\n" +
 	"\bredirect\x18\x02 \x01(\v2\x10.chubby.RedirectH\x00R\bredirect\x12)\n" +
@@ -2388,8 +2673,10 @@ const file_protocol_proto_rawDesc = "" +
 	"\x06events\x18\n" +
 	" \x01(\v2\x0e.chubby.EventsH\x00R\x06events\x12(\n" +
 	"\x06broken\x18\v \x01(\v2\x0e.chubby.BrokenH\x00R\x06broken\x12\x14\n" +
-	"\x04pong\x18\f \x01(\bH\x00R\x04pongB\x06\n" +
-	"\x04body\"\xd8\x02\n" +
+	"\x04pong\x18\f \x01(\bH\x00R\x04pong\x121\n" +
+	"\taddresses\x18\r \x01(\v2\x11.chubby.AddressesH\x00R\taddresses\x12(\n" +
+	"\x06digest\x18\x0e \x01(\v2\x0e.chubby.DigestH\x00R\x06digestB\x06\n" +
+	"\x04body\"\xf0\x02\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12 \n" +
 	"\x04peer\x18\x02 \x01(\v2\f.chubby.PeerR\x04peer\x12\x18\n" +
@@ -2404,7 +2691,8 @@ const file_protocol_proto_rawDesc = "" +
 	" \x01(\bR\awitness\x12\x16\n" +
 	"\x06status\x18\v \x01(\bR\x06status\x12\x16\n" +
 	"\x06locate\x18\f \x01(\bR\x06locate\x12#\n" +
-	"\x05death\x18\r \x01(\v2\r.chubby.DeathR\x05death\"j\n" +
+	"\x05death\x18\r \x01(\v2\r.chubby.DeathR\x05death\x12\x16\n" +
+	"\x06digest\x18\x0e \x01(\x04R\x06digest\"j\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\rR\x03pid\x12\x1e\n" +
@@ -2415,7 +2703,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x05Death\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\x06R\x03key\x12\x10\n" +
-	"\x03pid\x18\x03 \x01(\rR\x03pid\"\xd0\x01\n" +
+	"\x03pid\x18\x03 \x01(\rR\x03pid\"\xf7\x01\n" +
 	"\aWelcome\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x12\n" +
@@ -2423,12 +2711,16 @@ const file_protocol_proto_rawDesc = "" +
 	"\tprincipal\x18\x04 \x01(\tR\tprincipal\x12\x1c\n" +
 	"\twitnessed\x18\x05 \x01(\bR\twitnessed\x12\x1c\n" +
 	"\taddresses\x18\x06 \x03(\tR\taddresses\x12)\n" +
-	"\arenewal\x18\a \x01(\v2\x0f.chubby.RenewalR\arenewal\"r\n" +
+	"\arenewal\x18\a \x01(\v2\x0f.chubby.RenewalR\arenewal\x12%\n" +
+	"\x0enewest_version\x18\b \x01(\rR\rnewestVersion\"'\n" +
+	"\tAddresses\x12\x1a\n" +
+	"\breplicas\x18\x01 \x03(\tR\breplicas\"\x99\x01\n" +
 	"\bRedirect\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12 \n" +
-	"\vrevocations\x18\x04 \x01(\x04R\vrevocations\"\x1e\n" +
+	"\vrevocations\x18\x04 \x01(\x04R\vrevocations\x12%\n" +
+	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\"\x1e\n" +
 	"\x06Attach\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\x1d\n" +
 	"\x05Renew\x12\x14\n" +
@@ -2446,7 +2738,7 @@ const file_protocol_proto_rawDesc = "" +
 	"Invalidate\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x14\n" +
-	"\x05lease\x18\x03 \x01(\bR\x05lease\"\xf8\x02\n" +
+	"\x05lease\x18\x03 \x01(\bR\x05lease\"\x95\x03\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.chubby.Query.KindR\x04kind\x12\x12\n" +
@@ -2455,7 +2747,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\fafter_number\x18\x05 \x01(\x04R\vafterNumber\x12#\n" +
 	"\x05guard\x18\x06 \x01(\v2\r.chubby.GuardR\x05guard\x12\x1c\n" +
 	"\trecursive\x18\a \x01(\bR\trecursive\x12\x16\n" +
-	"\x06leased\x18\b \x01(\bR\x06leased\"\x8e\x01\n" +
+	"\x06leased\x18\b \x01(\bR\x06leased\"\xab\x01\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04READ\x10\x00\x12\b\n" +
 	"\x04STAT\x10\x01\x12\b\n" +
@@ -2471,7 +2763,10 @@ const file_protocol_proto_rawDesc = "" +
 	"\x06ROSTER\x10\n" +
 	"\x12\n" +
 	"\n" +
-	"\x06BACKUP\x10\v\"\xa9\x03\n" +
+	"\x06BACKUP\x10\v\x12\x0f\n" +
+	"\vCREDENTIALS\x10\f\x12\n" +
+	"\n" +
+	"\x06VERIFY\x10\r\"\xe3\x03\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\x05error\x18\x02 \x01(\v2\r.chubby.ErrorR\x05error\x12\x1c\n" +
@@ -2486,7 +2781,17 @@ const file_protocol_proto_rawDesc = "" +
 	" \x03(\v2\f.chubby.LockR\x05locks\x12+\n" +
 	"\bsessions\x18\v \x03(\v2\x0f.chubby.SessionR\bsessions\x12&\n" +
 	"\x06roster\x18\f \x01(\v2\x0e.chubby.RosterR\x06roster\x12\x14\n" +
-	"\x05index\x18\r \x01(\x04R\x05index\"2\n" +
+	"\x05index\x18\r \x01(\x04R\x05index\x128\n" +
+	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\"\x88\x01\n" +
+	"\fVerification\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
+	"\x06agreed\x18\x02 \x01(\fR\x06agreed\x121\n" +
+	"\breplicas\x18\x03 \x03(\v2\x15.chubby.ReplicaDigestR\breplicas\x12\x17\n" +
+	"\aunix_ms\x18\x04 \x01(\x03R\x06unixMs\"K\n" +
+	"\rReplicaDigest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x10\n" +
+	"\x03sum\x18\x03 \x01(\fR\x03sum\"2\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x15\n" +
 	"\x06is_dir\x18\x02 \x01(\bR\x05isDir\"\x93\x02\n" +
@@ -2541,7 +2846,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\bJEOPARDY\x10\x06\x12\b\n" +
 	"\x04SAFE\x10\a\x12\n" +
 	"\n" +
-	"\x06RESYNC\x10\b\"\xc2\x03\n" +
+	"\x06RESYNC\x10\b\"\xbb\x04\n" +
 	"\x06Status\x12\x17\n" +
 	"\acell_id\x18\x01 \x01(\tR\x06cellId\x12\x16\n" +
 	"\x06quorum\x18\x02 \x01(\bR\x06quorum\x12\x16\n" +
@@ -2560,7 +2865,10 @@ const file_protocol_proto_rawDesc = "" +
 	"quotaBytes\x12\x16\n" +
 	"\x06frozen\x18\r \x01(\bR\x06frozen\x12%\n" +
 	"\x0eca_fingerprint\x18\x0e \x01(\tR\rcaFingerprint\x12\x18\n" +
-	"\arevoked\x18\x0f \x03(\tR\arevoked\"\xac\x01\n" +
+	"\arevoked\x18\x0f \x03(\tR\arevoked\x12\x18\n" +
+	"\aversion\x18\x10 \x01(\rR\aversion\x12#\n" +
+	"\rsession_bytes\x18\x11 \x01(\x04R\fsessionBytes\x128\n" +
+	"\fverification\x18\x12 \x01(\v2\x14.chubby.VerificationR\fverification\"\xe7\x01\n" +
 	"\fMemberStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -2568,7 +2876,10 @@ const file_protocol_proto_rawDesc = "" +
 	"\x04role\x18\x04 \x01(\tR\x04role\x12\x14\n" +
 	"\x05alive\x18\x05 \x01(\bR\x05alive\x12$\n" +
 	"\vlag_entries\x18\x06 \x01(\x04H\x00R\n" +
-	"lagEntries\x88\x01\x01B\x0e\n" +
+	"lagEntries\x88\x01\x01\x12\x18\n" +
+	"\aversion\x18\a \x01(\rR\aversion\x12\x1f\n" +
+	"\vcatching_up\x18\b \x01(\bR\n" +
+	"catchingUpB\x0e\n" +
 	"\f_lag_entriesB\x16Z\x14chubby/internal/wireb\x06proto3"
 
 var (
@@ -2584,7 +2895,7 @@ func file_protocol_proto_rawDescGZIP() []byte {
 }
 
 var file_protocol_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_protocol_proto_goTypes = []any{
 	(Query_Kind)(0),       // 0: chubby.Query.Kind
 	(Event_Kind)(0),       // 1: chubby.Event.Kind
@@ -2594,73 +2905,82 @@ var file_protocol_proto_goTypes = []any{
 	(*Peer)(nil),          // 5: chubby.Peer
 	(*Death)(nil),         // 6: chubby.Death
 	(*Welcome)(nil),       // 7: chubby.Welcome
-	(*Redirect)(nil),      // 8: chubby.Redirect
-	(*Attach)(nil),        // 9: chubby.Attach
-	(*Renew)(nil),         // 10: chubby.Renew
-	(*Renewal)(nil),       // 11: chubby.Renewal
-	(*Broken)(nil),        // 12: chubby.Broken
-	(*Reply)(nil),         // 13: chubby.Reply
-	(*Invalidate)(nil),    // 14: chubby.Invalidate
-	(*Query)(nil),         // 15: chubby.Query
-	(*Answer)(nil),        // 16: chubby.Answer
-	(*Entry)(nil),         // 17: chubby.Entry
-	(*Request)(nil),       // 18: chubby.Request
-	(*Lock)(nil),          // 19: chubby.Lock
-	(*Session)(nil),       // 20: chubby.Session
-	(*Events)(nil),        // 21: chubby.Events
-	(*Event)(nil),         // 22: chubby.Event
-	(*Status)(nil),        // 23: chubby.Status
-	(*MemberStatus)(nil),  // 24: chubby.MemberStatus
-	(*Command)(nil),       // 25: chubby.Command
-	(*Error)(nil),         // 26: chubby.Error
-	(*Result)(nil),        // 27: chubby.Result
-	(*Guard)(nil),         // 28: chubby.Guard
-	(*Stat)(nil),          // 29: chubby.Stat
-	(*Acl)(nil),           // 30: chubby.Acl
-	(*Roster)(nil),        // 31: chubby.Roster
+	(*Addresses)(nil),     // 8: chubby.Addresses
+	(*Redirect)(nil),      // 9: chubby.Redirect
+	(*Attach)(nil),        // 10: chubby.Attach
+	(*Renew)(nil),         // 11: chubby.Renew
+	(*Renewal)(nil),       // 12: chubby.Renewal
+	(*Broken)(nil),        // 13: chubby.Broken
+	(*Reply)(nil),         // 14: chubby.Reply
+	(*Invalidate)(nil),    // 15: chubby.Invalidate
+	(*Query)(nil),         // 16: chubby.Query
+	(*Answer)(nil),        // 17: chubby.Answer
+	(*Verification)(nil),  // 18: chubby.Verification
+	(*ReplicaDigest)(nil), // 19: chubby.ReplicaDigest
+	(*Entry)(nil),         // 20: chubby.Entry
+	(*Request)(nil),       // 21: chubby.Request
+	(*Lock)(nil),          // 22: chubby.Lock
+	(*Session)(nil),       // 23: chubby.Session
+	(*Events)(nil),        // 24: chubby.Events
+	(*Event)(nil),         // 25: chubby.Event
+	(*Status)(nil),        // 26: chubby.Status
+	(*MemberStatus)(nil),  // 27: chubby.MemberStatus
+	(*Command)(nil),       // 28: chubby.Command
+	(*Error)(nil),         // 29: chubby.Error
+	(*Digest)(nil),        // 30: chubby.Digest
+	(*Result)(nil),        // 31: chubby.Result
+	(*Guard)(nil),         // 32: chubby.Guard
+	(*Stat)(nil),          // 33: chubby.Stat
+	(*Acl)(nil),           // 34: chubby.Acl
+	(*Roster)(nil),        // 35: chubby.Roster
 }
 var file_protocol_proto_depIdxs = []int32{
 	4,  // 0: chubby.ClientMessage.hello:type_name -> chubby.Hello
-	9,  // 1: chubby.ClientMessage.attach:type_name -> chubby.Attach
-	25, // 2: chubby.ClientMessage.command:type_name -> chubby.Command
-	15, // 3: chubby.ClientMessage.query:type_name -> chubby.Query
-	10, // 4: chubby.ClientMessage.keep_alive:type_name -> chubby.Renew
-	10, // 5: chubby.ClientMessage.renew_cache:type_name -> chubby.Renew
+	10, // 1: chubby.ClientMessage.attach:type_name -> chubby.Attach
+	28, // 2: chubby.ClientMessage.command:type_name -> chubby.Command
+	16, // 3: chubby.ClientMessage.query:type_name -> chubby.Query
+	11, // 4: chubby.ClientMessage.keep_alive:type_name -> chubby.Renew
+	11, // 5: chubby.ClientMessage.renew_cache:type_name -> chubby.Renew
 	7,  // 6: chubby.ServerMessage.welcome:type_name -> chubby.Welcome
-	8,  // 7: chubby.ServerMessage.redirect:type_name -> chubby.Redirect
-	26, // 8: chubby.ServerMessage.refusal:type_name -> chubby.Error
-	23, // 9: chubby.ServerMessage.status:type_name -> chubby.Status
-	13, // 10: chubby.ServerMessage.reply:type_name -> chubby.Reply
-	16, // 11: chubby.ServerMessage.answer:type_name -> chubby.Answer
-	11, // 12: chubby.ServerMessage.renewal:type_name -> chubby.Renewal
-	10, // 13: chubby.ServerMessage.cache_renewal:type_name -> chubby.Renew
-	14, // 14: chubby.ServerMessage.invalidate:type_name -> chubby.Invalidate
-	21, // 15: chubby.ServerMessage.events:type_name -> chubby.Events
-	12, // 16: chubby.ServerMessage.broken:type_name -> chubby.Broken
-	5,  // 17: chubby.Hello.peer:type_name -> chubby.Peer
-	6,  // 18: chubby.Hello.death:type_name -> chubby.Death
-	11, // 19: chubby.Welcome.renewal:type_name -> chubby.Renewal
-	27, // 20: chubby.Reply.result:type_name -> chubby.Result
-	0,  // 21: chubby.Query.kind:type_name -> chubby.Query.Kind
-	28, // 22: chubby.Query.guard:type_name -> chubby.Guard
-	26, // 23: chubby.Answer.error:type_name -> chubby.Error
-	29, // 24: chubby.Answer.stat:type_name -> chubby.Stat
-	17, // 25: chubby.Answer.entries:type_name -> chubby.Entry
-	30, // 26: chubby.Answer.acl:type_name -> chubby.Acl
-	18, // 27: chubby.Answer.requests:type_name -> chubby.Request
-	19, // 28: chubby.Answer.locks:type_name -> chubby.Lock
-	20, // 29: chubby.Answer.sessions:type_name -> chubby.Session
-	31, // 30: chubby.Answer.roster:type_name -> chubby.Roster
-	18, // 31: chubby.Lock.holders:type_name -> chubby.Request
-	18, // 32: chubby.Lock.waiters:type_name -> chubby.Request
-	22, // 33: chubby.Events.events:type_name -> chubby.Event
-	1,  // 34: chubby.Event.kind:type_name -> chubby.Event.Kind
-	24, // 35: chubby.Status.members:type_name -> chubby.MemberStatus
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	9,  // 7: chubby.ServerMessage.redirect:type_name -> chubby.Redirect
+	29, // 8: chubby.ServerMessage.refusal:type_name -> chubby.Error
+	26, // 9: chubby.ServerMessage.status:type_name -> chubby.Status
+	14, // 10: chubby.ServerMessage.reply:type_name -> chubby.Reply
+	17, // 11: chubby.ServerMessage.answer:type_name -> chubby.Answer
+	12, // 12: chubby.ServerMessage.renewal:type_name -> chubby.Renewal
+	11, // 13: chubby.ServerMessage.cache_renewal:type_name -> chubby.Renew
+	15, // 14: chubby.ServerMessage.invalidate:type_name -> chubby.Invalidate
+	24, // 15: chubby.ServerMessage.events:type_name -> chubby.Events
+	13, // 16: chubby.ServerMessage.broken:type_name -> chubby.Broken
+	8,  // 17: chubby.ServerMessage.addresses:type_name -> chubby.Addresses
+	30, // 18: chubby.ServerMessage.digest:type_name -> chubby.Digest
+	5,  // 19: chubby.Hello.peer:type_name -> chubby.Peer
+	6,  // 20: chubby.Hello.death:type_name -> chubby.Death
+	12, // 21: chubby.Welcome.renewal:type_name -> chubby.Renewal
+	31, // 22: chubby.Reply.result:type_name -> chubby.Result
+	0,  // 23: chubby.Query.kind:type_name -> chubby.Query.Kind
+	32, // 24: chubby.Query.guard:type_name -> chubby.Guard
+	29, // 25: chubby.Answer.error:type_name -> chubby.Error
+	33, // 26: chubby.Answer.stat:type_name -> chubby.Stat
+	20, // 27: chubby.Answer.entries:type_name -> chubby.Entry
+	34, // 28: chubby.Answer.acl:type_name -> chubby.Acl
+	21, // 29: chubby.Answer.requests:type_name -> chubby.Request
+	22, // 30: chubby.Answer.locks:type_name -> chubby.Lock
+	23, // 31: chubby.Answer.sessions:type_name -> chubby.Session
+	35, // 32: chubby.Answer.roster:type_name -> chubby.Roster
+	18, // 33: chubby.Answer.verification:type_name -> chubby.Verification
+	19, // 34: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
+	21, // 35: chubby.Lock.holders:type_name -> chubby.Request
+	21, // 36: chubby.Lock.waiters:type_name -> chubby.Request
+	25, // 37: chubby.Events.events:type_name -> chubby.Event
+	1,  // 38: chubby.Event.kind:type_name -> chubby.Event.Kind
+	27, // 39: chubby.Status.members:type_name -> chubby.MemberStatus
+	18, // 40: chubby.Status.verification:type_name -> chubby.Verification
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_protocol_proto_init() }
@@ -2694,15 +3014,17 @@ func file_protocol_proto_init() {
 		(*ServerMessage_Events)(nil),
 		(*ServerMessage_Broken)(nil),
 		(*ServerMessage_Pong)(nil),
+		(*ServerMessage_Addresses)(nil),
+		(*ServerMessage_Digest)(nil),
 	}
-	file_protocol_proto_msgTypes[22].OneofWrappers = []any{}
+	file_protocol_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_protocol_proto_rawDesc), len(file_protocol_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

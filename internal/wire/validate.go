@@ -9,7 +9,8 @@ import (
 
 // Validate checks the arguments of a session's command against the rules and limits that need no
 // state, and cleans its paths in place. The client calls it to fail early; the master, to keep
-// the command out of the log.
+// the command out of the log. The machine calls it too and keeps its errors as replies, so what it
+// refuses, and in which words, is part of cell version 1 and must not change.
 func (c *Command) Validate() *Error {
 	if len(c.Acks) > MaxCallsInFlight {
 		return Errorf(Code_LIMIT_EXCEEDED, "a call acknowledges more than %d others", MaxCallsInFlight)
@@ -40,7 +41,7 @@ func (c *Command) NeedsPreparing() bool {
 // Validate checks a query and cleans its paths in place.
 func (q *Query) Validate() *Error {
 	switch q.Kind {
-	case Query_SESSIONS, Query_ROSTER, Query_BACKUP:
+	case Query_SESSIONS, Query_ROSTER, Query_BACKUP, Query_CREDENTIALS, Query_VERIFY:
 		return nil
 	case Query_CHECK:
 		if q.Guard == nil {

@@ -3,7 +3,8 @@ package wire
 
 //go:generate protoc --go_out=. --go_opt=paths=source_relative --go-vtproto_out=. --go-vtproto_opt=paths=source_relative,features=marshal+unmarshal+size command.proto protocol.proto
 
-// Version is the version of the protocol, stated in every Hello.
+// Version is the version of the protocol, stated in every Hello. The protocol grows by new fields and
+// messages, which leave it as it is; Welcome.NewestVersion says which of those a master knows.
 const Version = 1
 
 // DefaultPort is the port of an address that names none.

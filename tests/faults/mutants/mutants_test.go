@@ -30,7 +30,7 @@ func simulate(name string, finding error, patches ...overlay.Patch) mutant {
 var mutants = []mutant{
 	simulate("keepalive-without-quorum-round", check.ErrOverlap, overlay.Patch{
 		File: "daemon/master/leases.go",
-		Old:  "r.confirm(st, func() {",
+		Old:  "r.whenRenewable(st, func() {",
 		New:  "func(answer func()) { answer() }(func() {",
 	}),
 	simulate("write-without-invalidation", check.ErrFiles, overlay.Patch{

@@ -1,0 +1,94 @@
+package state
+
+import "chubby/internal/wire"
+
+// maxLoad is the work that the master puts into one entry, in the units of backlog.go. The work of
+// tasks comes on top of it, and has its own budget.
+const maxLoad = 1 << 19
+
+// Load is the master's estimate of what an entry will cost to apply. An entry is bounded in bytes, but a
+// megabyte holds 100,000 commands, each of which may cost a thousand times its size. Unlike the budget of
+// tasks, this estimate decides no result and is no part of a version's rules.
+type Load struct {
+	work    int
+	setsACL bool
+}
+
+// Add counts a command in, unless the entry has no room for it. There is always room for one.
+func (l *Load) Add(m *Machine, c *wire.Command) bool {
+	work := l.workOf(m, c)
+	if l.work > 0 && l.work+work > maxLoad {
+		return false
+	}
+	l.work += work
+	return true
+}
+
+func (l *Load) workOf(m *Machine, c *wire.Command) int {
+	work := commandWork + 2*len(c.Acks)
+	s := m.sessions[c.Session]
+	if s != nil {
+		work += s.callsWork(m, c)
+	}
+	switch op := c.Op.(type) {
+	case *wire.Command_Edit:
+		work += l.editWork(m, s, op.Edit)
+	case *wire.Command_Acquire:
+		work += lockWork(op.Acquire.Path)
+	case *wire.Command_Release:
+		work += s.requestWork(op.Release.GetRequest())
+	case *wire.Command_SetNote:
+		work += s.requestWork(op.SetNote.Request)
+	case *wire.Command_Abandon:
+		if work += s.requestWork(op.Abandon.GetSeq()); s != nil {
+			work += orphanWork * min(int(s.files), wire.MaxEditSteps)
+		}
+	case *wire.Command_Reap:
+		work += m.sessions[op.Reap.GetSession()].requestWork(op.Reap.GetRequest())
+	case *wire.Command_Sweep, *wire.Command_EndDelay, *wire.Command_ForceRelease, *wire.Command_Elapse, *wire.Command_SetCaching:
+		work += 2 * c.SizeVT()
+	case *wire.Command_AddInvitation, *wire.Command_RevokeInvitation, *wire.Command_AddCredential, *wire.Command_Enrol:
+		work += len(m.roster.Members) + len(m.roster.Credentials) + len(m.roster.Invitations)
+	case *wire.Command_RevokeCredential, *wire.Command_RemoveMember, *wire.Command_RaiseVersion, *wire.Command_Checkpoint:
+		work = maxLoad
+	}
+	return work
+}
+
+// callsWork is for opening the numbers up to the command's, and for copying the calls after a snapshot.
+func (s *session) callsWork(m *Machine, c *wire.Command) (work int) {
+	highest := max(c.Seq, c.GetAbandon().GetSeq())
+	for _, seq := range c.Acks {
+		highest = max(highest, seq)
+	}
+	if highest > s.nextSeq {
+		work = int(min(highest-s.nextSeq, maxOpenCalls))
+	}
+	if s.callsEpoch != m.epoch {
+		work += len(s.calls) / 4
+	}
+	return work
+}
+
+// requestWork may be asked of a session or a request that is not there.
+func (s *session) requestWork(seq uint64) int {
+	if s == nil || s.request(seq) == nil {
+		return 0
+	}
+	return lockWork(s.request(seq).path)
+}
+
+func (l *Load) editWork(m *Machine, s *session, edit *wire.Edit) int {
+	const stepWork, nameWork, aclWork = 32, 24, maxLoad / 128
+	work := stepWork*(len(edit.Steps)+len(edit.Guards)) + nameWork*namesIn(edit)
+	for _, step := range edit.Steps {
+		switch {
+		case step.Kind == wire.Step_SET_ACL: // which may copy two long lists in order to change the third
+			work, l.setsACL = work+aclWork, true
+		case step.Kind != wire.Step_DELETE || !step.Recursive || s == nil || s.info.Admin || work > maxLoad:
+		case l.setsACL || m.find(step.Path).node.isMixed(): // every node's list may have to be checked
+			work += maxLoad
+		}
+	}
+	return work
+}

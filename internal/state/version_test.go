@@ -1,0 +1,88 @@
+package state
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/binary"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"chubby/internal/wire"
+)
+
+func raise(m *Machine) {
+	apply(m, &wire.Command{Op: &wire.Command_RaiseVersion{RaiseVersion: &wire.RaiseVersion{Version: wire.NewestCellVersion}}})
+}
+
+// The first release wrote this log: random commands, then some that later versions treat otherwise. Each
+// record is a length, an entry, and the first bytes of the SHA-256 of that release's snapshot after it.
+func TestReleasedLogReplaysToTheSameStates(t *testing.T) {
+	const sumBytes = 3
+	packed, err := os.ReadFile("testdata/version1.log.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	log, err := io.ReadAll(reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := atVersion(Found(founder), wire.CellVersion1)
+	for len(log) > 0 {
+		size, n := binary.Uvarint(log)
+		entry, rest := log[n:][:size], log[n:][size:]
+		batch, err := wire.ParseBatch(entry)
+		if err != nil {
+			t.Fatal(err)
+		}
+		m.Apply(m.Index()+1, 1, batch)
+		if sum := sha256.Sum256(peek(t, m)); !bytes.Equal(sum[:sumBytes], rest[:sumBytes]) {
+			t.Fatalf("entry %d leaves another state than it did in the release: %.300v", m.Index(), batch)
+		}
+		log = rest[sumBytes:]
+	}
+	if m.Index() < 3000 {
+		t.Fatalf("the log has only %d entries", m.Index())
+	}
+	raise(m)
+	audit(t, m)
+}
+
+func TestRaisingTheVersionKeepsTheState(t *testing.T) {
+	m := sample(t)
+	before := indexes(m)
+	raise(m)
+	audit(t, m)
+	_, after, _ := strings.Cut(indexes(m), "\n") // the first line has the version and the sizes
+	if m.Version() != wire.NewestCellVersion || !strings.HasSuffix(before, after) {
+		t.Fatalf("version %d; the indexes went from\n%s\nto\n%s", m.Version(), before, after)
+	}
+	if got := m.Roster().Credentials[0].Addresses; !slices.Equal(got, []string{founder.Address}) {
+		t.Errorf("the old credentials are taken to name %q", got)
+	}
+}
+
+func TestNodesPastTheDepthLimitStayUsable(t *testing.T) {
+	m := atVersion(New(), wire.CellVersion1)
+	c, deep := connect(m, "a"), strings.Repeat("/d", 2000)
+	wantCode(t, c.call(editCommand(writeStep(deep, nil))), wire.Code_OK)
+	raise(m)
+	wantCode(t, c.call(editCommand(writeStep(deep, []byte("new")))), wire.Code_OK)
+	if a := m.Query(c.id, &wire.Query{Path: deep}); string(a.Data) != "new" {
+		t.Fatalf("read %v", a)
+	}
+	wantCode(t, c.call(editCommand(writeStep(deep+"2", nil))), wire.Code_LIMIT_EXCEEDED)
+	wantCode(t, c.call(editCommand(slices.Repeat([]*wire.Step{writeStep(deep, nil)}, 33)...)), wire.Code_LIMIT_EXCEEDED)
+	wantCode(t, c.call(editCommand(&wire.Step{Kind: wire.Step_DELETE, Path: deep})), wire.Code_OK)
+	wantCode(t, c.call(deleteCommand("/d")), wire.Code_OK)
+	if audit(t, m); m.Stats().Nodes != 1 {
+		t.Fatalf("%d nodes are left", m.Stats().Nodes)
+	}
+}
