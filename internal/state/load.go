@@ -62,7 +62,7 @@ func (s *session) callsWork(m *Machine, c *wire.Command) (work int) {
 		highest = max(highest, seq)
 	}
 	if highest > s.nextSeq {
-		work = int(min(highest-s.nextSeq, maxOpenCalls))
+		work = 4 * int(min(highest-s.nextSeq, maxOpenCalls))
 	}
 	if s.callsEpoch != m.epoch {
 		work += len(s.calls) / 4

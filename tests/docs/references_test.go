@@ -86,8 +86,8 @@ func TestNamedTestsExist(t *testing.T) {
 func declaredTests(t *testing.T) map[string]bool {
 	declared := map[string]bool{}
 	tree := os.DirFS(root)
-	cell.OK(t, fs.WalkDir(tree, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == ".git" || name == "build" || name == "dist" {
+	cell.OK(t, fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && (name == ".git" || name == "build" || name == "dist") {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, "_test.go") {

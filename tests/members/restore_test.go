@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,10 +43,10 @@ func TestARestoreUnderRunningClientsTurnsNothingBack(t *testing.T) {
 	if _, err := s.Check(cell.Context(t), early.Sequencer(), client.CheckOptions{}); !errors.Is(err, client.ErrStaleSequencer) {
 		t.Errorf("an old sequencer checks as %v", err)
 	}
-	if _, err := s.Lock(cell.Context(t), "/late", client.LockOptions{Try: true}); !errors.Is(err, client.ErrLockBusy) {
+	if _, err := s.Lock(cell.Context(t), "/late", client.LockOptions{Try: true}); !errors.Is(err, client.ErrUnavailable) {
 		t.Errorf("while old leases may run, a lock gives %v", err)
 	}
-	refused(t, m.Run("lock", "-n", "--verbose", "/late", "true"), 1, "restored")
+	refused(t, m.Run("lock", "-n", "-E", "0", "/late", "true"), 69, "restored")
 	if status := m.Status(); status.CellId == oldCell || !status.Frozen || len(status.Members) != 1 || left.Status().Quorum {
 		t.Errorf("the new cell is %v, and the old %v", status, left.Status())
 	}
@@ -89,4 +90,71 @@ func TestASurvivorRecoversAndGrowsAgain(t *testing.T) {
 	if after := write(t, s, "/file", "new"); after.Generation <= before.Generation {
 		t.Errorf("the generation went from %d to %d", before.Generation, after.Generation)
 	}
+}
+
+func TestRecoverEndsLocalSessionsOfALaterTerm(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	m := c.Members[0]
+	m.Restart()
+	m.Restart()
+	old := m.Connect(client.Options{})
+	m.Kill()
+	c.MustRun("recover", "--yes", "--data", m.Dir)
+	m.Start()
+	awaitEnd(t, old)
+}
+
+func TestNoSecondCellIsFoundedBesideOneThatServes(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{})
+	backup, stopped, spare := filepath.Join(c.TempDir(), "backup"), c.Members[0], c.NewMember("spare")
+	c.MustRun("put", "/file", "saved")
+	c.MustRun("backup", backup)
+	stopped.Stop()
+	c.Members[1].Restart(c.Members[1].Move()...) // the backup knows only its first address
+
+	refused(t, c.Run(append([]string{"init", "--seeds", c.Addresses()}, spare.Flags()...)...), 1, `"r2"`, `"r3"`, "join")
+	refused(t, c.Run(append([]string{"restore", backup, "--yes"}, spare.Flags()...)...), 1, `"r3"`, "--copy")
+	absent(t, spare.Dir)
+	refused(t, c.Run("restore", backup, "--yes", "--data", stopped.Dir), 1, `"r3"`)
+	refused(t, c.Run("recover", "--yes", "--data", stopped.Dir), 1, `"r3"`)
+	stopped.Start()
+	c.WaitReady()
+
+	c.MustRun(append([]string{"restore", backup, "--copy"}, spare.Flags()...)...)
+	spare.Start()
+	expect(t, spare.Connect(client.Options{}), "/file", "saved")
+}
+
+func TestRestoreSetsAsideTheMemberThatItReplaces(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	m, backup := c.Members[0], filepath.Join(c.TempDir(), "backup")
+	c.MustRun("backup", backup)
+	c.MustRun("put", "/file", "not in the backup")
+	m.Stop()
+	result := c.Run("restore", backup, "--yes", "--data", m.Dir)
+	aside, _ := filepath.Glob(filepath.Join(m.Dir, "member.replaced-*"))
+	if len(aside) != 1 || !strings.Contains(result.Stderr, aside[0]) {
+		t.Fatalf("set aside: %q; the restore said: %s", aside, result.Stderr)
+	}
+	must(t, os.RemoveAll(filepath.Join(m.Dir, "member")))
+	must(t, os.Rename(aside[0], filepath.Join(m.Dir, "member")))
+	m.Start()
+	expect(t, c.Connect(client.Options{}), "/file", "not in the backup")
+}
+
+func TestACopyOfALoneReplicaNeverStarts(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	original, copied := c.Members[0], c.NewMember("r1")
+	original.Stop()
+	must(t, os.CopyFS(copied.Dir, os.DirFS(original.Dir)))
+	original.Start()
+	refused(t, c.Run("serve", "--data", copied.Dir, "--listen", copied.Listen), 1, "a copy", original.Address)
+	original.Stop()
+	refused(t, c.Run("serve", "--data", copied.Dir, "--listen", copied.Listen), 1, "a copy")
+	original.Start(original.Move()...)
+	write(t, original.Connect(client.Options{}), "/file", "a real move needs no ceremony")
 }

@@ -131,8 +131,8 @@ func (e *era) backUp(path string) []string {
 func (e *era) checkRestore(files []string, floor int64) {
 	s, ctx := e.Connect(client.Options{}), e.t.Context()
 	defer s.Close()
-	if _, err := s.Lock(ctx, "/restored", client.LockOptions{Try: true}); !errors.Is(err, client.ErrLockBusy) {
-		e.t.Fatalf("a lock just after the restore gave %v, not busy", err)
+	if _, err := s.Lock(ctx, "/restored", client.LockOptions{Try: true}); !errors.Is(err, client.ErrUnavailable) {
+		e.t.Fatalf("a lock just after the restore gave %v, and nobody may hold one yet", err)
 	}
 	if restored := e.files(s, ""); !slices.Equal(restored, files) {
 		e.t.Fatalf("the restored cell has\n%q\nand the old one had\n%q", restored, files)
