@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime/debug"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,6 +41,8 @@ type contents struct {
 // A database holds the latest checkpoint. Entries outside its bounds are garbage.
 type database struct {
 	bolt         *bbolt.DB
+	file         neededFile
+	committed    atomic.Uint64 // bbolt's number for the last transaction since opening
 	beforeCommit func() error
 }
 
@@ -107,8 +110,12 @@ func openDatabase(path string, beforeCommit func() error) (*database, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	file, err := need(path)
+	if err != nil {
+		return nil, err
+	}
 	db, err := openBolt(path, false)
-	return &database{bolt: db, beforeCommit: beforeCommit}, err
+	return &database{bolt: db, file: file, beforeCommit: beforeCommit}, err
 }
 
 func (c checkpoint) encode() []byte {
@@ -142,10 +149,18 @@ func (db *database) transact(write func(*bbolt.Tx) error) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after Commit
+	id := uint64(tx.ID())
+	if id <= db.committed.Load() {
+		return db.file.replaced()
+	}
 	if err := write(tx); err != nil {
 		return err
 	}
-	return restoreErrno(tx.Commit())
+	if err := tx.Commit(); err != nil {
+		return restoreErrno(err)
+	}
+	db.committed.Store(id)
+	return nil
 }
 
 // load verifies every live record and returns all but the entries.

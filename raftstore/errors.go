@@ -14,6 +14,8 @@ var (
 	ErrInUse = errors.New("the data folder is in use by another process")
 	// ErrDamaged means that stored bytes are missing or are not those that were written.
 	ErrDamaged = errors.New("the stored data is damaged")
+	// ErrLost means that a file was deleted or replaced while the store was open.
+	ErrLost = errors.New("the store has lost a file")
 	// ErrVersion means that a newer release wrote the store.
 	ErrVersion = errors.New("the stored data has a newer format")
 

@@ -12,6 +12,7 @@ import (
 // memoryFile is a file of fixed size.
 type memoryFile []byte
 
+func (f memoryFile) ReadAt(p []byte, offset int64) (int, error)  { return copy(p, f[offset:]), nil }
 func (f memoryFile) WriteAt(p []byte, offset int64) (int, error) { return copy(f[offset:], p), nil }
 func (memoryFile) Sync() error                                   { return nil }
 func (memoryFile) Close() error                                  { return nil }

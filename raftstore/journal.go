@@ -133,6 +133,11 @@ func (j *journal) hasRoom(payload []byte) bool {
 // must cover.
 func (j *journal) switchHalves() { j.half, j.usedBytes = 1-j.half, 0 }
 
+// next returns where append will put its frame.
+func (j *journal) next() framePlace {
+	return framePlace{seq: j.seq + 1, offset: int64(blockBytes + j.half*j.halfBytes + j.usedBytes)}
+}
+
 // append makes payload durable with one write and one sync. There must be room for it.
 func (j *journal) append(payload []byte) error {
 	size := frameBytes(payload)
@@ -144,7 +149,7 @@ func (j *journal) append(payload []byte) error {
 	b = order.AppendUint64(b, j.seq+1)
 	b = seal(appendField(b, payload), 0)
 	clear(buffer[len(b):size])
-	if _, err := j.file.WriteAt(buffer[:size], int64(blockBytes+j.half*j.halfBytes+j.usedBytes)); err != nil {
+	if _, err := j.file.WriteAt(buffer[:size], j.next().offset); err != nil {
 		return err
 	}
 	if err := j.file.Sync(); err != nil {

@@ -16,6 +16,7 @@ func (s *Store) handOverHalf() error {
 func (s *Store) beginCheckpoint() checkpoint {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.trail = frameTrail{half: s.trail.half + 1}
 	return s.memory.beginCheckpoint(s.journal.seq)
 }
 

@@ -117,12 +117,15 @@ func open(dir string, cfg config) (*Store, error) {
 		checkpoints: make(chan checkpoint, 1),
 		moverIdle:   make(chan struct{}, 1),
 		moverDone:   make(chan struct{}),
+		closing:     make(chan struct{}),
+		watcherDone: make(chan struct{}),
 	}
 	if err := s.recover(dir); err != nil {
 		return nil, errors.Join(err, db.bolt.Close())
 	}
 	s.moverIdle <- struct{}{}
 	go s.runMover()
+	go s.watchFiles()
 	return s, nil
 }
 
@@ -142,7 +145,10 @@ func (s *Store) recover(dir string) (err error) {
 	if _, err := s.move(s.beginCheckpoint()); err != nil {
 		return err
 	}
-	s.journal.file, err = s.cfg.openJournal(filepath.Join(dir, journalName))
+	if s.journalFile, err = need(filepath.Join(dir, journalName)); err != nil {
+		return err
+	}
+	s.journal.file, err = s.cfg.openJournal(s.journalFile.path)
 	return err
 }
 

@@ -9,9 +9,10 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// The parts of bbolt's file format that checkPages reads.
+// The parts of bbolt's file format that checkPages and checkCommits read.
 const (
 	metaPages         = 2
+	metaCommitOffset  = 64 // of the transaction's ID in a meta page
 	pageHeaderBytes   = 16 // id 8, flags 2, count 2, overflow 4
 	elementBytes      = 16 // branch: position 4, key size 4, child 8; leaf: flags 4, position 4, key size 4, value size 4
 	bucketHeaderBytes = 16 // root page 8, sequence 8

@@ -57,6 +57,12 @@ func (r *recorder) WriteAt(p []byte, offset int64) (int, error) {
 	return len(p), nil
 }
 
+func (r *recorder) ReadAt(p []byte, offset int64) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return copy(p, r.now.written[offset:]), nil
+}
+
 func (r *recorder) Sync() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

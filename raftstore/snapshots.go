@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 )
@@ -26,8 +27,9 @@ const (
 // snapshotStore offers only the newest snapshot. The log no longer reaches back to the
 // older ones, so falling back on one would lose writes.
 type snapshotStore struct {
-	store *Store
-	dir   string
+	store      *Store
+	dir        string
+	newestFile atomic.Pointer[neededFile] // changes before the one that it named is removed
 
 	mu     sync.Mutex // taken before the store's locks
 	newest *raft.SnapshotMeta
@@ -70,13 +72,21 @@ func (s *snapshotStore) adopt(id string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := errors.Join(contents.Close(), syncDir(s.dir)); err != nil {
+	if err := errors.Join(contents.Close(), syncDir(s.dir), s.relyOn(id)); err != nil {
 		return err
 	}
 	s.newest = meta
 	s.store.memory.values[newestSnapshotKey] = []byte(id)
 	s.sweepOlder(id)
 	return nil
+}
+
+func (s *snapshotStore) relyOn(id string) error {
+	file, err := need(filepath.Join(s.dir, id))
+	if file.sizeOnly = true; err == nil {
+		s.newestFile.Store(&file)
+	}
+	return err
 }
 
 // sweepOlder removes the snapshots before id. Windows keeps one that is being read until a later sweep.
@@ -154,6 +164,9 @@ func (s *snapshotStore) publish(meta raft.SnapshotMeta) error {
 		return fmt.Errorf("the newer snapshot %s was finished first", s.newest.ID)
 	}
 	if err := renameDurably(s.unfinishedPath(meta.ID), filepath.Join(s.dir, meta.ID)); err != nil {
+		return err
+	}
+	if err := s.relyOn(meta.ID); err != nil {
 		return err
 	}
 	if err := s.store.Set([]byte(newestSnapshotKey), []byte(meta.ID)); err != nil {

@@ -19,10 +19,11 @@ import (
 // A Store is safe for concurrent use. A change is durable when its call returns nil. After
 // an error from the disk it may or may not be, and the store takes no more changes.
 type Store struct {
-	cfg       config
-	identity  []byte
-	db        *database
-	snapshots *snapshotStore
+	cfg         config
+	identity    []byte
+	journalFile neededFile
+	db          *database
+	snapshots   *snapshotStore
 
 	writeMu      sync.Mutex // held across a whole change; taken before mu
 	journal      journal
@@ -30,10 +31,13 @@ type Store struct {
 
 	mu     sync.RWMutex // never held while waiting for the disk
 	memory memory       // its bounds and values change only under both locks
+	trail  frameTrail
 
 	checkpoints chan checkpoint // to the mover
 	moverIdle   chan struct{}   // holds a token while the journal's other half is free
 	moverDone   chan struct{}
+	closing     chan struct{} // to the watcher of the files
+	watcherDone chan struct{}
 
 	opened       time.Time
 	writeStarted atomic.Int64 // nanoseconds after opened, or 0 between writes
@@ -57,8 +61,8 @@ func (s *Store) Identity() []byte { return bytes.Clone(s.identity) }
 // one that is found damaged fails the store.
 func (s *Store) Snapshots() raft.SnapshotStore { return s.snapshots }
 
-// Failed is closed when a write has failed, in the background too, or a read has met damage.
-// The member must then stop.
+// Failed is closed when a write has failed, in the background too, a read has met damage, or a
+// file is lost. The member must then stop.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 // Err returns the error that closed Failed, or nil.
@@ -112,11 +116,18 @@ func (s *Store) commit(change []byte) error {
 			return err
 		}
 	}
+	place := s.journal.next()
 	if err := s.journal.append(change); err != nil {
 		return s.fail(fmt.Errorf("write %s: %w", journalName, err))
 	}
+	if openFilesCanVanish {
+		if err := s.checkPaths(); err != nil {
+			return s.fail(err)
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.trail.add(place)
 	if err := s.memory.apply(change); err != nil {
 		return s.fail(err)
 	}
@@ -133,6 +144,11 @@ func (s *Store) Close() error {
 	defer s.writeMu.Unlock()
 	if s.closed.Swap(true) {
 		return nil
+	}
+	close(s.closing)
+	<-s.watcherDone
+	if err := s.checkFiles(); err != nil {
+		_ = s.fail(err)
 	}
 	if s.Err() == nil && s.journal.usedBytes > 0 {
 		_ = s.handOverHalf() // its error is Err
