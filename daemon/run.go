@@ -49,6 +49,7 @@ type member struct {
 	diskFull bool     // a replica then runs as an agent
 	names    sync.Map // of replicas, by ID
 
+	replica *replica // nil unless this run stores the tree
 	port    *port.Port
 	gossip  *membership.Gossip
 	master  masterView
@@ -73,7 +74,7 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) error
 	defer logQueue.Flush() // last, when the port and the folder are free
 	f, err := openFolder(dir)
 	if err != nil {
-		return err
+		return pointToRescue(dir, err)
 	}
 	defer f.close()
 	if err := checkNotACopy(f.path(memberDir)); err != nil {
@@ -82,21 +83,28 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) error
 	if ready != nil {
 		ready = sync.OnceFunc(ready)
 	}
+	var state *lastState // kept while the disk is full, when an operator may delete the wrong file to make room
 	for diskFull := false; ; {
 		m := &member{
 			dir: f.path(memberDir), settings: settings, logQueue: logQueue, diskFull: diskFull,
 			asking: make(chan struct{}, maxStatusCalls), failure: make(chan error, 1),
 		}
 		m.log = m.newLogger()
-		switch err := m.run(ctx, settings.SocketAddress(dir), ready); {
+		err := m.run(ctx, settings.SocketAddress(dir), ready)
+		if m.replica != nil && (isStranded(err) || isDiskFull(err)) {
+			state = m.replica.lastState()
+		}
+		switch {
 		case errors.Is(err, errSpaceFreed):
 			m.log.Info("the disk has space again")
-			diskFull = false
+			diskFull, state = false, nil
 		case isDiskFull(err) && !diskFull:
 			m.log.Error("the disk is full; until space is freed this member only relays its host's programs, and then resumes by itself", "error", err)
 			diskFull = true
+		case isStranded(err) && state != nil:
+			return m.rescue(ctx, dir, state, err)
 		default:
-			return err
+			return pointToRescue(dir, err)
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -104,8 +112,21 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) error
 	}
 }
 
-func (m *member) run(ctx context.Context, socket string, ready func()) (err error) {
-	defer func() { err = cmp.Or(err, m.stop()) }()
+// run serves until ctx ends or the member fails, and then stops it.
+func (m *member) run(ctx context.Context, socket string, ready func()) error {
+	err := m.runUntilOver(ctx, socket, ready)
+	if isStranded(err) {
+		m.stopStranded()
+		return err
+	}
+	stopErr := m.stop()
+	if isStranded(stopErr) { // the store checks its files once more as it closes
+		return stopErr
+	}
+	return cmp.Or(err, stopErr)
+}
+
+func (m *member) runUntilOver(ctx context.Context, socket string, ready func()) error {
 	if err := m.start(socket); err != nil {
 		return err
 	}
@@ -142,7 +163,9 @@ func (m *member) start(socket string) (err error) {
 		m.tasks.Go(m.awaitSpace)
 		r, err = startAgent(m, socket)
 	default:
-		r, err = startReplica(m, socket)
+		m.tasks.Go(m.watchIdentity)
+		m.replica, err = startReplica(m, socket)
+		r = m.replica
 	}
 	if err != nil {
 		return err

@@ -22,11 +22,12 @@ func (m *member) awaitSpace() {
 		if err == nil {
 			err = store.Close()
 		}
-		if err == nil {
-			err = errSpaceFreed
-		}
-		if !isDiskFull(err) {
-			m.fail(err)
+		switch {
+		case err == nil:
+			m.fail(errSpaceFreed)
+			return
+		case !isDiskFull(err):
+			m.fail(strandedError{err})
 			return
 		}
 	}
