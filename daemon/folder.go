@@ -92,7 +92,7 @@ func checkVacant(dir string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return explainAccess(err)
 	}
-	ours := []string{lockFile, stagingDir, claimFile, claimFile + newFileEnd, SettingsFile, SettingsFile + newFileEnd, socketFile, "lost+found"}
+	ours := []string{lockFile, stagingDir, claimFile, claimFile + newFileEnd, SettingsFile, SettingsFile + newFileEnd, socketFile, rescueDir, "lost+found"}
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), setAsideDir) && !slices.Contains(ours, entry.Name()) {
 			return wire.Errorf(wire.Code_NOT_EMPTY, "%s is not empty (it holds %q); choose an empty or new folder", dir, entry.Name())
