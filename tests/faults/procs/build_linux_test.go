@@ -8,6 +8,7 @@ import (
 
 	"chubby/tests/cell"
 	"chubby/tests/faults/overlay"
+	"chubby/tests/faults/worker"
 )
 
 // stallVariable names a folder. A daemon's syncs hang while that has a file named after its process ID.
@@ -30,8 +31,6 @@ var stallPatches = []overlay.Patch{{
 // The run keeps copies of its own, so the checkout may change meanwhile.
 func build(t *testing.T) map[string][]string {
 	dir := t.TempDir()
-	self, err := os.Executable()
-	cell.OK(t, err)
 	run := func(args ...string) {
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Dir, cmd.Env = overlay.Root, append(os.Environ(), "MAKEFLAGS=")
@@ -41,17 +40,10 @@ func build(t *testing.T) map[string][]string {
 	}
 	run("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", overlay.Flag(t, stallPatches...), "-o", dir, "./cmd/chubby")
 	run("make", "lib")
-	run("cp", "-RL", "build/lib/libchubby.so.1", "bindings/python/src/chubby/.", "-t", mkdir(t, dir, "python/chubby"))
-	library := filepath.Join(dir, "python/chubby/libchubby.so.1")
-	run("cc", "-Wall", "-Wextra", "-Werror", "-Ibindings/c/include", "-o", dir+"/worker", "tests/faults/procs/testdata/worker.c",
-		library, "-Wl,-rpath,"+filepath.Dir(library))
 	t.Setenv("CHUBBY_BINARY", filepath.Join(dir, "chubby"))
 	t.Setenv(stallVariable, mkdir(t, dir, "stalls"))
-	return map[string][]string{
-		"go":     {self, workerArgument},
-		"c":      {dir + "/worker"},
-		"python": {"env", "PYTHONPATH=" + dir + "/python", "CHUBBY_LIBRARY=" + library, "python3", "testdata/worker.py"},
-	}
+	p := worker.Build(t, overlay.Root)
+	return map[string][]string{"go": p.Go, "c": p.C, "python": p.Python}
 }
 
 func mkdir(t *testing.T, parent, name string) string {

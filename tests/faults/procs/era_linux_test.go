@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -19,6 +18,7 @@ import (
 	"chubby/raftstore"
 	"chubby/tests/cell"
 	"chubby/tests/faults/history"
+	"chubby/tests/faults/worker"
 	"chubby/tests/faults/workload"
 )
 
@@ -29,7 +29,7 @@ type era struct {
 	random   *rand.Rand
 	replicas []*cell.Member
 	down     map[*cell.Member]bool // or on their way
-	workers  []*worker
+	workers  []*worker.Worker
 	users    []workload.Client
 }
 
@@ -45,18 +45,10 @@ func startEra(t *testing.T, random *rand.Rand, options cell.Options, programs ma
 }
 
 func (e *era) hire(language string, program []string, via *cell.Member) {
-	w, tool := &worker{t: e.t, name: language + "-direct", via: via}, e.Tool
-	if via != nil {
-		w.name, tool = language+"-"+via.Name, via.Tool
-	}
-	w.command = func() *exec.Cmd {
-		cmd := exec.Command(program[0], program[1:]...)
-		cmd.Env = tool.Command().Env
-		return cmd
-	}
+	w := worker.New(e.t, e.Cell, language, program, via)
 	e.workers = append(e.workers, w)
 	// An agent's programs are not administrators, so the Go client there is asked only the common verbs.
-	e.users = append(e.users, workload.Client{Name: w.name, Caller: w, Full: language == "go" && via != e.agent()})
+	e.users = append(e.users, workload.Client{Name: w.Name, Caller: w, Full: language == "go" && via != e.agent()})
 }
 
 // round ends with every member down for a moment, so that their folders can be compared.

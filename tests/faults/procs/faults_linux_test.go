@@ -65,8 +65,8 @@ func (e *era) victim() *cell.Member { return workload.Pick(e.random, e.master, e
 // severVia names the clients that need a member as their relay, or with nil, all.
 func (e *era) severVia(f *history.Fault, m *cell.Member) {
 	for _, w := range e.workers {
-		if m == nil || w.via == m {
-			f.Severs = append(f.Severs, w.name)
+		if m == nil || w.Via == m {
+			f.Severs = append(f.Severs, w.Name)
 		}
 	}
 }
@@ -166,16 +166,16 @@ func (e *era) delay(f *history.Fault, m *cell.Member) func() {
 
 func (e *era) killClient(f *history.Fault) func() {
 	w := workload.Pick(e.random, e.workers...)
-	f.Target = w.name
-	w.signal(os.Kill)
+	f.Target = w.Name
+	w.Signal(os.Kill)
 	return func() {}
 }
 
 func (e *era) pauseClient(f *history.Fault) func() {
 	w := workload.Pick(e.random, e.workers...)
-	f.Target, f.Severs = w.name, []string{w.name}
-	w.signal(syscall.SIGSTOP)
-	return func() { w.signal(syscall.SIGCONT) }
+	f.Target, f.Severs = w.Name, []string{w.Name}
+	w.Signal(syscall.SIGSTOP)
+	return func() { w.Signal(syscall.SIGCONT) }
 }
 
 // replace removes a replica, which may be the master, and adds an empty one, which is sent a

@@ -13,6 +13,7 @@ import (
 	"chubby/tests/cell"
 	"chubby/tests/faults/check"
 	"chubby/tests/faults/history"
+	"chubby/tests/faults/worker"
 	"chubby/tests/faults/workload"
 )
 
@@ -39,6 +40,8 @@ type run struct {
 	rounds, faults, ops int
 	kinds               map[string]int
 }
+
+func TestMain(m *testing.M) { worker.Main(m) }
 
 func TestProcesses(t *testing.T) {
 	r := &run{random: rand.New(rand.NewPCG(*seed, 0)), programs: build(t), kinds: map[string]int{}}

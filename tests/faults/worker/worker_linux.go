@@ -1,4 +1,4 @@
-package procs
+package worker
 
 import (
 	"bufio"
@@ -17,18 +17,19 @@ import (
 	"chubby/tests/faults/workload"
 )
 
-// workerArgument makes the test's own binary the Go worker.
-const workerArgument = "go-worker"
+// GoArgument makes a test's binary the Go worker.
+const GoArgument = "go-worker"
 
-func TestMain(m *testing.M) {
-	if len(os.Args) == 2 && os.Args[1] == workerArgument {
-		serveAsWorker()
+// Main is the TestMain of a package that runs the Go worker.
+func Main(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == GoArgument {
+		serve()
 		return
 	}
 	m.Run()
 }
 
-func serveAsWorker() {
+func serve() {
 	driver := &workload.Driver{Options: client.Options{Timeout: 2 * time.Second}, Now: clock.Now}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		number, request, err := history.ParseRequest(lines.Text())
@@ -39,13 +40,14 @@ func serveAsWorker() {
 	}
 }
 
-// worker is the Caller for a client in a process of its own, which finds the cell by its
-// environment. A Connect starts the process if there is none.
-type worker struct {
+// Worker is the Caller for a client in a process of its own. A Connect starts the process if there is none.
+type Worker struct {
+	Name string
+	Via  *cell.Member // its relay, or nil
+
 	t       *testing.T
-	name    string
-	via     *cell.Member // its relay, or nil
-	command func() *exec.Cmd
+	program []string
+	env     []string // by which it finds the cell
 
 	mu      sync.Mutex
 	process *cell.Process
@@ -55,8 +57,18 @@ type worker struct {
 	waiting map[int]chan history.Reply
 }
 
-func (w *worker) start() {
-	cmd := w.command()
+// New returns a worker that runs one of the Programs, through a member's socket or, with nil, over the network.
+func New(t *testing.T, c *cell.Cell, name string, program []string, via *cell.Member) *Worker {
+	w := &Worker{Name: name + "-direct", Via: via, t: t, program: program, env: c.Command().Env}
+	if via != nil {
+		w.Name, w.env = name+"-"+via.Name, via.Command().Env
+	}
+	return w
+}
+
+func (w *Worker) start() {
+	cmd := exec.Command(w.program[0], w.program[1:]...)
+	cmd.Env = w.env
 	stdin, input, err := os.Pipe()
 	output, stdout, outputErr := os.Pipe()
 	if err != nil || outputErr != nil {
@@ -76,7 +88,7 @@ func (w *worker) start() {
 	}()
 }
 
-func (w *worker) deliver(line string) {
+func (w *Worker) deliver(line string) {
 	number, reply, err := history.ParseReply(line)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -87,12 +99,12 @@ func (w *worker) deliver(line string) {
 }
 
 // Call gives an unknown outcome if the process dies.
-func (w *worker) Call(q history.Request) history.Reply {
+func (w *Worker) Call(q history.Request) history.Reply {
 	begin, replies := clock.Now(), make(chan history.Reply, 1)
 	w.mu.Lock()
 	if q.Verb == history.Connect && (w.process == nil || !w.process.Running()) {
 		if w.process != nil && !w.killed {
-			w.t.Errorf("%s ended by itself: %s", w.name, w.process.Stderr())
+			w.t.Errorf("%s ended by itself: %s", w.Name, w.process.Stderr())
 		}
 		w.start()
 	}
@@ -112,7 +124,8 @@ func (w *worker) Call(q history.Request) history.Reply {
 	return history.Reply{Begin: begin, End: clock.Now(), Code: code}
 }
 
-func (w *worker) signal(signal os.Signal) {
+// Signal signals the process, if there is one.
+func (w *Worker) Signal(signal os.Signal) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.process != nil {
