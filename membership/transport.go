@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -55,7 +56,7 @@ func (t *transport) readPackets() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if packet, ok := unseal(t.key, buffer[:n]); ok {
+		if packet, ok := unseal(t.key, buffer[:n]); ok && isUsualPacket(packet) {
 			select {
 			case t.packets <- &memberlist.Packet{Buf: packet, From: from, Timestamp: time.Now()}:
 			case <-t.ctx.Done():
@@ -65,13 +66,19 @@ func (t *transport) readPackets() {
 }
 
 func (t *transport) acceptStreams() {
+	open := make(chan struct{}, maxStreams)
 	for {
+		select {
+		case open <- struct{}{}:
+		case <-t.ctx.Done():
+			return
+		}
 		conn, _, err := t.network.Accept(t.ctx, pki.ServiceGossip)
 		if err != nil {
 			return
 		}
 		select {
-		case t.streams <- t.bound(conn):
+		case t.streams <- t.bound(conn, func() { <-open }):
 		case <-t.ctx.Done():
 		}
 	}
@@ -92,7 +99,7 @@ func (t *transport) DialAddressTimeout(to memberlist.Address, timeout time.Durat
 	if err != nil {
 		return nil, err
 	}
-	return t.bound(conn), nil
+	return t.bound(conn, func() {}), nil
 }
 
 func (t *transport) WriteTo(packet []byte, address string) (time.Time, error) {
@@ -111,17 +118,18 @@ func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }
 func (t *transport) StreamCh() <-chan net.Conn           { return t.streams }
 func (t *transport) Shutdown() error                     { return nil } // see ctx
 
-// bound closes conn when the transport stops.
-func (t *transport) bound(conn net.Conn) net.Conn {
-	return boundConn{conn, context.AfterFunc(t.ctx, func() { conn.Close() })}
+// bound guards conn, and closes it when the transport stops. It calls closed once memberlist has closed it.
+func (t *transport) bound(conn net.Conn, closed func()) net.Conn {
+	unbind := context.AfterFunc(t.ctx, func() { conn.Close() })
+	return boundConn{&guardedStream{Conn: conn}, sync.OnceFunc(func() { unbind(); closed() })}
 }
 
 type boundConn struct {
 	net.Conn
-	unbind func() bool
+	release func()
 }
 
 func (c boundConn) Close() error {
-	c.unbind()
+	defer c.release()
 	return c.Conn.Close()
 }
