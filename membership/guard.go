@@ -14,8 +14,8 @@ import (
 )
 
 // Every member has the gossip key, an agent on somebody's laptop too. memberlist trusts it with more
-// than members need: one compressed datagram unpacks to 40 MiB and may hold others, and ten bytes on
-// a stream reserve gigabytes. So only the kinds and sizes of message that members send get through.
+// than members need: one compressed datagram unpacks to 40 MiB and may hold others, and ten bytes can
+// make it reserve gigabytes. So only the kinds and sizes of message that members send get through.
 
 // The first byte of each kind of message that members send.
 const (
@@ -63,7 +63,8 @@ func isUsualPacket(packet []byte) bool {
 }
 
 func isPlain(message []byte) bool {
-	return len(message) > 0 && (message[0] <= deadMessage || message[0] == nackMessage)
+	return len(message) > 0 && (message[0] <= deadMessage || message[0] == nackMessage) &&
+		copyValues(new(bytes.Buffer), bytes.NewReader(message[1:]), 1) == nil
 }
 
 // guardedStream reads and checks the one message that a stream carries each way, before memberlist sees any of it.
@@ -109,8 +110,8 @@ func readMessage(message *bytes.Buffer, from io.Reader) error {
 	return copyValues(message, from, header.Nodes)
 }
 
-// copyValues copies MessagePack values of the small types that members use. On a stream, the
-// library's decoder would reserve the 4 GiB that five bytes of another type can announce.
+// copyValues copies MessagePack values of the small types that members use. The library's
+// decoder would reserve the 4 GiB that five bytes of another type can announce.
 func copyValues(to *bytes.Buffer, from io.Reader, count int) (err error) {
 	take := func(length int) (number int) { // the bytes as a number, which fits if they are a type or a length
 		if err == nil {

@@ -329,10 +329,10 @@ func TestOnlySealedDatagramsReachMemberlist(t *testing.T) {
 			t.Fatalf("accepted damage at byte %d", i)
 		}
 	}
-	for _, datagram := range [][]byte{{}, secret, seal(NewKey(), secret), seal(n.config.Key, []byte("\x00good"))} {
+	for _, datagram := range [][]byte{{}, secret, seal(NewKey(), secret), seal(n.config.Key, []byte("\x00\xa4good"))} {
 		must(conn.Write(datagram))
 	}
-	if packet := <-tr.PacketCh(); string(packet.Buf) != "\x00good" {
+	if packet := <-tr.PacketCh(); string(packet.Buf) != "\x00\xa4good" {
 		t.Errorf("memberlist got %q", packet.Buf)
 	}
 }
