@@ -152,7 +152,7 @@ func (c *cell) start(id string) *Node { return c.startWith(id, new(words)) }
 func (c *cell) startWith(id string, m Machine) *Node {
 	c.Helper()
 	config := c.config
-	config.ID, config.Store, config.Network, config.Machine = id, c.stores[id], c.listen(id), m
+	config.ID, config.Store, config.Network, config.Machine = strings.ToLower(id), c.stores[id], c.listen(id), m
 	config.Logger = slog.New(slog.NewTextHandler(&c.log, nil)).With("at", id)
 	n, err := Start(config)
 	c.must(err)

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/hashicorp/raft"
 )
@@ -28,9 +30,13 @@ const (
 )
 
 // termRequest asks for a member's term. It is answered without waiting for the member's disk.
-type termRequest struct{}
+// One that carries a greeting asks only for a greeting in return.
+type termRequest struct{ greeting greeting }
 
-type termResponse struct{ term uint64 }
+type termResponse struct {
+	term     uint64
+	greeting greeting
+}
 
 // surveyRequest asks a voter how current it is and, if suspect is set, whether that leader is gone.
 type surveyRequest struct{ suspect []byte }
@@ -118,14 +124,19 @@ func (c *codec) message(message any) {
 	case *raft.InstallSnapshotResponse:
 		c.uints(&m.Term)
 		c.bools(&m.Success)
+	case *termRequest:
+		c.greeting(&m.greeting)
 	case *termResponse:
 		c.uints(&m.term)
+		c.greeting(&m.greeting)
+	case *runBook:
+		c.runBook(m)
 	case *surveyRequest:
 		c.bytes(&m.suspect)
 	case *surveyResponse:
 		c.uints(&m.term, &m.last.term, &m.last.index)
 		c.bools(&m.agrees)
-	case *raft.TimeoutNowRequest, *raft.TimeoutNowResponse, *termRequest:
+	case *raft.TimeoutNowRequest, *raft.TimeoutNowResponse:
 	default:
 		panic(fmt.Sprintf("no layout for %T", message))
 	}
@@ -133,21 +144,59 @@ func (c *codec) message(message any) {
 
 // entries leaves out Extensions and AppendedAt, which mean something only to the leader that wrote them.
 func (c *codec) entries(entries *[]*raft.Log) {
-	count := uint64(len(*entries))
-	number(c, &count)
-	if c.decoding {
-		if count > uint64(len(c.buf)) {
-			c.bad = true
-			return
+	list(c, entries, func(entry **raft.Log) {
+		if c.decoding {
+			*entry = new(raft.Log)
 		}
-		for range count {
-			*entries = append(*entries, new(raft.Log))
-		}
-	}
-	for _, e := range *entries {
+		e := *entry
 		c.uints(&e.Index, &e.Term)
 		number(c, &e.Type)
 		c.bytes(&e.Data)
+	})
+}
+
+// greeting ends a message, and is left out if it is zero.
+func (c *codec) greeting(g *greeting) {
+	if c.decoding && len(c.buf) == 0 || !c.decoding && *g == (greeting{}) {
+		return
+	}
+	c.record(&g.self)
+	c.record(&g.yours)
+	c.uints(&g.matched.term, &g.matched.index, &g.checked.number, &g.checked.nonce)
+	number(c, &g.standing)
+	number(c, &g.verdict)
+}
+
+func (c *codec) record(r *record) { c.uints(&r.run.number, &r.run.nonce, &r.term, &r.committed) }
+
+func (c *codec) runBook(b *runBook) {
+	c.uints(&b.number, &b.committed)
+	c.bools(&b.recovering)
+	list(c, &b.nonces, func(nonce *uint64) { number(c, nonce) })
+	ids := slices.Sorted(maps.Keys(b.others))
+	list(c, &ids, func(id *string) {
+		name, r := []byte(*id), b.others[*id]
+		c.bytes(&name)
+		c.record(&r)
+		if c.decoding {
+			b.others[string(name)] = r
+		}
+	})
+}
+
+// list walks a count and that many items.
+func list[T any](c *codec, items *[]T, walk func(*T)) {
+	count := uint64(len(*items))
+	number(c, &count)
+	if c.decoding && count > uint64(len(c.buf)) {
+		c.bad = true
+		return
+	}
+	if c.decoding && count > 0 {
+		*items = make([]T, count)
+	}
+	for i := range *items {
+		walk(&(*items)[i])
 	}
 }
 

@@ -31,6 +31,9 @@ type conn struct {
 	writeTimeout time.Duration
 	readTimeout  time.Duration // zero waits for ever
 	readErr      error
+
+	greeted bool   // the run at the other end was accepted
+	nonce   uint64 // of that run
 }
 
 // newConn takes over raw. Once ctx ends, nothing more is sent on it.

@@ -141,7 +141,7 @@ func (n *Node) survey(term uint64, suspect string, enough int) (agreed []candida
 }
 
 func (n *Node) answerSurvey(suspect string) (*surveyResponse, error) {
-	agrees := !n.stopping.Load() && (suspect == "" || n.refuses(suspect))
+	agrees := !n.stopping.Load() && !n.recovering.Load() && (suspect == "" || n.refuses(suspect))
 	// A request of term zero does nothing. Its reply shows that entries already received are stored.
 	if _, err := n.deliver(&raft.AppendEntriesRequest{RPCHeader: raftHeader(n.config.ID)}, nil); err != nil {
 		return nil, err

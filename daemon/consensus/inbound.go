@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,10 +24,10 @@ func (n *Node) accept() {
 // serve answers one member's requests. Any failure is told by closing the connection.
 func (n *Node) serve(c *conn, id string) {
 	defer c.close()
-	from := raftHeader(id)
+	p, from := n.peer(id), raftHeader(id)
 	var err error
 	for err == nil {
-		err = n.serveRequest(c, from)
+		err = n.serveRequest(c, p, from)
 	}
 	if errors.Is(err, errProtocol) {
 		n.config.Logger.Warn("closed a member's connection", "member", id, "error", err)
@@ -36,7 +37,7 @@ func (n *Node) serve(c *conn, id string) {
 	}
 }
 
-func (n *Node) serveRequest(c *conn, from raft.RPCHeader) error {
+func (n *Node) serveRequest(c *conn, p *peer, from raft.RPCHeader) error {
 	k, body, err := c.receive()
 	if err != nil {
 		return err
@@ -48,11 +49,33 @@ func (n *Node) serveRequest(c *conn, from raft.RPCHeader) error {
 	if err := decode(body, request); err != nil {
 		return err
 	}
-	response, err := n.answer(request, c)
+	response, err := n.answerPeer(request, c, p)
 	if err == nil {
 		_, err = c.send(k, response)
 	}
 	return err
+}
+
+// answerPeer answers greetings, and the other requests of the one run of the peer that this member talks to.
+func (n *Node) answerPeer(request any, c *conn, p *peer) (any, error) {
+	if c.greeted && !p.speaksFor(c) {
+		return nil, errReplaced
+	}
+	if r, ok := request.(*termRequest); ok && r.greeting.self.run.nonce != 0 {
+		ours, err := p.welcome(c, r.greeting)
+		return &termResponse{greeting: ours}, err
+	}
+	if !c.greeted { // a member of version 1
+		if _, err := p.welcome(c, greeting{}); err != nil || !c.greeted {
+			return nil, cmp.Or(err, errDuplicate)
+		}
+	}
+	if n.recovering.Load() {
+		if response := n.answerRecovering(request); response != nil {
+			return response, nil
+		}
+	}
+	return n.answer(request, c)
 }
 
 func (n *Node) answer(request any, c *conn) (any, error) {
@@ -82,7 +105,7 @@ func (n *Node) answer(request any, c *conn) (any, error) {
 			_, _ = n.deliver(&raft.AppendEntriesRequest{RPCHeader: r.RPCHeader, Term: n.raft.CurrentTerm()}, nil)
 		}
 	case *termRequest:
-		return &termResponse{n.raft.CurrentTerm()}, nil
+		return &termResponse{term: n.raft.CurrentTerm()}, nil
 	case *surveyRequest:
 		return n.answerSurvey(string(r.suspect))
 	}
@@ -128,6 +151,9 @@ func (n *Node) answerHeartbeat(r *raft.AppendEntriesRequest) (any, error) {
 // entry only in the log, and would have the snapshot sent again and again. What a snapshot covers is committed,
 // so it matches every later leader's log and needs no check.
 func (n *Node) answerAppend(r *raft.AppendEntriesRequest) (any, error) {
+	if err := n.checkLeader(r.Term, position{r.PrevLogTerm, r.PrevLogEntry}, r.Entries); err != nil {
+		return nil, err
+	}
 	response, err := n.deliver(r, nil)
 	if err != nil || response.(*raft.AppendEntriesResponse).Success {
 		return response, err
@@ -144,6 +170,9 @@ func (n *Node) answerAppend(r *raft.AppendEntriesRequest) (any, error) {
 // answerSnapshot skips a snapshot whose entries this member already has: installing it would discard
 // the later ones, which the leader may have counted.
 func (n *Node) answerSnapshot(r *raft.InstallSnapshotRequest, c *conn) (any, error) {
+	if err := n.checkLeader(r.Term, position{r.LastLogTerm, r.LastLogIndex}, nil); err != nil {
+		return nil, err
+	}
 	// Raft reads the stream on its main loop, which a frozen leader must not hold for ever.
 	c.readTimeout = n.config.ioTimeout()
 	stream := io.LimitReader(c.in, r.Size)

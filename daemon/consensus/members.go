@@ -14,6 +14,9 @@ import (
 type Server struct {
 	ID    string
 	Voter bool
+	// Recovering says that its data folder was found to be a copy or to have gone back in time, as of when this
+	// member last heard from it. It counts towards no quorum until a leader has brought it up to date.
+	Recovering bool
 
 	// Only the leader knows these, and only once the replica has answered it.
 	MatchIndex  uint64
@@ -26,6 +29,7 @@ func (n *Node) Servers() []Server {
 	var servers []Server
 	for _, s := range n.configuration() {
 		server := Server{ID: string(s.ID), Voter: s.Suffrage == raft.Voter}
+		server.Recovering = n.isRecovering(server.ID)
 		if t != nil && server.ID == n.config.ID {
 			server.MatchIndex, server.LastContact = n.raft.LastIndex(), time.Now()
 		} else if t != nil {
@@ -35,6 +39,13 @@ func (n *Node) Servers() []Server {
 		servers = append(servers, server)
 	}
 	return servers
+}
+
+func (n *Node) isRecovering(id string) bool {
+	if id == n.config.ID {
+		return n.recovering.Load()
+	}
+	return n.peer(id).lastContact().standing != ordinary
 }
 
 func (n *Node) configuration() []raft.Server {
@@ -98,7 +109,7 @@ func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
 			return errNotReplica(id)
 		}
 		p := n.peer(id).progressIn(t.number)
-		if slices.Contains(n.voters(), id) || p.matchIndex >= target && p.contact.After(began) {
+		if slices.Contains(n.voters(), id) || p.matchIndex >= target && p.contact.After(began) && !n.isRecovering(id) {
 			return nil
 		}
 		if !sleep(ctx, n.config.FailoverTimeout/32, t.Done()) {

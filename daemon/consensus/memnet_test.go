@@ -1,9 +1,11 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -15,12 +17,14 @@ const hop = 100 * time.Microsecond
 type route struct{ from, to string }
 
 // memNet is a network for a synctest bubble. Traffic on a held route waits, as it does for a frozen process.
+// A host has the name of its member, and one that runs a copy of that member has the name in capitals.
 type memNet struct {
 	ctx     context.Context
 	changed signal
 
 	mu       sync.Mutex
 	ports    map[string]*memPort
+	moved    map[string]string // where a member is dialled, if not at its own host
 	held     map[route]bool
 	rejected map[route]bool
 	resets   map[route][]net.Conn
@@ -28,7 +32,7 @@ type memNet struct {
 }
 
 func newMemNet(ctx context.Context) *memNet {
-	return &memNet{ctx: ctx, ports: map[string]*memPort{}, held: map[route]bool{},
+	return &memNet{ctx: ctx, ports: map[string]*memPort{}, moved: map[string]string{}, held: map[route]bool{},
 		rejected: map[route]bool{}, resets: map[route][]net.Conn{}, bytes: map[route]int{}}
 }
 
@@ -48,6 +52,13 @@ func (m *memNet) reject(a, b string) {
 			c.Close()
 		}
 	}
+}
+
+// advertise makes a host the address of its member.
+func (m *memNet) advertise(host string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.moved[strings.ToLower(host)] = host
 }
 
 func (m *memNet) release(from, to string) {
@@ -125,7 +136,11 @@ func (m *memNet) listen(id string) *memPort {
 }
 
 func (p *memPort) Dial(ctx context.Context, id string) (net.Conn, error) {
-	m, out, back := p.net, route{p.id, id}, route{id, p.id}
+	m := p.net
+	m.mu.Lock()
+	id = cmp.Or(m.moved[id], id)
+	m.mu.Unlock()
+	out, back := route{p.id, id}, route{id, p.id}
 	if !m.travel(ctx, out, 0) || !m.travel(ctx, back, 0) {
 		return nil, ctx.Err()
 	}
@@ -137,7 +152,7 @@ func (p *memPort) Dial(ctx context.Context, id string) (net.Conn, error) {
 	m.mu.Unlock()
 	if target != nil && !rejected {
 		select {
-		case target.arrivals <- arrival{far, p.id}:
+		case target.arrivals <- arrival{far, strings.ToLower(p.id)}:
 			go m.relay(out, nearRelay, farRelay)
 			go m.relay(back, farRelay, nearRelay)
 			return near, nil

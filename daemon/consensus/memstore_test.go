@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +38,27 @@ type faults struct {
 
 func newMemStore(ctx context.Context) *memStore {
 	return &memStore{InmemStore: raft.NewInmemStore(), ctx: ctx, failed: make(chan struct{}), data: map[string][]byte{}}
+}
+
+// clone copies a disk, as a snapshot of its volume does. Its member must not be writing entries.
+func (s *memStore) clone() *memStore {
+	twin := newMemStore(s.ctx)
+	for _, key := range []string{"CurrentTerm", "LastVoteTerm"} {
+		number, _ := s.GetUint64([]byte(key))
+		_ = twin.SetUint64([]byte(key), number)
+	}
+	for _, key := range []string{"LastVoteCand", keyRuns} {
+		value, _ := s.Get([]byte(key))
+		_ = twin.Set([]byte(key), value)
+	}
+	first, _ := s.FirstIndex()
+	for log := new(raft.Log); s.GetLog(first, log) == nil; first, log = first+1, new(raft.Log) {
+		_ = twin.StoreLog(log)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	twin.metas, twin.data = slices.Clone(s.metas), maps.Clone(s.data)
+	return twin
 }
 
 func (s *memStore) inject(f faults) {

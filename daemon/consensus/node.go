@@ -45,6 +45,12 @@ type Node struct {
 	changing      chan struct{} // held during a change of configuration
 	leaderChanged signal
 
+	book       atomic.Pointer[runBook] // as it is on disk
+	editing    chan struct{}           // held while the book is written
+	recovering atomic.Bool             // set before the book says so, and cleared after
+	rejoining  atomic.Bool
+	distrusted chan struct{} // a recovery is due
+
 	mu     sync.Mutex
 	leader string
 	peers  map[string]*peer
@@ -72,6 +78,8 @@ func Start(config Config) (*Node, error) {
 	n.tasks.Go(n.accept)
 	n.tasks.Go(n.watchLeader)
 	n.tasks.Go(n.takeSnapshots)
+	n.tasks.Go(n.saveMarks)
+	n.tasks.Go(n.recoverWhenNeeded)
 	n.tasks.Go(n.supervise)
 	go n.finish()
 	return n, nil
@@ -79,14 +87,16 @@ func Start(config Config) (*Node, error) {
 
 func newNode(config Config) *Node {
 	n := &Node{
-		config:    config,
-		inbox:     make(chan raft.RPC),
-		finished:  make(chan struct{}),
-		failed:    make(chan struct{}),
-		terms:     make(chan *Term),
-		suspicion: make(chan struct{}, 1),
-		changing:  make(chan struct{}, 1),
-		peers:     map[string]*peer{},
+		config:     config,
+		inbox:      make(chan raft.RPC),
+		finished:   make(chan struct{}),
+		failed:     make(chan struct{}),
+		terms:      make(chan *Term),
+		suspicion:  make(chan struct{}, 1),
+		changing:   make(chan struct{}, 1),
+		editing:    make(chan struct{}, 1),
+		distrusted: make(chan struct{}, 1),
+		peers:      map[string]*peer{},
 	}
 	n.ctx, n.halt = context.WithCancel(context.Background())
 	n.snapshots.config, n.snapshots.due = &n.config, make(chan struct{}, 1)
@@ -97,6 +107,9 @@ func (n *Node) startRaft() error {
 	meta, staleLog, err := load(n.config.Store, n.config.Machine)
 	if err == nil && staleLog {
 		err = emptyLog(n.config.Store)
+	}
+	if err == nil {
+		err = n.beginRun(meta.Index)
 	}
 	if err != nil {
 		return err
@@ -118,6 +131,7 @@ func (n *Node) supervise() {
 	tick := time.NewTicker(n.config.FailoverTimeout)
 	defer tick.Stop()
 	for {
+		n.pingServers()
 		select {
 		case <-tick.C:
 			if t := n.term.Load(); t != nil {
@@ -133,11 +147,14 @@ func (n *Node) supervise() {
 	}
 }
 
-func (n *Node) releaseFormerPeers() {
+func (n *Node) allPeers() map[string]*peer {
 	n.mu.Lock()
-	peers := maps.Clone(n.peers)
-	n.mu.Unlock()
-	for id, p := range peers {
+	defer n.mu.Unlock()
+	return maps.Clone(n.peers)
+}
+
+func (n *Node) releaseFormerPeers() {
+	for id, p := range n.allPeers() {
 		if !n.isServer(id) {
 			p.closeIdle()
 		}

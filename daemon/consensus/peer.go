@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,7 +18,14 @@ type peer struct {
 	back   signal // it may be reachable again
 	behind signal // it stood for election with a shorter log than ours
 
+	admitting chan struct{} // held while a new run of it is considered
+	warned    atomic.Bool   // about a copy that cannot be told
+	pinged    atomic.Bool   // keepPinging is running
+	pinging   chan struct{} // held while line is in use
+	line      *conn         // for pings alone
+
 	mu          sync.Mutex
+	contact     contact
 	idle        []*conn
 	unreachable bool
 	progress    progress
@@ -35,7 +43,8 @@ func (n *Node) peer(id string) *peer {
 	defer n.mu.Unlock()
 	p := n.peers[id]
 	if p == nil {
-		p = &peer{node: n, id: id}
+		p = &peer{node: n, id: id, admitting: make(chan struct{}, 1), pinging: make(chan struct{}, 1)}
+		p.contact.known = n.book.Load().others[id]
 		n.peers[id] = p
 	}
 	return p
@@ -55,7 +64,7 @@ func (p *peer) call(k kind, request, response any) error {
 	if c := p.takeIdle(); c != nil {
 		err := p.exchange(c, k, request, response, nil)
 		// A kept connection may date from before the peer restarted.
-		if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, errRecovering) {
 			return p.note(err)
 		}
 	}
@@ -63,22 +72,53 @@ func (p *peer) call(k kind, request, response any) error {
 }
 
 func (p *peer) callAfresh(k kind, request, response any, stream io.Reader) error {
-	n := p.node
-	ctx, cancel := context.WithTimeout(n.ctx, n.config.ioTimeout())
-	defer cancel()
-	raw, err := n.config.Network.Dial(ctx, p.id)
+	c, err := p.dial()
 	if err == nil {
-		err = p.exchange(newConn(n.ctx, raw, n.config.ioTimeout()), k, request, response, stream)
+		err = p.exchange(c, k, request, response, stream)
 	}
 	return p.note(err)
 }
 
+// dial returns a connection on which greetings have been exchanged.
+func (p *peer) dial() (*conn, error) {
+	n := p.node
+	ctx, cancel := context.WithTimeout(n.ctx, n.config.ioTimeout())
+	defer cancel()
+	raw, err := n.config.Network.Dial(ctx, p.id)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(n.ctx, raw, n.config.ioTimeout())
+	if err := p.introduce(c); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
 func (p *peer) exchange(c *conn, k kind, request, response any, stream io.Reader) error {
-	if err := c.exchange(k, request, response, stream); err != nil {
+	// This is checked last of all, since the greeting on this very connection may have brought the news.
+	if p.node.recovering.Load() && k != kindTerm && k != kindSurvey {
+		p.keepIdle(c)
+		return errRecovering
+	}
+	err := errReplaced
+	if p.speaksFor(c) {
+		err = c.exchange(k, request, response, stream)
+	}
+	if err == nil && !p.speaksFor(c) {
+		err = errReplaced
+	}
+	if err != nil {
 		c.close()
 		p.closeIdle()
 		return err
 	}
+	p.keepIdle(c)
+	return nil
+}
+
+func (p *peer) keepIdle(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) < maxIdleConns {
@@ -86,7 +126,6 @@ func (p *peer) exchange(c *conn, k kind, request, response any, stream io.Reader
 	} else {
 		c.close()
 	}
-	return nil
 }
 
 func (p *peer) takeIdle() *conn {
@@ -108,6 +147,9 @@ func (p *peer) closeIdle() {
 
 // note passes on a call's result, and logs only a change between failure and success.
 func (p *peer) note(err error) error {
+	if errors.Is(err, errRecovering) {
+		return err
+	}
 	p.mu.Lock()
 	changed := p.unreachable != (err != nil)
 	p.unreachable = err != nil

@@ -40,6 +40,16 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
+// acquire takes a lock that is a channel with room for one, unless ctx ends first. Receive from it to unlock.
+func acquire(ctx context.Context, lock chan<- struct{}) bool {
+	select {
+	case lock <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // offer sends v unless the channel is full.
 func offer[T any](ch chan<- T, v T) {
 	select {

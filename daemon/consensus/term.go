@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -14,6 +15,7 @@ import (
 type Term struct {
 	node   *Node
 	number uint64
+	began  time.Time
 	ctx    context.Context
 	end    context.CancelFunc
 	slots  chan struct{}
@@ -24,7 +26,7 @@ type Term struct {
 }
 
 func newTerm(n *Node, number uint64) *Term {
-	t := &Term{node: n, number: number, slots: make(chan struct{}, maxProposals), waiting: map[uint64]chan struct{}{}}
+	t := &Term{node: n, number: number, began: time.Now(), slots: make(chan struct{}, maxProposals), waiting: map[uint64]chan struct{}{}}
 	t.ctx, t.end = context.WithCancel(n.ctx)
 	t.rounds.voters = map[string]*voterRounds{}
 	return t
@@ -109,7 +111,11 @@ func (n *Node) observe(o *raft.Observation) bool {
 			old.end()
 			n.awaitStored(math.MaxUint64)
 		}
-		if t != nil && !n.stopping.Load() {
+		switch {
+		case t == nil || n.stopping.Load():
+		case n.recovering.Load(): // it heard that while the votes were on their way
+			n.resign(t)
+		default:
 			go n.announce(t)
 		}
 	}
@@ -139,7 +145,10 @@ func (n *Node) checkTerm(t *Term) {
 	case hung && !alone && n.leads(t.number):
 		n.config.Logger.Warn("the disk is not answering; stepping aside as master", "waited", n.config.Store.WriteStalledFor())
 		n.resign(t)
-	case !hung && alone && n.resigned.Load() == t.number:
+	case n.leads(t.number) && n.leansOnRecovering(t):
+		n.config.Logger.Warn("there is no quorum without the members that are catching up; stepping aside as master")
+		n.resign(t)
+	case !hung && alone && n.resigned.Load() == t.number && !n.recovering.Load():
 		n.stand() // a lone voter always has its quorum, and would never step down
 	}
 	t.advanceRounds() // the voters may have changed

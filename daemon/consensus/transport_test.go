@@ -72,7 +72,11 @@ func (c *cell) sendTo(request *raft.AppendEntriesRequest) (parts []raft.AppendEn
 		}
 		for conn := newConn(c.Context(), raw, timeout); ; {
 			var part raft.AppendEntriesRequest
-			_, body, err := conn.receive()
+			k, body, err := conn.receive()
+			if k == kindTerm {
+				_, _ = conn.send(kindTerm, &termResponse{})
+				continue
+			}
 			if err != nil || decode(body, &part) != nil {
 				return
 			}
@@ -131,7 +135,7 @@ func TestCodecRoundTripsAndRefusesEveryPrefix(t *testing.T) {
 		&raft.RequestPreVoteResponse{Term: 1, Granted: true},
 		snapshotRequest(position{2, 3}, 4),
 		&raft.InstallSnapshotResponse{Term: 1, Success: true},
-		&termResponse{1},
+		&termResponse{term: 1},
 		&surveyRequest{[]byte("a")},
 		&surveyResponse{1, position{2, 3}, true},
 	} {
