@@ -47,7 +47,11 @@ func (g *Gossip) seek(ctx context.Context) {
 		}
 		for _, e := range entries {
 			if e.candidate != "" {
-				attempt(e.ID+"/"+e.candidate, func() { g.tryCandidate(ctx, e.ID, e.candidate) })
+				attempt(e.ID+"/"+e.candidate, func() {
+					if g.mayHaveMoved(ctx, e) {
+						g.tryCandidate(ctx, e.ID, e.candidate)
+					}
+				})
 			}
 		}
 		select {
