@@ -53,7 +53,7 @@ func (v cellView) plan() (changes []change) {
 			changes = append(changes, change{remove, s.ID})
 		case s.Voter && v.silence(s) >= v.replaceAfter:
 			silent = append(silent, s)
-		case !s.Voter && v.answers(s) && v.now.Sub(v.leaving[s.ID]) > leavingFor:
+		case !s.Voter && !s.Recovering && v.answers(s) && v.now.Sub(v.leaving[s.ID]) > leavingFor:
 			ready = append(ready, s)
 		}
 	}

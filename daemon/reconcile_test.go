@@ -11,7 +11,7 @@ import (
 )
 
 // viewOf reads members as ID:TRAITS. The traits are v (voter), s (standby), a (agent), q (quiet for a
-// minute), d (dead for an hour), e (answers, with an empty log), l (leaving) and x (not in the roster).
+// minute), d (dead for an hour), e (answers, with an empty log), l (leaving), r (recovering) and x (not in the roster).
 func viewOf(members string, leadingFor time.Duration) cellView {
 	now := time.Now()
 	v := cellView{
@@ -21,7 +21,7 @@ func viewOf(members string, leadingFor time.Duration) cellView {
 	for member := range strings.FieldsSeq(members) {
 		id, traits, _ := strings.Cut(member, ":")
 		has := func(trait string) bool { return strings.Contains(traits, trait) }
-		server := consensus.Server{ID: id, Voter: has("v"), MatchIndex: 1, LastContact: now}
+		server := consensus.Server{ID: id, Voter: has("v"), Recovering: has("r"), MatchIndex: 1, LastContact: now}
 		switch {
 		case has("q"):
 			server.LastContact = now.Add(-time.Minute)
@@ -58,6 +58,7 @@ func TestThePlan(t *testing.T) {
 		{"1:v 2:v 3:v 4:v 5:vd 6:s", time.Hour, []change{{demote, "5"}}},
 		{"1:v 2:v 3:v 4:v 5:vd 6:s", time.Minute, nil}, // a new master cannot know for how long
 		{"1:v 2:v 3:v 4:v 5:vd 6:sq", time.Hour, nil},
+		{"1:v 2:v 3:v 4:v 5:vd 6:sr", time.Hour, nil},
 		{"1:v 2:v 3:v 4:vd 5:sd 6:s", time.Hour, []change{{promote, "6"}}},
 	} {
 		if got := viewOf(test.members, test.leadingFor).plan(); !slices.Equal(got, test.want) {

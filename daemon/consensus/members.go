@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,7 +75,9 @@ func majority(voters []string) int { return len(voters)/2 + 1 }
 // Like Promote, Demote and Remove it works only on the leader, returns once the change is committed,
 // and can be repeated. After ErrNotLeader or the end of ctx, the change may still take effect.
 func (n *Node) AddStandby(ctx context.Context, id string) error {
-	return n.change(ctx, func() error { return n.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(id), 0, 0).Error() })
+	return n.change(ctx, func(*Term) error {
+		return n.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(id), 0, 0).Error()
+	})
 }
 
 // Promote waits until a standby is answering and has caught up, then gives it a vote.
@@ -82,7 +85,7 @@ func (n *Node) Promote(ctx context.Context, id string) error {
 	if err := n.awaitCaughtUp(ctx, id); err != nil {
 		return err
 	}
-	return n.change(ctx, func() error {
+	return n.change(ctx, func(*Term) error {
 		if !n.isServer(id) {
 			return errNotReplica(id)
 		}
@@ -123,13 +126,13 @@ func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
 // entry had spread, it could neither stand nor vote for the shorter logs, and nobody could be elected.
 // It steps aside and returns ErrNotLeader, and the caller asks its successor.
 func (n *Node) withdraw(ctx context.Context, id string, submit func(raft.ServerID, uint64, time.Duration) raft.IndexFuture) error {
-	return n.change(ctx, func() error {
+	return n.change(ctx, func(t *Term) error {
 		successor, err := n.checkQuorumWithout(id)
-		switch {
+		switch err = cmp.Or(stillWanted(ctx, t), err); {
 		case err != nil:
 			return err
 		case id == n.config.ID:
-			n.stepAside(successor)
+			n.stepAside(t, successor)
 			return ErrNotLeader
 		}
 		return submit(raft.ServerID(id), 0, 0).Error()
@@ -138,11 +141,8 @@ func (n *Node) withdraw(ctx context.Context, id string, submit func(raft.ServerI
 
 // stepAside ends the term, and has a voter stand once it has the whole log. Raft's own transfer
 // is not used, since this member runs on and an interrupted one could wedge it.
-func (n *Node) stepAside(successor string) {
-	t, p := n.term.Load(), n.peer(successor)
-	if t == nil {
-		return
-	}
+func (n *Node) stepAside(t *Term, successor string) {
+	p := n.peer(successor)
 	t.end()
 	ctx, cancel := context.WithTimeout(n.ctx, n.config.FailoverTimeout)
 	defer cancel()
@@ -178,22 +178,31 @@ func (n *Node) checkQuorumWithout(id string) (best string, err error) {
 	return best, nil
 }
 
+// stillWanted keeps a change that had to wait from being made after its caller has given up, or in a later term.
+func stillWanted(ctx context.Context, t *Term) error {
+	if t.ctx.Err() != nil {
+		return ErrNotLeader
+	}
+	return ctx.Err()
+}
+
 // change runs one change of configuration at a time. Raft's futures can hang, so the caller does not wait on them.
-func (n *Node) change(ctx context.Context, run func() error) error {
+func (n *Node) change(ctx context.Context, run func(*Term) error) error {
+	t := n.term.Load()
+	if t == nil {
+		return ErrNotLeader
+	}
 	result := make(chan error, 1)
 	go func() {
-		select {
-		case n.changing <- struct{}{}:
-			defer func() { <-n.changing }()
-		case <-ctx.Done():
-			return
-		case <-n.ctx.Done():
+		if !acquire(t.ctx, n.changing) {
+			result <- ErrNotLeader
 			return
 		}
-		if t := n.term.Load(); t == nil || t.ctx.Err() != nil {
-			result <- ErrNotLeader
+		defer func() { <-n.changing }()
+		if err := stillWanted(ctx, t); err != nil {
+			result <- err
 		} else {
-			result <- run()
+			result <- run(t)
 		}
 	}()
 	select {

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"context"
 	"testing"
 	"time"
 )
@@ -41,6 +42,23 @@ func TestChangesThatWouldLoseQuorumAreRefused(t *testing.T) {
 		c.wantError(n.Remove(c.Context(), "a"), "only voter")
 		c.wantVoters("a")
 		c.undisturbed(10 * timeout)
+	})
+}
+
+// The survey that precedes a demotion waits for a frozen voter, and the caller gives up meanwhile.
+func TestChangeIsNotMadeAfterItsCallerHasGivenUp(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.isolate("c")
+		ctx, cancel := context.WithTimeout(c.Context(), timeout/2)
+		defer cancel()
+		c.wantError(c.term.node.Demote(ctx, "c"), "deadline")
+		for range 20 {
+			c.wantError(c.term.node.AddStandby(ctx, "d"), "deadline")
+		}
+		c.undisturbed(4 * timeout)
+		if c.wantVoters("a", "b", "c"); c.term.node.isServer("d") {
+			c.Fatal("d was added")
+		}
 	})
 }
 
