@@ -168,6 +168,7 @@ func (p *peer) admit(g greeting) error {
 	p.mu.Unlock()
 	p.refresh(g)
 	p.back.fire()
+	offer(p.node.newcomer, struct{}{})
 	return nil
 }
 

@@ -64,6 +64,20 @@ func TestCopyBesideItsOriginalIsRefused(t *testing.T) {
 	}
 }
 
+func TestCopyOfAMemberThatHasJustJoinedIsRefused(t *testing.T) {
+	simulate(t, 2, Config{}, func(c *cell) {
+		c.reshape("+c")
+		c.write(1, 0)
+		time.Sleep(atOnce)
+		c.start(c.clone("c"))
+		c.wantRefusedAsCopy("C")
+		c.undisturbed(3 * pingInterval)
+		if strings.Contains(c.log.String(), untilRecovered+"\" at=c") {
+			c.Fatal("the original was distrusted")
+		}
+	})
+}
+
 // Were the copy to count, a with B and b with c would both be majorities.
 func TestRefusedCopyNeverMakesASecondMajority(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {

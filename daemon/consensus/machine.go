@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"slices"
 
 	"github.com/hashicorp/raft"
 )
@@ -26,6 +27,9 @@ func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 			t.applied(logs)
 		}
 		n.snapshots.count(logs)
+		if slices.ContainsFunc(logs, func(log *raft.Log) bool { return log.Type == raft.LogConfiguration }) {
+			offer(n.newcomer, struct{}{})
+		}
 	}
 	return make([]any, len(logs))
 }

@@ -42,6 +42,7 @@ type Node struct {
 	applied       signal // appliedIndex has risen
 	snapshots     snapshotSchedule
 	suspicion     chan struct{} // a connection from the leader has closed
+	newcomer      chan struct{} // there may be another replica to ping
 	changing      chan struct{} // held during a change of configuration
 	leaderChanged signal
 
@@ -93,6 +94,7 @@ func newNode(config Config) *Node {
 		failed:     make(chan struct{}),
 		terms:      make(chan *Term),
 		suspicion:  make(chan struct{}, 1),
+		newcomer:   make(chan struct{}, 1),
 		changing:   make(chan struct{}, 1),
 		editing:    make(chan struct{}, 1),
 		distrusted: make(chan struct{}, 1),
@@ -138,6 +140,7 @@ func (n *Node) supervise() {
 				n.checkTerm(t)
 			}
 			n.releaseFormerPeers()
+		case <-n.newcomer:
 		case <-n.config.Store.Failed():
 			n.fail(n.config.Store.Err())
 			return

@@ -58,6 +58,19 @@ func (m *Member) Flags() []string {
 // Start runs `chubby serve` with any further flags, and waits until it serves. That needs no quorum.
 func (m *Member) Start(flags ...string) {
 	m.t.Helper()
+	p := m.Launch(flags...)
+	Eventually(m.t, m.Name+" to start", func() bool {
+		serving := strings.Contains(p.Stderr(), "serving") // its socket answers before that
+		if !serving && !p.Running() {
+			m.t.Fatalf("%s did not start: %s", m.Name, p.Stderr())
+		}
+		return serving
+	})
+}
+
+// Launch is Start without the wait, for a daemon that may never serve.
+func (m *Member) Launch(flags ...string) *Process {
+	m.t.Helper()
 	if m.Running() {
 		m.t.Fatalf("%s is running already", m.Name)
 	}
@@ -67,13 +80,7 @@ func (m *Member) Start(flags ...string) {
 	p := m.cell.launchDaemon(m.Command(append([]string{"serve", "--data", m.Dir}, flags...)...))
 	m.process.Store(p)
 	m.paused = false
-	Eventually(m.t, m.Name+" to start", func() bool {
-		serving := strings.Contains(p.Stderr(), "serving") // its socket answers before that
-		if !serving && !p.Running() {
-			m.t.Fatalf("%s did not start: %s", m.Name, p.Stderr())
-		}
-		return serving
-	})
+	return p
 }
 
 // Move gives a stopped member a new address, which counts from its next Start with the returned flags.
