@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -23,9 +24,16 @@ func (m *member) serveMetrics(r role) error {
 	if m.settings.Metrics == "" {
 		return nil
 	}
-	listener, err := net.Listen("tcp", m.settings.Metrics.withPort(defaultMetricsPort))
+	_, err := m.openAfter(func(ctx context.Context) (string, error) {
+		return m.awaitListenAddress(ctx, m.settings.Metrics.withPort(defaultMetricsPort), "it serves no metrics")
+	}, func(address string) (func(), error) { return m.listenForScrapes(address, r) })
+	return err
+}
+
+func (m *member) listenForScrapes(address string, r role) (stop func(), err error) {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return fmt.Errorf("cannot serve metrics: %w; choose another address with --metrics", err)
+		return nil, fmt.Errorf("cannot serve metrics: %w; choose another address with --metrics", err)
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{m, r})
@@ -44,9 +52,8 @@ func (m *member) serveMetrics(r role) error {
 		ErrorLog: slog.NewLogLogger(m.log.Handler(), slog.LevelDebug),
 	}
 	m.tasks.Go(func() { _ = server.Serve(listener) }) // until Close
-	m.undo = append(m.undo, server.Close)
 	m.log.Info("metrics are on", "address", listener.Addr())
-	return nil
+	return func() { server.Close() }, nil
 }
 
 // collector reads the figures at each scrape. It describes none in advance, since they depend on the role.

@@ -56,10 +56,11 @@ type member struct {
 	revoked atomic.Pointer[map[string]bool]
 	asking  chan struct{} // one element for each status that is being asked of another member
 
-	ctx     context.Context // ends when the member has stopped serving
-	tasks   sync.WaitGroup
-	failure chan error
-	undo    []func() error // run in reverse to stop
+	stopAsked context.Context // ends when the member is to stop; for the waits of its start
+	ctx       context.Context // ends when the member has stopped serving
+	tasks     sync.WaitGroup
+	failure   chan error
+	undo      []func() error // run in reverse to stop
 }
 
 // Run serves the member in dir until ctx ends or the member fails. It calls ready, unless that is
@@ -127,7 +128,10 @@ func (m *member) run(ctx context.Context, socket string, ready func()) error {
 }
 
 func (m *member) runUntilOver(ctx context.Context, socket string, ready func()) error {
-	if err := m.start(socket); err != nil {
+	m.stopAsked = ctx
+	if err := m.start(socket); ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil // while it waited for DNS
+	} else if err != nil {
 		return err
 	}
 	if ready != nil {
@@ -189,9 +193,13 @@ func (m *member) startRelay(socket string, r role) (stop func(), err error) {
 }
 
 // startNetwork opens the port and starts gossip.
-func (m *member) startNetwork() (err error) {
+func (m *member) startNetwork() error {
 	isRevoked := func(peer pki.Identity) bool { return (*m.revoked.Load())[peer.ID] }
-	m.port, err = port.Listen(port.Config{Address: m.settings.listenAddress(), Credentials: m.Credentials, Revoked: isRevoked, Logger: m.log})
+	listen, err := m.awaitListenAddress(m.stopAsked, m.settings.listenAddress(), "it cannot listen")
+	if err != nil {
+		return err
+	}
+	m.port, err = port.Listen(port.Config{Address: listen, Credentials: m.Credentials, Revoked: isRevoked, Logger: m.log})
 	if err != nil {
 		return err
 	}
@@ -200,7 +208,7 @@ func (m *member) startNetwork() (err error) {
 	for _, seed := range m.settings.Seeds {
 		seeds = append(seeds, seed.withPort(wire.DefaultPort))
 	}
-	if m.address, err = m.settings.bound(m.port.Addr()).advertised(slices.Concat(seeds, m.landmarks(m.ctx))); err != nil {
+	if m.address, err = m.awaitAdvertised(m.stopAsked, m.port.Addr(), seeds); err != nil {
 		return err
 	}
 	m.gossip, err = membership.Start(membership.Config{
@@ -211,6 +219,7 @@ func (m *member) startNetwork() (err error) {
 		return err
 	}
 	m.onStop(m.gossip.Stop)
+	m.tasks.Go(m.prepareReplicaNames)
 	if len(m.otherReplicas()) == 0 {
 		for _, replica := range m.firstContacts {
 			m.gossip.Hint(replica)

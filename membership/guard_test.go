@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"runtime/metrics"
 	"slices"
 	"testing"
@@ -143,7 +144,7 @@ func FuzzGossip(f *testing.F) {
 			self := Member{ID: "self", Name: "self", Role: pki.RoleReplica, Address: "127.0.0.1:1"}
 			g := &Gossip{config: Config{Self: self, Network: network, Key: key}, log: slog.New(slog.DiscardHandler)}
 			g.book = newBook(self, nil, g.log)
-			if err := g.create(ctx); err != nil { // and no seeking, which would look names up
+			if err := g.create(ctx, netip.MustParseAddrPort(self.Address)); err != nil { // and no seeking, which would look names up
 				t.Fatal(err)
 			}
 			defer func() { _ = g.list.Shutdown(); stop(); time.Sleep(time.Minute) }()

@@ -10,12 +10,14 @@ import (
 	"log"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 
 	"chubby/internal/pki"
+	"chubby/internal/resolve"
 )
 
 // Member is one daemon, as last heard of.
@@ -53,15 +55,18 @@ type Gossip struct {
 	config  Config
 	log     *slog.Logger
 	book    *book
-	list    *memberlist.Memberlist
+	list    *memberlist.Memberlist // only for run, and what it starts
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	saved   chan struct{} // closed when the book has been written for the last time
 }
 
-// Start begins to gossip and returns at once; other members are sought in the
-// background, for as long as it runs.
+// Start begins to gossip and returns at once; other members are sought in the background, for as
+// long as it runs. Until the member's own name resolves, it knows only what its file and hints tell it.
 func Start(config Config) (*Gossip, error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
 	g := &Gossip{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), saved: make(chan struct{})}
 	known, err := load(config.File, g.log)
 	if err != nil {
@@ -70,24 +75,43 @@ func Start(config Config) (*Gossip, error) {
 	g.book = newBook(config.Self, known, g.log)
 	ctx, cancel := context.WithCancel(context.Background())
 	g.cancel = cancel
-	if err := g.create(ctx); err != nil {
-		cancel()
-		return nil, err
-	}
-	g.running.Go(func() { g.seek(ctx) })
+	g.running.Go(func() { g.run(ctx) })
 	go g.keepSaved(ctx)
 	return g, nil
 }
 
-func (g *Gossip) create(ctx context.Context) error {
-	meta := encodeMeta(g.config.Self)
-	if len(meta) > memberlist.MetaMaxSize {
-		return fmt.Errorf("the member's name and address take %d bytes, and gossip carries %d; shorten one", len(meta), memberlist.MetaMaxSize)
+func (c Config) check() error {
+	if len(c.Key) != keyBytes {
+		return fmt.Errorf("the gossip key has %d bytes, not %d", len(c.Key), keyBytes)
 	}
-	t, err := newTransport(ctx, g.config)
+	if size := len(encodeMeta(c.Self)); size > memberlist.MetaMaxSize {
+		return fmt.Errorf("the member's name and address take %d bytes, and gossip carries %d; shorten one", size, memberlist.MetaMaxSize)
+	}
+	host, port, err := net.SplitHostPort(c.Self.Address)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot advertise %q: %w; give --advertise as HOST:PORT", c.Self.Address, err)
 	}
+	if host == "" || net.ParseIP(host).IsUnspecified() || port == "0" {
+		return fmt.Errorf("cannot advertise %q; give --advertise an address that the other members can reach", c.Self.Address)
+	}
+	return nil
+}
+
+func (g *Gossip) run(ctx context.Context) {
+	advertised, err := resolve.Await(ctx, g.config.Self.Address, g.log, "it does not gossip")
+	if err != nil {
+		return // it was stopped
+	}
+	if err := g.create(ctx, advertised); err != nil {
+		g.log.Error("cannot gossip", "error", err)
+		return
+	}
+	g.seek(ctx)
+	_ = g.list.Shutdown() // never fails
+}
+
+func (g *Gossip) create(ctx context.Context, advertised netip.AddrPort) (err error) {
+	t, meta := newTransport(ctx, g.config, advertised), encodeMeta(g.config.Self)
 	events := &delegate{g.book, meta}
 	c := memberlist.DefaultLANConfig()
 	c.Name = g.config.Self.ID
@@ -101,7 +125,7 @@ func (g *Gossip) create(ctx context.Context) error {
 		g.config.tune(c)
 	}
 	if g.list, err = memberlist.Create(c); err != nil {
-		return fmt.Errorf("start gossip: %w", err)
+		return err
 	}
 	g.running.Go(t.readPackets)
 	g.running.Go(t.acceptStreams)
@@ -128,7 +152,6 @@ func (g *Gossip) Forget(id string) { g.book.forget(id) }
 // Stop ends this member's gossip without waiting for anyone, and closes the
 // network's packet side. It is not leaving: the others keep looking for it.
 func (g *Gossip) Stop() {
-	_ = g.list.Shutdown() // never fails
 	g.cancel()
 	g.config.Network.Packets().Close()
 	g.running.Wait()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -180,6 +181,40 @@ func (p lossyPackets) WriteTo(b []byte, to net.Addr) (int, error) {
 	return p.PacketConn.WriteTo(b, to)
 }
 
+// overheard is a network that shows each datagram that its member sends.
+type overheard struct {
+	*port.Port
+	net.PacketConn
+	hear func(datagram []byte)
+}
+
+func (o overheard) Packets() net.PacketConn { return o }
+func (o overheard) Close() error            { return o.PacketConn.Close() }
+
+func (o overheard) WriteTo(b []byte, to net.Addr) (int, error) {
+	o.hear(b)
+	return o.PacketConn.WriteTo(b, to)
+}
+
+// Gossip that the guard dropped would hardly show, since probes fall back on streams.
+func TestTheGuardPassesAllThatMembersSend(t *testing.T) {
+	nodes := newNodes(t, 4)
+	for _, n := range nodes {
+		p := n.listen()
+		n.config.Network = overheard{p, p.Packets(), func(datagram []byte) {
+			if packet, _ := unseal(n.config.Key, datagram); !isUsualPacket(packet) {
+				t.Errorf("the guard drops %q", packet)
+			}
+		}}
+		n.run(nodes[0].address())
+	}
+	converge(nodes...)
+	nodes[3].stop() // for indirect probes, suspicion and news of a death
+	for _, n := range nodes[:3] {
+		n.awaitMember(nodes[3], false)
+	}
+}
+
 func TestAPartitionHealsAfterMemberlistForgot(t *testing.T) {
 	nodes := newNodes(t, 2)
 	var cut atomic.Bool
@@ -312,7 +347,7 @@ func TestStopDoesNotWaitForASilentSeed(t *testing.T) {
 func TestOnlySealedDatagramsReachMemberlist(t *testing.T) {
 	n := newNodes(t, 1)[0]
 	n.listen()
-	tr := must(newTransport(t.Context(), n.config))
+	tr := newTransport(t.Context(), n.config, netip.AddrPort{})
 	go tr.readPackets()
 	conn := must(net.Dial("udp", n.address()))
 	defer conn.Close()

@@ -3,12 +3,11 @@ package membership
 import (
 	"context"
 	"math/rand/v2"
-	"net"
-	"net/netip"
 	"sync"
 	"time"
 
 	"chubby/internal/pki"
+	"chubby/internal/resolve"
 )
 
 const (
@@ -88,7 +87,7 @@ func (g *Gossip) join(ctx context.Context, address string) bool {
 	if address == g.config.Self.Address {
 		return true
 	}
-	resolved, err := resolve(ctx, address)
+	resolved, err := resolve.Address(ctx, address) // memberlist's own look-ups cannot be cancelled
 	if err != nil {
 		g.log.Debug("cannot resolve a member's address", "address", address, "error", err)
 	}
@@ -109,24 +108,4 @@ func (g *Gossip) tryCandidate(ctx context.Context, id, address string) {
 		conn.Close()
 		g.join(ctx, address)
 	}
-}
-
-// resolve looks names up itself, because memberlist's look-ups cannot be cancelled.
-func resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
-	ctx, cancel := context.WithTimeout(ctx, seekTimeout)
-	defer cancel()
-	host, service, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, err
-	}
-	port, err := net.DefaultResolver.LookupPort(ctx, "tcp", service)
-	if err != nil {
-		return nil, err
-	}
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	var resolved []netip.AddrPort
-	for _, ip := range ips {
-		resolved = append(resolved, netip.AddrPortFrom(ip.Unmap(), uint16(port)))
-	}
-	return resolved, err
 }

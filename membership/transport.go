@@ -3,10 +3,8 @@ package membership
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -30,23 +28,11 @@ type transport struct {
 
 var _ memberlist.NodeAwareTransport = (*transport)(nil)
 
-func newTransport(ctx context.Context, config Config) (*transport, error) {
-	if len(config.Key) != keyBytes {
-		return nil, fmt.Errorf("the gossip key has %d bytes, not %d", len(config.Key), keyBytes)
-	}
-	own, err := resolve(ctx, config.Self.Address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot advertise %q: %w; give --advertise as HOST:PORT", config.Self.Address, err)
-	}
-	// A listener on a name binds its first IPv4 address, if it has one.
-	advertised := own[max(0, slices.IndexFunc(own, func(a netip.AddrPort) bool { return a.Addr().Is4() }))]
-	if advertised.Addr().IsUnspecified() || advertised.Port() == 0 {
-		return nil, fmt.Errorf("cannot advertise %q; give --advertise an address that the other members can reach", config.Self.Address)
-	}
+func newTransport(ctx context.Context, config Config, advertised netip.AddrPort) *transport {
 	return &transport{
 		ctx: ctx, network: config.Network, key: config.Key, advertised: advertised,
 		packets: make(chan *memberlist.Packet), streams: make(chan net.Conn),
-	}, nil
+	}
 }
 
 func (t *transport) readPackets() {

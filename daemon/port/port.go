@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"chubby/internal/pki"
+	"chubby/internal/resolve"
 )
 
 const (
@@ -117,7 +118,7 @@ func (p *Port) Dial(ctx context.Context, address, service, intendedMemberID stri
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
-	raw, err := (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext(ctx, "tcp", address)
+	raw, err := dialTCP(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -127,6 +128,21 @@ func (p *Port) Dial(ctx context.Context, address, service, intendedMemberID stri
 		return nil, fmt.Errorf("connect to %s: %w", address, pki.Explain(err))
 	}
 	return conn, nil
+}
+
+// dialTCP gives each address of a name a like share of the time until ctx's deadline.
+func dialTCP(ctx context.Context, address string) (net.Conn, error) {
+	targets, err := resolve.Address(ctx, address)
+	deadline, _ := ctx.Deadline()
+	for i, target := range targets {
+		dialer := net.Dialer{KeepAliveConfig: keepAlive, Timeout: time.Until(deadline) / time.Duration(len(targets)-i)}
+		conn, failure := dialer.DialContext(ctx, "tcp", target.String())
+		if failure == nil {
+			return conn, nil
+		}
+		err = cmp.Or(err, failure)
+	}
+	return nil, err
 }
 
 // CloseRevoked closes every connection whose peer Config.Revoked now rejects.

@@ -67,13 +67,16 @@ func TestMemberWithAFullDiskLosesNothingAndComesBackAlone(t *testing.T) {
 }
 
 // rerunInNamespace runs the test again where any user may mount, and no other process sees it.
-func rerunInNamespace(t *testing.T) {
+func rerunInNamespace(t *testing.T) { rerunWith(t, 0) }
+
+// rerunWith is rerunInNamespace with further namespaces.
+func rerunWith(t *testing.T, cloneFlags uintptr) {
 	self, err := os.Executable()
 	cell.OK(t, err)
 	cmd := exec.Command(self, "-test.v", "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), namespaceVariable+"=1", "CHUBBY_BINARY="+cell.NewTool(t).Binary)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | cloneFlags,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}

@@ -98,14 +98,19 @@ func answerDNS(conn net.Conn, host netip.Addr) {
 	if _, err := io.ReadFull(conn, query); err != nil || m.Unpack(query) != nil {
 		return
 	}
+	answerWith(&m, host)
+	if answer, err := m.Pack(); err == nil {
+		_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(answer))), answer...))
+	}
+}
+
+// answerWith turns a query into its answer.
+func answerWith(m *dnsmessage.Message, host netip.Addr) {
 	m.Response, m.Authoritative = true, true
 	if q := m.Questions[0]; q.Type == dnsmessage.TypeA {
 		m.Answers = []dnsmessage.Resource{{
 			Header: dnsmessage.ResourceHeader{Name: q.Name, Type: q.Type, Class: q.Class},
 			Body:   &dnsmessage.AResource{A: host.As4()},
 		}}
-	}
-	if answer, err := m.Pack(); err == nil {
-		_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(answer))), answer...))
 	}
 }
