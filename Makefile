@@ -12,6 +12,7 @@ all: $(BUILD)/bin/chubby lib
 include bindings/c/rules.mk
 include bindings/python/rules.mk
 include tests/faults/rules.mk
+include tests/upgrade/rules.mk
 include bench/rules.mk
 include packaging/rules.mk
 include tests/windows/rules.mk
@@ -46,7 +47,7 @@ test-soak:
 lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
-	golangci-lint run --build-tags netns,faults,soak,wine ./...
+	golangci-lint run --build-tags netns,faults,soak,upgrade,wine ./...
 	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 
 install: install-bin install-c
