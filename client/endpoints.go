@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,6 +43,9 @@ func findEndpoints(o Options) (*endpoints, error) {
 	if credentials == "" {
 		credentials = strings.TrimSpace(o.Getenv("CHUBBY_CREDENTIALS"))
 	}
+	if mixesSocketWithOthers(cell) {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "bad cell address %q: a local socket cannot be part of a list; give it alone, or only host[:port],...", cell)
+	}
 	unnamed := cell == "" && credentials == ""
 	if unnamed {
 		var err error
@@ -59,6 +63,23 @@ func findEndpoints(o Options) (*endpoints, error) {
 		e.dial = local.Dial
 	}
 	return e, nil
+}
+
+// mixesSocketWithOthers tells a list such as "unix:/run/chubby.sock,db1" from the path of a socket
+// that has a comma in it, such as "unix:/data/a,b/chubby.sock".
+func mixesSocketWithOthers(cell string) bool {
+	items := strings.Split(cell, ",")
+	if len(items) == 1 {
+		return false
+	}
+	if slices.ContainsFunc(items[1:], func(item string) bool { return local.IsAddress(strings.TrimSpace(item)) }) {
+		return true
+	}
+	if _, err := parseAddresses(items[len(items)-1]); err != nil || !local.IsAddress(cell) {
+		return false
+	}
+	_, err := os.Stat(strings.TrimPrefix(cell, "unix:"))
+	return err != nil
 }
 
 func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {

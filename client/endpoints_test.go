@@ -76,3 +76,20 @@ func TestOptionsBeatTheEnvironmentWhichBeatsTheCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestASocketIsNoPartOfAList(t *testing.T) {
+	existing := filepath.Join(t.TempDir(), "a,b")
+	if err := os.WriteFile(existing, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for cell, isList := range map[string]bool{
+		"unix:/s,db1": true, "unix:/s, db1:7470,10.0.0.2": true, "unix:/a,unix:/b": true, "pipe:chubby,db1": true, "db1,unix:/s": true,
+		"unix:/a,b/chubby.sock": false, "unix:" + existing: false,
+	} {
+		e, err := findEndpoints(Options{Cell: cell, Getenv: func(string) string { return "" }})
+		refused := errors.Is(err, ErrInvalidArgument) && strings.Contains(err.Error(), "part of a list")
+		if refused != isList || !isList && (err != nil || e.all()[0] != cell) {
+			t.Errorf("%q gives %+v, %v", cell, e, err)
+		}
+	}
+}

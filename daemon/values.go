@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,25 +91,42 @@ func (l *Addresses) String() string {
 
 func (l *Addresses) Type() string { return "host:port,..." }
 
-// Duration is written as 500ms, 12s, 10m or a bare number of seconds.
+// Duration is written as 500ms, 12s, 1h30m, 7d or a bare number of seconds.
 type Duration time.Duration
 
 func (d *Duration) Set(text string) error {
-	parsed, err := time.ParseDuration(text)
-	if !strings.ContainsFunc(text, unicode.IsLetter) {
-		parsed, err = time.ParseDuration(text + "s")
-	}
-	if err != nil || parsed < 0 {
-		return fmt.Errorf("%q is no duration; write 500ms, 12s, 10m or a number of seconds", text)
+	parsed, ok := parseDuration(strings.TrimSpace(text))
+	if !ok {
+		return fmt.Errorf("%q is no duration; write 500ms, 12s, 10m, 1h, 7d or a number of seconds", text)
 	}
 	*d = Duration(parsed)
 	return nil
 }
 
+var (
+	spacesAtUnit = regexp.MustCompile(`\s*(\pL+)\s*`)
+	leadingDays  = regexp.MustCompile(`^([\d.]+)d(\d.*)?$`)
+)
+
+// parseDuration adds to time.ParseDuration bare seconds, days of 24 hours, and spaces around a unit.
+func parseDuration(text string) (time.Duration, bool) {
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		nanoseconds := math.Round(seconds * 1e9)
+		return time.Duration(nanoseconds), nanoseconds >= 0 && nanoseconds < math.MaxInt64
+	}
+	text = spacesAtUnit.ReplaceAllString(text, "$1")
+	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
+		text = strings.Repeat(parts[1]+"h", 24) + parts[2] // ParseDuration adds them up, and notices an overflow
+	}
+	parsed, err := time.ParseDuration(text)
+	return parsed, err == nil && parsed >= 0
+}
+
+// String writes no days, so that the first release can read a saved value.
 func (d *Duration) String() string { return time.Duration(*d).String() }
 func (d *Duration) Type() string   { return "duration" }
 
-// Size is a positive number of bytes, written bare or with a unit: 512MiB, 2GB.
+// Size is a positive number of bytes, written bare or with a unit: 512MiB, 2Gi, 2GB.
 type Size uint64
 
 type sizeUnit struct {
@@ -119,10 +137,12 @@ type sizeUnit struct {
 var sizeUnits = []sizeUnit{
 	{"TiB", 1 << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10},
 	{"TB", 1e12}, {"GB", 1e9}, {"MB", 1e6}, {"KB", 1e3}, {"", 1},
+	{"Ti", 1 << 40}, {"Gi", 1 << 30}, {"Mi", 1 << 20}, {"Ki", 1 << 10},
 	{"T", 1 << 40}, {"G", 1 << 30}, {"M", 1 << 20}, {"K", 1 << 10}, {"B", 1},
 }
 
 func (s *Size) Set(text string) error {
+	text = strings.TrimSpace(text)
 	digits := strings.TrimRightFunc(text, unicode.IsLetter)
 	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
 	i := slices.IndexFunc(sizeUnits, func(u sizeUnit) bool { return strings.EqualFold(u.name, text[len(digits):]) })

@@ -18,8 +18,12 @@ func newCheckCommand() *cobra.Command {
 		Use:     "check SEQUENCER",
 		GroupID: groupLocks,
 		Short:   "Print a hold's token if it still stands, and otherwise exit 1",
-		Example: `  chubby check "$CHUBBY_SEQUENCER" && ./publish.sh
-  chubby check --path /db/primary --exclusive "$sequencer"`,
+		Long: `Print a hold's token if it still stands, and otherwise exit 1.
+
+Name the lock that you rely on with --path, and add --exclusive unless a shared hold will do.
+Without them, a hold on any lock passes.`,
+		Example: `  chubby check --path /site/publish --exclusive "$CHUBBY_SEQUENCER" && ./publish.sh
+  chubby check --path /restarts "$sequencer"`,
 		Args: arguments(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if _, err := wire.ParseSequencer(args[0]); err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/daemon"
 	"chubby/internal/wire"
 )
 
@@ -41,12 +41,13 @@ func setNotEmpty(p *string) func(string) error {
 // callTimeout is how long to wait for an answer from the cell.
 func callTimeout() time.Duration { return cmp.Or(cellFlags.timeout, client.DefaultTimeout) }
 
-// durationFlag adds a flag that takes 500ms, 12s or a bare number of seconds.
+// durationFlag adds a flag that takes 500ms, 12s, 7d or a bare number of seconds.
 func durationFlag(cmd *cobra.Command, p *time.Duration, name string, value time.Duration, usage string) {
 	*p = value
 	cmd.Flags().Var((*duration)(p), name, usage)
 }
 
+// duration reads as a setting does. It prints zero as 0, which the help then leaves out.
 type duration time.Duration
 
 func (d *duration) Type() string { return "DURATION" }
@@ -58,17 +59,7 @@ func (d *duration) String() string {
 	return time.Duration(*d).String()
 }
 
-func (d *duration) Set(text string) error {
-	value, err := time.ParseDuration(text)
-	if seconds, bad := strconv.ParseFloat(text, 64); bad == nil && math.Abs(seconds) < math.MaxInt64/1e9 {
-		value, err = time.Duration(math.Round(seconds*1e9)), nil
-	}
-	if err != nil || value < 0 {
-		return errors.New("write a duration such as 500ms, 12s or 1h, or a number of seconds")
-	}
-	*d = duration(value)
-	return nil
-}
+func (d *duration) Set(text string) error { return (*daemon.Duration)(d).Set(text) }
 
 // arguments accepts between least and most arguments, and otherwise shows how the command is used.
 func arguments(least, most int) cobra.PositionalArgs {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -39,14 +40,17 @@ func requestResultOf(r client.Request) requestResult {
 }
 
 func newHoldersCommand() *cobra.Command {
-	var waiters bool
+	var waiters, standing bool
 	cmd := &cobra.Command{
 		Use:     "holders PATH",
 		GroupID: groupLocks,
 		Short:   "Show who holds a lock",
-		Long:    "Show who holds a lock, or who waits for it, in order. The exit code is 0 also if nobody does.",
+		Long: `Show who holds a lock, or who waits for it, in order. The exit code is 0 also if nobody does.
+
+After 'unlock --force', a holder stays in the list, marked as forced, until it has let go or its
+lease has run out. To find a primary, leave such holders out with --standing.`,
 		Example: `  chubby holders /db/primary
-  chubby holders --json /db/primary | jq -r '.[0].note'`,
+  chubby holders --standing --json /db/primary | jq -r '.[].note'`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completeLockPath,
 	}
@@ -58,6 +62,9 @@ func newHoldersCommand() *cobra.Command {
 		requests, err := list(ctx, path)
 		if err != nil {
 			return err
+		}
+		if standing {
+			requests = slices.DeleteFunc(requests, func(r client.Request) bool { return r.Broken })
 		}
 		return show(cmd, convert(requests, requestResultOf), func(t *table) {
 			t.heading("TOKEN", "MODE", "PRINCIPAL", "HOST", "PID", "SESSION", "FOR", "NOTE")
@@ -71,6 +78,7 @@ func newHoldersCommand() *cobra.Command {
 		})
 	})
 	cmd.Flags().BoolVar(&waiters, "waiters", false, "show the queue instead")
+	cmd.Flags().BoolVar(&standing, "standing", false, "leave out holders from whom the lock was taken by force")
 	return jsonFlag(cmd)
 }
 

@@ -65,13 +65,13 @@ func (j *lockJob) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.BoolVarP(&j.options.Shared, "shared", "s", false, "share the lock with other shared holders")
-	flags.BoolFuncP("exclusive", "x", "hold the lock alone (the default)", func(text string) error {
+	flags.BoolFuncP("exclusive", "x", "hold the lock alone (the default); also -e", func(text string) error {
 		exclusive, err := strconv.ParseBool(text)
 		j.options.Shared = !exclusive
 		return err
 	})
 	flags.IntVar(&j.options.Limit, "limit", 0, "share the lock among at most `N` holders")
-	flags.BoolVarP(&j.options.Try, "nonblock", "n", false, "fail if the lock is busy")
+	flags.BoolVarP(&j.options.Try, "nonblock", "n", false, "fail if the lock is busy; also --nb and --nonblocking")
 	flags.VarP((*duration)(&j.wait), "wait", "w", "fail if the lock is still busy after this long")
 	flags.IntVarP(&j.busyCode, "conflict-exit-code", "E", exitNo, "the exit `CODE` when -n or -w fails")
 	flags.StringVarP(&j.command.Line, "command", "c", "", "run this `LINE` with the shell")
@@ -80,6 +80,11 @@ func (j *lockJob) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&j.verbose, "verbose", false, "explain a wait, a busy lock or a skip even without a terminal")
 	durationFlag(cmd, &j.lease, "lease", wire.DefaultLease, "how long the lock outlasts this host's silence; longer rides out longer outages")
 	durationFlag(cmd, &j.options.LockDelay, "lock-delay", 0, "keep the lock from others for this long after this holder fails")
+	flags.BoolP("close", "o", false, "accepted for flock's sake: the command never inherits the lock's connection")
+	for _, alias := range []struct{ name, shorthand, of string }{{"nb", "", "nonblock"}, {"nonblocking", "", "nonblock"}, {"e", "e", "exclusive"}} {
+		flags.BoolFuncP(alias.name, alias.shorthand, "", func(text string) error { return flags.Set(alias.of, text) })
+		flags.Lookup(alias.name).Hidden = true
+	}
 }
 
 // parse reads the arguments. Flags may also stand between the path and the command.

@@ -35,7 +35,7 @@ func newRoot() *cobra.Command {
 
 Exit codes: 0 yes; 1 no (busy, missing, conflict, stale); 64 bad usage or past a limit;
 69 cell unreachable; 75 lock lost or outcome unknown; 77 not permitted.
-Durations are 500ms, 12s, 1h, or a bare number of seconds.`,
+Durations are 500ms, 12s, 1h, 7d, or a bare number of seconds.`,
 		Example: `  chubby dev &
   chubby put /app/config 'workers = 4'
   chubby lock /jobs/report ./report.sh`,

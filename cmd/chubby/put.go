@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +21,11 @@ func newPutCommand() *cobra.Command {
 		Use:     "put PATH [VALUE]",
 		GroupID: groupFiles,
 		Short:   "Write a file, from standard input if there is no value",
+		Long: `Write a file. With no value, or with -, the contents come from standard input.
+A value straight after -- is stored as it is, even if it is - or looks like a flag.`,
 		Example: `  chubby put /app/mode primary
   chubby put /app/config < config.toml
+  chubby put /app/offset -- -1
   chubby put --if-generation 0 /app/id "$(hostname)"`,
 		Args:              arguments(1, 2),
 		ValidArgsFunction: completePath,
@@ -29,7 +33,7 @@ func newPutCommand() *cobra.Command {
 			if _, err := wire.CleanPath(args[0]); err != nil {
 				return err
 			}
-			data, err := valueToPut(args[1:])
+			data, err := valueToPut(args[1:], cmd.ArgsLenAtDash() == 1)
 			if err != nil {
 				return err
 			}
@@ -42,12 +46,21 @@ func newPutCommand() *cobra.Command {
 			})
 		},
 	}
+	cmd.SetFlagErrorFunc(suggestDashes)
 	conditionFlags(cmd, &options.IfGeneration, &options.Sequencer)
 	return jsonFlag(cmd)
 }
 
-func valueToPut(args []string) ([]byte, error) {
-	if len(args) > 0 {
+// suggestDashes helps with a value that was taken for a flag, such as -1 or a PEM file's first line.
+func suggestDashes(_ *cobra.Command, err error) error {
+	if text := err.Error(); strings.HasPrefix(text, "unknown ") || strings.HasPrefix(text, "bad flag syntax") {
+		return fmt.Errorf("%w; a value that begins with a dash needs -- before it, as in: chubby put PATH -- -1", err)
+	}
+	return err
+}
+
+func valueToPut(args []string, literal bool) ([]byte, error) {
+	if len(args) > 0 && (literal || args[0] != "-") {
 		return []byte(args[0]), nil
 	}
 	if isTerminal(os.Stdin) {

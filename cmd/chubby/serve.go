@@ -79,6 +79,7 @@ func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
 type memberFlags struct {
 	cmd       *cobra.Command
 	dir, name string
+	makesName bool // the command names a new member
 	given     daemon.Settings
 }
 
@@ -96,17 +97,22 @@ func addMemberFlags(cmd *cobra.Command, leftOut ...string) *memberFlags {
 }
 
 func (f *memberFlags) withName() *memberFlags {
-	f.cmd.Flags().StringVar(&f.name, "name", "", "the member's `NAME`, which never changes (default the host's)")
+	f.makesName = true
+	f.cmd.Flags().StringVar(&f.name, "name", "", "the member's `NAME`, which never changes (default $CHUBBY_NAME, else the host's)")
 	return f
 }
 
-// settings puts the flags over the environment over the data folder's file.
+// settings puts the flags over the environment over the data folder's file. It also settles
+// the folder and the name.
 func (f *memberFlags) settings() (daemon.Settings, error) {
 	if f.dir == "" && !f.cmd.Flags().Changed("data") {
 		f.dir = strings.TrimSpace(os.Getenv("CHUBBY_DATA"))
 	}
 	if f.dir == "" {
 		return daemon.Settings{}, usagef("give the data folder with --data DIR")
+	}
+	if f.makesName && f.name == "" {
+		f.name = strings.TrimSpace(os.Getenv("CHUBBY_NAME"))
 	}
 	settings, err := daemon.LoadSettings(f.dir)
 	if err != nil {

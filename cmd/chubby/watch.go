@@ -29,7 +29,10 @@ func newWatchCommand() *cobra.Command {
 		Long: `Print changes to a path and its children as they happen, one a line. The path need not exist.
 
 The kinds are created, changed, deleted, lock, failover, jeopardy, safe and resync. After resync,
-changes may have been missed: read again. A line on standard error says when the watch is active.`,
+changes may have been missed: read again. A line on standard error says when the watch is active.
+
+--count counts the path's events, and resync, which stands for those that were missed. It does not
+count failover, jeopardy and safe, which are news of the session.`,
 		Example: `  chubby watch -r /app
   chubby watch --json --count 1 /db/primary`,
 		Args:              arguments(1, 1),
@@ -41,7 +44,7 @@ changes may have been missed: read again. A line on standard error says when the
 			return err
 		}
 		notef("watching %s", path)
-		for seen := uint(0); limit == 0 || seen < limit; seen++ {
+		for seen := uint(0); limit == 0 || seen < limit; {
 			event, err := watch.Next(ctx)
 			if err == nil {
 				err = printEvent(event, wantsJSON(cmd))
@@ -49,12 +52,20 @@ changes may have been missed: read again. A line on standard error says when the
 			if err != nil {
 				return err
 			}
+			if concernsPath(event.Kind) {
+				seen++
+			}
 		}
 		return nil
 	})
 	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "watch everything below it")
-	cmd.Flags().UintVarP(&limit, "count", "n", 0, "exit after `N` events")
+	cmd.Flags().UintVarP(&limit, "count", "n", 0, "exit after `N` events of the path")
 	return jsonFlag(cmd)
+}
+
+// concernsPath includes a resync: a script that waited past one could miss its change for good.
+func concernsPath(kind client.EventKind) bool {
+	return kind != client.Failover && kind != client.InJeopardy && kind != client.SafeAgain
 }
 
 func printEvent(event client.Event, asJSON bool) error {

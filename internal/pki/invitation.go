@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 const (
@@ -50,10 +51,10 @@ func (v Invitation) Token() string {
 	return fmt.Sprintf("%s%d_%s", tokenPrefix, tokenVersion, base64.RawURLEncoding.EncodeToString(body))
 }
 
-// ParseInvitation reads a token. It ignores white space, so one that was wrapped
-// in a message works too. Its errors never quote the token.
+// ParseInvitation reads a token. It ignores white space, and quotes or other punctuation at the
+// ends, so one that was copied from a message works too. Its errors never quote the token.
 func ParseInvitation(token string) (Invitation, error) {
-	token = strings.Join(strings.Fields(strings.TrimPrefix(token, byteOrderMark)), "")
+	token = strings.Join(strings.Fields(strings.TrimFunc(token, notInToken)), "")
 	if token == "" {
 		return Invitation{}, errors.New("the invitation is empty; get one with `chubby invite`")
 	}
@@ -72,6 +73,10 @@ func ParseInvitation(token string) (Invitation, error) {
 		return Invitation{}, errDamagedToken
 	}
 	return decodeInvitation(body[:end])
+}
+
+func notInToken(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
 }
 
 func decodeInvitation(body []byte) (Invitation, error) {

@@ -121,7 +121,10 @@ func testInvitation(a *Authority) Invitation {
 func TestTokenSurvivesPasting(t *testing.T) {
 	want := testInvitation(must(NewAuthority()))
 	token := want.Token()
-	for _, pasted := range []string{token, " " + token + "\r\n", byteOrderMark + token, token[:70] + "\n  " + token[70:]} {
+	for _, pasted := range []string{
+		token, " " + token + "\r\n", byteOrderMark + token, token[:70] + "\n  " + token[70:],
+		`"` + token + "\" \r\n", "'" + token + "'", "`" + token + "`.", "“" + token + "”", "<" + token + ">",
+	} {
 		if got, err := ParseInvitation(pasted); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v, %v", pasted, got, err)
 		}

@@ -38,6 +38,14 @@ func TestFiles(t *testing.T) {
 	same(t, s.otherSessions(), 0)
 }
 
+func TestPutWithADash(t *testing.T) {
+	s := newShell(t)
+	for line, want := range map[string]string{"/p -": "input", "-- /p -": "input", "/p -- -": "-", "/p -- -1": "-1"} {
+		expect(t, s.RunWithInput("input", strings.Fields("put "+line)...), 0, "")
+		same(t, s.MustRun("cat", "/p"), want)
+	}
+}
+
 func TestConditions(t *testing.T) {
 	s := newShell(t)
 	generation := fmt.Sprint(parse[object](t, s.MustRun("put", "--json", "--if-generation", "0", "/f", "one"))["generation"])
@@ -68,6 +76,19 @@ func TestWatch(t *testing.T) {
 	same(t, parse[object](t, lines.Wait().Stdout)["kind"], any("created"))
 	s.MustRun("rm", "/w")
 	same(t, text.Wait().Stdout, "created /w\ndeleted /w\n")
+}
+
+func TestWatchDoesNotCountAFailOver(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 3})
+	watch := c.Spawn("watch", "-n", "1", "/w")
+	awaitText(t, watch.Stderr, "watching")
+	c.Master().Kill()
+	awaitText(t, watch.Stdout, "failover")
+	c.MustRun("put", "/w", "1")
+	result := watch.Wait()
+	expect(t, result, 0, "")
+	contains(t, result.Stdout, "created /w\n")
 }
 
 func TestAccessLists(t *testing.T) {

@@ -86,6 +86,7 @@ func TestLockWhenBusy(t *testing.T) {
 		"-n /x": 1, "-w 0 /x": 1, "-w 0.05 /x": 1, "-nE 9 /x": 9, "-w 50ms -E 9 /x": 9, "-sn /x": 1,
 		"-n /s": 1, "-sn /s": 0, "-s -x -n /s": 1, "-x -s -n /s": 0,
 		"-n --limit 2 /two": 0, "-n --limit 1 /one": 1, "-w 0.000001 /free": 0,
+		"--nb /x": 1, "/x --nonblocking": 1, "-s -en /s": 1, "-e -s -n /s": 0, "-o /free": 0, "--close /free": 0,
 	} {
 		want := cell.Result{Code: code}
 		if code == 0 {

@@ -83,6 +83,15 @@ func processState(pid int) string {
 	return strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')'):]))[1]
 }
 
+// stop freezes a process that the test has started, and kills it when the test ends.
+func (s *shell) stop(pid int) {
+	process, err := os.FindProcess(pid)
+	must(s.t, err)
+	s.t.Cleanup(func() { _ = process.Kill() })
+	must(s.t, process.Signal(syscall.SIGSTOP))
+	cell.Eventually(s.t, "a process to stop", func() bool { return processState(pid) == "T" })
+}
+
 func leadsItsGroup(pid int) bool {
 	group, _ := syscall.Getpgid(pid)
 	return group == pid
