@@ -48,7 +48,8 @@ func (j *lockJob) run(guard *proctree.Guard) error {
 	return j.explain(err)
 }
 
-// acquire waits for the lock. A session that expires meanwhile, as after Ctrl-Z, is replaced.
+// acquire waits for the lock. A session that expires meanwhile is replaced. So is one that is
+// granted the lock after Ctrl-Z: a stopped waiter lets the others pass, as it does with flock.
 func (j *lockJob) acquire(ctx context.Context, guard *proctree.Guard) (g grant, err error) {
 	giveUp := time.Now().Add(j.wait)
 	for {
@@ -63,10 +64,14 @@ func (j *lockJob) acquire(ctx context.Context, guard *proctree.Guard) (g grant, 
 		if err == nil {
 			err = awaitFreshLease(ctx, guard, g.hold)
 		}
-		if code := wire.CodeOf(err); code != wire.Code_SESSION_EXPIRED && code != wire.Code_LOCK_LOST {
+		stopped := err == nil && guard.JobStopped()
+		if code := wire.CodeOf(err); !stopped && code != wire.Code_SESSION_EXPIRED && code != wire.Code_LOCK_LOST {
 			return g, err
 		}
 		_ = g.session.Close()
+		for guard.JobStopped() && ctx.Err() == nil {
+			time.Sleep(100 * time.Millisecond)
+		}
 	}
 }
 

@@ -3,8 +3,8 @@
 // On Linux that takes two processes. The watcher is the one that the user started. Its child, the
 // holder, keeps the lease and is the command's parent. Both adopt orphans and both know the
 // deadline, so either can end the tree when the other is killed or stopped. The command stays in
-// the watcher's process group, where job control finds it; the holder leaves that group, so that
-// no signal to the job reaches both.
+// the watcher's process group, where job control finds it; the holder keeps out of that group, so
+// that no signal to the job reaches both.
 //
 // On Windows one process is enough: the system ends a job object's processes when its owner dies.
 package proctree
@@ -65,6 +65,7 @@ type Guard struct {
 
 	lease   time.Duration
 	tree    *tree
+	job     job
 	board   *board
 	revoked chan struct{}
 }
@@ -92,9 +93,16 @@ func (g *Guard) CanStart(lease Lease) bool {
 	return lease.Valid() && lease.Remaining() > g.termMargin()+2*g.tick()
 }
 
+// JobStopped reports whether the user has stopped the job, as Ctrl-Z does. The holder runs on,
+// but should start no command until the job is continued.
+func (g *Guard) JobStopped() bool { return g.job.stopped() }
+
 // Supervise runs the command and returns once its whole tree is gone. The result is the command's
 // exit code, 128 plus the signal that ended it, or the reason why it was ended early.
 func (g *Guard) Supervise(command Command, lease Lease) (int, error) {
+	if err := g.job.rejoin(); err != nil {
+		return 0, StartError{err}
+	}
 	g.board.terminal.save()
 	g.publish(lease)
 	if err := g.tree.startCommand(command); err != nil {

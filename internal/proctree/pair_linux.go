@@ -77,7 +77,7 @@ func (g *Guard) becomeHolder(descriptors string) error {
 	if _, err := fmt.Sscanf(descriptors, "%d,%d", &memory, &lifeline); err != nil {
 		return err
 	}
-	if err := errors.Join(g.mapBoard(memory), unix.Close(memory), os.Unsetenv(holderVariable), g.tree.makeAlarm()); err != nil {
+	if err := errors.Join(g.mapBoard(memory), unix.Close(memory), os.Unsetenv(holderVariable), g.tree.makeAlarm(), g.job.leave()); err != nil {
 		return err
 	}
 	// Under a name of its own, the holder survives a kill of every process named chubby.

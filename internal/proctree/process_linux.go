@@ -13,6 +13,7 @@ type process struct {
 	pid, parent       int
 	group, foreground string // its process group, and that which has its terminal
 	born              string // tells it from a later process with the same pid
+	stopped           bool   // by a signal
 }
 
 func readProcess(pid int) (process, error) {
@@ -26,7 +27,7 @@ func readProcess(pid int) (process, error) {
 		return process{}, fmt.Errorf("short status of process %d", pid)
 	}
 	parent, err := strconv.Atoi(fields[1])
-	return process{pid: pid, parent: parent, group: fields[2], foreground: fields[5], born: fields[19]}, err
+	return process{pid: pid, parent: parent, group: fields[2], foreground: fields[5], born: fields[19], stopped: fields[0] == "T"}, err
 }
 
 // childrenByParent scans all processes. It may miss one that is born or adopted meanwhile.

@@ -114,3 +114,9 @@ func (t *tree) wakeAt(time.Duration) {}
 type terminalModes struct{}
 
 func (*terminalModes) save() {}
+
+// job has nothing to do: Windows has no process groups to kill or stop as one.
+type job struct{}
+
+func (*job) rejoin() error { return nil }
+func (*job) stopped() bool { return false }

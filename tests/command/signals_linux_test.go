@@ -33,6 +33,43 @@ func TestInterruptInTheQueue(t *testing.T) {
 	}
 }
 
+// `timeout -s KILL` and a CI runner's cancel both kill a whole process group.
+func TestAWaiterWhoseGroupIsKilledLeavesTheQueue(t *testing.T) {
+	s := newShell(t)
+	s.hold("/l", client.LockOptions{})
+	job := s.job("--lease", "60", "--lock-delay", "60", "/l", "echo", "ran")
+	s.awaitWaiters("/l", 1)
+	holder := s.waiters("/l")[0].PID
+	must(t, syscall.Kill(-job.PID(), syscall.SIGKILL))
+	cell.Eventually(t, "the holder to end", func() bool { return !alive(holder) })
+	same(t, len(s.waiters("/l")), 0)
+	same(t, job.Wait(), cell.Result{Code: -1})
+}
+
+func TestAStoppedWaiterLetsOthersPass(t *testing.T) {
+	s := newShell(t)
+	hold, job := s.hold("/l", client.LockOptions{}), s.job("--lease", "60", "/l", "echo", "ran")
+	s.awaitWaiters("/l", 1)
+	must(t, syscall.Kill(-job.PID(), syscall.SIGSTOP))
+	cell.Eventually(t, "the job to stop", func() bool { return processState(job.PID()) == "T" })
+	must(t, hold.Release(cell.Context(t)))
+	hold = s.hold("/l", client.LockOptions{})
+	must(t, syscall.Kill(-job.PID(), syscall.SIGCONT))
+	s.awaitWaiters("/l", 1)
+	same(t, job.Stdout(), "")
+	must(t, hold.Release(cell.Context(t)))
+	same(t, job.Wait(), cell.Result{Stdout: "ran\n"})
+}
+
+// Go's runtime replaces the other dispositions before the program can see them.
+func TestIgnoredSignalsStayIgnored(t *testing.T) {
+	s := newShell(t)
+	for _, trap := range []string{"", "trap '' HUP INT TSTP TTIN TTOU;"} {
+		const show = " grep SigIgn /proc/self/status"
+		same(t, s.script(trap+`"$0" lock /l`+show).Wait(), s.script(trap+show).Wait())
+	}
+}
+
 func TestInterruptAtTheGrant(t *testing.T) {
 	s := newShell(t)
 	proxy, hold := s.SocketProxy(), s.hold("/l", client.LockOptions{})

@@ -113,6 +113,7 @@ func TestWaitOnATerminalSaysForWhom(t *testing.T) {
 	s := newShell(t)
 	s.hold("/l", client.LockOptions{Note: []byte("migrating")})
 	term := s.terminal()
+	term.enter("stty tostop\n", "prompt>") // which stops whoever writes from outside the foreground job
 	contains(t, term.enter("$C lock /l echo ran\n", "migrating"), "waiting for /l", "admin", fmt.Sprint("pid ", os.Getpid()))
 	s.awaitWaiters("/l", 1)
 	term.enter(ctrlC, "prompt>")
