@@ -41,7 +41,6 @@ func TestFolderThatWentBackElectsNobodyUntilItHasCaughtUp(t *testing.T) {
 	for name, goOn := range map[string]func(*cell){
 		"by its run":   func(c *cell) { c.kill("b"); c.start("b") },
 		"by its log":   func(c *cell) { c.net.reject("a", "c"); c.write(1, 0); c.awaitLog("b") },
-		"by its term":  func(c *cell) { c.nodes["a"].stand(); c.elected() },
 		"and restarts": func(c *cell) { c.kill("b"); c.start("b") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -63,8 +62,8 @@ func TestFolderThatWentBackElectsNobodyUntilItHasCaughtUp(t *testing.T) {
 					c.start("b")
 					c.wantNoLeader()
 				}
-				if !c.seesRecovering("c", "b") {
-					c.Fatal("c does not show that b is recovering")
+				if !c.seesRecovering("c", "b") || c.nodes["c"].Stats().Term != c.term.Number() {
+					c.Fatal("c does not show that b is recovering, or b has stood for election")
 				}
 				c.net.heal()
 				c.elected()
@@ -78,6 +77,21 @@ func TestFolderThatWentBackElectsNobodyUntilItHasCaughtUp(t *testing.T) {
 			})
 		})
 	}
+}
+
+// b's log is whole, but it has forgotten a term in which it voted.
+func TestFolderThatWentBackByATermIsFoundOut(t *testing.T) {
+	simulate(t, 5, Config{}, func(c *cell) {
+		c.acquaint()
+		c.leaveOnly("abc")
+		c.kill("a")
+		old := c.disk("b").clone()
+		c.nodes["c"].stand()
+		time.Sleep(3 * pingInterval)
+		c.putBack("b", old)
+		c.start("d")
+		c.wantNoLeader()
+	})
 }
 
 // The folder goes back by too little for any ping to have told, but the leader knows what it acknowledged.
