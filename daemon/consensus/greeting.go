@@ -62,7 +62,9 @@ func (p *peer) greeting(checked run, v verdict) greeting {
 	g := greeting{self: record{n.book.Load().run(), n.raft.CurrentTerm(), n.committedIndex()}, standing: n.standing(), checked: checked, verdict: v}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	g.yours, g.matched = p.contact.known, position{p.progress.term, p.progress.matchIndex}
+	if g.yours = p.contact.known; p.contact.standing == ordinary { // what a copy stored says nothing of the original
+		g.matched = position{p.progress.term, p.progress.matchIndex}
+	}
 	return g
 }
 
@@ -138,6 +140,11 @@ func (p *peer) hear(g greeting) (verdict, error) {
 // gone, and its connection closed or long silent, so this takes no time. If it answers, two processes run as one
 // member. The newcomer is then refused, unless it alone has a sound folder.
 func (p *peer) givesWayTo(newcomer greeting) bool {
+	nonce := newcomer.self.run.nonce
+	again := p.refused != nil && *p.refused == nonce
+	if again && nonce != 0 {
+		return false // on another of its connections; it is stopping, and must not slip in should the original falter
+	}
 	incumbent, answers := p.ping(noObjection)
 	if !answers {
 		return true
@@ -145,9 +152,10 @@ func (p *peer) givesWayTo(newcomer greeting) bool {
 	givesWay := incumbent.standing != ordinary && newcomer.standing == ordinary
 	if givesWay {
 		p.ping(duplicate)
+	} else {
+		p.refused = &nonce
 	}
-	// A copy of version 1 cannot be told, and keeps trying.
-	if newcomer.self.run.nonce != 0 || !p.warned.Swap(true) {
+	if !again { // a copy of version 1 cannot be told, and keeps trying
 		p.node.config.Logger.Warn("two processes are running as one member, from copies of its data folder; refusing one", "member", p.id)
 	}
 	return givesWay
@@ -162,6 +170,9 @@ func (p *peer) admit(g greeting) error {
 		}
 	}
 	p.mu.Lock()
+	if p.contact.standing != ordinary {
+		p.progress.matchIndex = 0
+	}
 	if p.contact.nonce = g.self.run.nonce; remember {
 		p.contact.known = g.self
 	}

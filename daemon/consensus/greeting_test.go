@@ -78,6 +78,21 @@ func TestCopyOfAMemberThatHasJustJoinedIsRefused(t *testing.T) {
 	})
 }
 
+// The copy has several connections under way, and the original goes down between two of them.
+func TestRunThatWasRefusedStaysRefused(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.acquaint()
+		p := c.nodes["a"].peer("b")
+		twin := greeting{self: record{run: run{9, 9}}, checked: p.record().run}
+		for range 2 {
+			if v, err := p.hear(twin); v != duplicate || err != nil {
+				c.Fatalf("the verdict is %v, error %v", v, err)
+			}
+			c.leaveOnly("ac")
+		}
+	})
+}
+
 // Were the copy to count, a with B and b with c would both be majorities.
 func TestRefusedCopyNeverMakesASecondMajority(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
@@ -115,6 +130,27 @@ func TestOriginalTakesItsPlaceBackFromAKnownCopy(t *testing.T) {
 		c.start("b")
 		c.wantRefusedAsCopy("B")
 		c.elected()
+		c.write(1, 0)
+	})
+}
+
+// The copy is sent entries that the original missed. It cannot reach c, and so never takes the original's place.
+func TestWhatACopyStoredIsNotHeldAgainstTheOriginal(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.acquaint()
+		c.start(c.clone("b"))
+		c.wantRefusedAsCopy("B")
+		c.kill("b")
+		c.write(3, 0)
+		c.net.reject("B", "c")
+		c.net.advertise("B")
+		c.start("B")
+		c.awaitLog("B")
+		c.kill("B")
+		c.net.advertise("b")
+		c.start("b")
+		c.settle()
+		c.kill("c")
 		c.write(1, 0)
 	})
 }

@@ -19,7 +19,7 @@ type peer struct {
 	behind signal // it stood for election with a shorter log than ours
 
 	admitting chan struct{} // held while a new run of it is considered
-	warned    atomic.Bool   // about a copy that cannot be told
+	refused   *uint64       // the nonce of the last run that was refused; guarded by admitting
 	pinged    atomic.Bool   // keepPinging is running
 	pinging   chan struct{} // held while line is in use
 	line      *conn         // for pings alone
