@@ -10,8 +10,8 @@ import (
 )
 
 func (x *index) replicas() error {
-	if len(x.Breaches) > 0 {
-		return fmt.Errorf("%w: %s", ErrRaft, x.Breaches[0])
+	if err := first(ErrRaft, x.Breaches); err != nil {
+		return err
 	}
 	for _, r := range x.Replicas {
 		if first := x.Replicas[0]; r.Index != first.Index || r.Digest != first.Digest {

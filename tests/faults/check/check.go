@@ -12,27 +12,38 @@ import (
 
 // Each checker has its own error.
 var (
-	ErrFiles     = errors.New("files are not linearizable")
-	ErrLocks     = errors.New("locks are not linearizable")
-	ErrUndecided = errors.New("the search for a linearization ran out of time")
-	ErrOverlap   = errors.New("conflicting holds overlap")
-	ErrLockDelay = errors.New("a lock-delay was cut short")
-	ErrTokens    = errors.New("tokens do not rise")
-	ErrOrder     = errors.New("a waiter was overtaken")
-	ErrOnce      = errors.New("a call did not apply exactly once")
-	ErrMissed    = errors.New("a watch missed a change")
-	ErrOrphan    = errors.New("something outlived its owner")
-	ErrDiverged  = errors.New("replicas differ")
-	ErrRaft      = errors.New("a rule of Raft was broken")
-	ErrProgress  = errors.New("no progress without faults")
-	ErrExpiry    = errors.New("a session expired without cause")
+	ErrFiles      = errors.New("files are not linearizable")
+	ErrLocks      = errors.New("locks are not linearizable")
+	ErrUndecided  = errors.New("the search for a linearization ran out of time")
+	ErrOverlap    = errors.New("conflicting holds overlap")
+	ErrLockDelay  = errors.New("a lock-delay was cut short")
+	ErrTokens     = errors.New("tokens do not rise")
+	ErrOrder      = errors.New("a waiter was overtaken")
+	ErrOnce       = errors.New("a call did not apply exactly once")
+	ErrMissed     = errors.New("a watch missed a change")
+	ErrOrphan     = errors.New("something outlived its owner")
+	ErrDiverged   = errors.New("replicas differ")
+	ErrRaft       = errors.New("a rule of Raft was broken")
+	ErrProgress   = errors.New("no progress without faults")
+	ErrMajority   = errors.New("a majority was connected and did not serve")
+	ErrDeadHolder = errors.New("a dead holder kept its lock")
+	ErrCost       = errors.New("a member took too much memory")
+	ErrExpiry     = errors.New("a session expired without cause")
 )
 
 // All runs every checker, and returns the first finding of each.
 func All(h *History) error {
 	x := newIndex(h)
 	return errors.Join(x.files(), x.locks(), x.overlap(), x.tokens(), x.order(), x.once(), x.missed(),
-		x.orphans(), x.replicas(), x.progress(), x.expiry())
+		x.orphans(), x.replicas(), x.progress(), x.expiry(), x.deadHolders(), first(ErrMajority, h.Outages), first(ErrCost, h.Excesses))
+}
+
+// first reports what the harness has seen for itself.
+func first(kind error, findings []string) error {
+	if len(findings) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", kind, findings[0])
 }
 
 func violation(kind error, ops ...*Op) error {

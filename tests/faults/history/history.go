@@ -112,6 +112,15 @@ type Replica struct {
 	Digest string
 }
 
+// Span is when a call was made, and when it returned.
+type Span struct{ Begin, End time.Duration }
+
+// Death is that of a client which held a lock of its own, and which nobody witnessed.
+type Death struct {
+	Lease, At time.Duration
+	Refusals  []Span // the tries of another client, one after another, that found the lock still held
+}
+
 // History is one round. It uses paths that no other round does.
 type History struct {
 	Name     string
@@ -122,8 +131,11 @@ type History struct {
 	Stuck    []string      // the clients that had not got their work done long after that
 	Faults   []Fault
 	Replicas []Replica
-	Breaches []string // of Raft's rules, as seen by the stores
-	Ops      []*Op    // in order of Begin
+	Breaches []string // of Raft's rules, as seen by the stores, and members that failed or that should have
+	Outages  []string // majorities that were up and connected, and committed nothing
+	Excesses []string // of memory
+	Deaths   []Death
+	Ops      []*Op // in order of Begin
 }
 
 // Highest returns the Floor of the next round.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -22,7 +23,10 @@ import (
 	"chubby/tests/faults/workload"
 )
 
-const patience = 30 * time.Second
+const (
+	patience = 30 * time.Second
+	spares   = 2
+)
 
 // cell is the world of one schedule.
 type cell struct {
@@ -33,7 +37,8 @@ type cell struct {
 	began   time.Time
 	last    atomic.Int64 // the latest reading of the true clock
 
-	members                           []*member
+	members                           []*member // the founders, and then the spares
+	joined                            int       // how many of them have been started; for the test's goroutine alone
 	users                             []*user
 	memberNames, userNames, addresses []string
 	failoverTimeout                   time.Duration
@@ -42,6 +47,10 @@ type cell struct {
 	founded   atomic.Bool
 	installed atomic.Int64 // snapshots, since the founding
 	trap      atomic.Pointer[trap]
+	changing  atomic.Int64 // goroutines that are changing the members
+	misled    sync.Map     // by a route to a member, the host of the copy that is dialled instead
+	committed committedVoters
+	restored  *member // the last whose disk was put back
 }
 
 // user is a host with a client and a clock of its own.
@@ -57,10 +66,11 @@ func newCell(t *testing.T, random *rand.Rand) *cell {
 		failoverTimeout: workload.Pick(random, 250*time.Millisecond, 400*time.Millisecond),
 		snapshotEntries: workload.Pick[uint64](random, 8, 32, 1000),
 	}
-	for i := range workload.Pick(random, 3, 3, 5) {
+	c.joined = workload.Pick(random, 3, 3, 5)
+	for i := range c.joined + spares {
 		name := fmt.Sprint("m", i)
-		d := &disk{InmemStore: raft.NewInmemStore(), name: name, referee: &c.referee, latency: workload.Pick(random, 0, time.Millisecond, 4*time.Millisecond)}
-		c.members, c.memberNames, c.addresses = append(c.members, &member{name: name, disk: d}), append(c.memberNames, name), append(c.addresses, name+":1")
+		d := &disk{InmemStore: raft.NewInmemStore(), keys: map[string]bool{}, name: name, referee: &c.referee, latency: workload.Pick(random, 0, time.Millisecond, 4*time.Millisecond)}
+		c.members, c.memberNames, c.addresses = append(c.members, &member{name: name, host: name, disk: d}), append(c.memberNames, name), append(c.addresses, name+":1")
 	}
 	for i := range 3 {
 		u := c.newUser(fmt.Sprint("c", i))
@@ -99,25 +109,52 @@ func (c *cell) newUser(name string) *user {
 	return u
 }
 
+// newMortal returns a client that dies by losing its network. No fault touches its host, or its heir's.
+func (c *cell) newMortal() *workload.Mortal {
+	mortal := c.newUser("mortal")
+	return &workload.Mortal{Caller: mortal, Heir: c.newUser("heir"), Kill: func() (bury func()) {
+		heal := c.network.separate([]string{mortal.Name}, c.memberNames)
+		c.network.reset(mortal.Name)
+		return func() {
+			mortal.Call(history.Request{Verb: history.Close})
+			heal()
+		}
+	}}
+}
+
 func (c *cell) found() {
 	first := c.members[0]
 	if err := consensus.Bootstrap(&store{disk: first.disk}, first.name, state.Found(&wire.Member{Id: first.name, Name: first.name}).Snapshot()); err != nil {
 		c.t.Fatal(err)
 	}
-	for _, m := range c.members {
+	for _, m := range c.present() {
 		c.start(m)
 	}
 	c.enlistAll()
 	c.founded.Store(true)
 }
 
+// present returns the members but for the spares that have never run.
+func (c *cell) present() []*member { return c.members[:c.joined] }
+
 // enlistAll makes every member a voter. If it cannot, the others' progress shows why.
 func (c *cell) enlistAll() {
-	for _, m := range c.members {
-		c.eventually(func() bool {
-			return c.reconfigure(m.name, (*consensus.Node).AddStandby) && c.reconfigure(m.name, (*consensus.Node).Promote)
-		})
+	for _, m := range c.present() {
+		c.eventually(func() bool { return c.enlist(m.name) })
 	}
+}
+
+func (c *cell) enlist(name string) bool {
+	return c.reconfigure(name, (*consensus.Node).AddStandby) && c.reconfigure(name, (*consensus.Node).Promote)
+}
+
+// meanwhile changes the members on a goroutine of its own.
+func (c *cell) meanwhile(change func()) {
+	c.changing.Add(1)
+	go func() {
+		defer c.changing.Add(-1)
+		change()
+	}()
 }
 
 func (c *cell) reconfigure(name string, change func(*consensus.Node, context.Context, string) error) bool {
@@ -127,10 +164,13 @@ func (c *cell) reconfigure(name string, change func(*consensus.Node, context.Con
 	return p != nil && change(p.node, ctx, name) == nil
 }
 
-func (c *cell) eventually(condition func() bool) {
-	for deadline := c.now() + patience; !condition() && c.now() < deadline; {
-		time.Sleep(50 * time.Millisecond)
+func (c *cell) eventually(condition func() bool) (met bool) {
+	for deadline := c.now() + patience; c.now() < deadline; time.Sleep(50 * time.Millisecond) {
+		if condition() {
+			return true
+		}
 	}
+	return false
 }
 
 // master returns the process that leads the latest term, or nil.
@@ -156,8 +196,10 @@ func (c *cell) replicas() (replicas []history.Replica) {
 		replicas = nil
 		level := true
 		for _, m := range c.members {
-			replicas = append(replicas, workload.Digest(m.name, m.running.Load().Snapshot()))
-			level = level && replicas[len(replicas)-1].Index == replicas[0].Index
+			if p := m.running.Load(); p != nil {
+				replicas = append(replicas, workload.Digest(m.name, p.Snapshot()))
+				level = level && replicas[len(replicas)-1].Index == replicas[0].Index
+			}
 		}
 		return level
 	})
@@ -167,9 +209,7 @@ func (c *cell) replicas() (replicas []history.Replica) {
 // end stops every member, and lets the last timers run out.
 func (c *cell) end() {
 	for _, m := range c.members {
-		if m.running.Load() != nil {
-			c.stop(m, false)
-		}
+		c.stop(m, false)
 	}
 	time.Sleep(patience)
 }

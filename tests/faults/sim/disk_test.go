@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,17 +17,21 @@ var errPower = errors.New("the power is off")
 
 // referee holds every disk to the rules that Raft's safety rests on.
 type referee struct {
-	mu       sync.Mutex
-	entries  map[[2]uint64]string // by index and term
-	breaches []string
+	mu                          sync.Mutex
+	entries                     map[[2]uint64]string // by index and term
+	breaches, outages, excesses []string
 }
 
 func (r *referee) require(rule bool, format string, args ...any) {
 	if !rule {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.breaches = append(r.breaches, fmt.Sprintf(format, args...))
+		r.note(&r.breaches, format, args...)
 	}
+}
+
+func (r *referee) note(findings *[]string, format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	*findings = append(*findings, fmt.Sprintf(format, args...))
 }
 
 func (r *referee) saw(log *raft.Log) {
@@ -48,7 +53,30 @@ type disk struct {
 	mu       sync.Mutex
 	stalls   int
 	resumed  chan struct{}
-	snapshot *sink // the newest
+	snapshot *sink           // the newest
+	keys     map[string]bool // that have been set
+}
+
+// clone returns the disk as it is at this instant.
+func (d *disk) clone() *disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	twin := &disk{InmemStore: raft.NewInmemStore(), name: d.name, referee: d.referee, latency: d.latency, snapshot: d.snapshot, keys: maps.Clone(d.keys)}
+	for key := range d.keys {
+		value, _ := d.Get([]byte(key))
+		number, _ := d.GetUint64([]byte(key))
+		_, _ = twin.Set([]byte(key), value), twin.SetUint64([]byte(key), number)
+	}
+	_ = twin.StoreLogs(d.logs())
+	return twin
+}
+
+func (d *disk) logs() (logs []*raft.Log) {
+	index, _ := d.FirstIndex()
+	for log := new(raft.Log); d.GetLog(index, log) == nil; index, log = index+1, new(raft.Log) {
+		logs = append(logs, log)
+	}
+	return logs
 }
 
 func (d *disk) stall() (heal func()) {
@@ -121,12 +149,16 @@ func (s *store) SetUint64(key []byte, value uint64) error {
 	return s.write(func() error {
 		old, _ := s.GetUint64(key)
 		s.referee.require(value >= old, "%s lowers its %s from %d to %d", s.name, key, old, value)
+		s.keys[string(key)] = true
 		return s.InmemStore.SetUint64(key, value)
 	})
 }
 
 func (s *store) Set(key, value []byte) error {
-	return s.write(func() error { return s.InmemStore.Set(key, value) })
+	return s.write(func() error {
+		s.keys[string(key)] = true
+		return s.InmemStore.Set(key, value)
+	})
 }
 
 func (s *store) DeleteRange(first, last uint64) error {

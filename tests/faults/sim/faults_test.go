@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -16,7 +17,7 @@ func (c *cell) kinds() []workload.Kind {
 	kinds := []workload.Kind{
 		{Name: "crash", Inject: func(f *history.Fault) func() { return c.halt(f, false, c.victim()) }},
 		{Name: "stop", Inject: func(f *history.Fault) func() { return c.halt(f, true, c.victim()) }},
-		{Name: "blackout", Inject: func(f *history.Fault) func() { return c.halt(f, false, c.members...) }},
+		{Name: "blackout", Inject: func(f *history.Fault) func() { return c.halt(f, false, c.present()...) }},
 		{Name: "pause", Inject: c.pause},
 		{Name: "split", Inject: c.split, Least: 2500 * time.Millisecond},
 		{Name: "partition", Inject: c.partition},
@@ -26,6 +27,10 @@ func (c *cell) kinds() []workload.Kind {
 		{Name: "reset", Inject: c.reset},
 		{Name: "stall", Inject: c.stall},
 		{Name: "membership", Inject: c.changeMembership},
+		{Name: "replacement", Inject: c.replace, Least: time.Second},
+		{Name: "hand-overs", Inject: c.handOvers, Least: 5 * time.Second},
+		{Name: "rollback", Inject: c.rollBack, Alone: true, Least: 2 * time.Second},
+		{Name: "clone", Inject: c.clone, Alone: true, Least: 2 * time.Second},
 		{Name: "suspend", Inject: c.suspend},
 		{Name: "straggler", Inject: c.straggler, Least: 1500 * time.Millisecond},
 	}
@@ -33,9 +38,11 @@ func (c *cell) kinds() []workload.Kind {
 	return kinds[:workload.Pick(c.random, 2, 4, len(kinds))]
 }
 
+func (c *cell) anyMember() *member { return workload.Pick(c.random, c.present()...) }
+
 // victim is the master more often than not.
 func (c *cell) victim() *member {
-	m, p := workload.Pick(c.random, c.members...), c.master()
+	m, p := c.anyMember(), c.master()
 	if c.random.IntN(2) == 0 && p != nil {
 		return c.members[slices.Index(c.memberNames, p.name)]
 	}
@@ -46,19 +53,21 @@ func (c *cell) hosts() []string { return slices.Concat(c.memberNames, c.userName
 
 // minority returns a victim, and in a cell of five perhaps another member.
 func (c *cell) minority() []string {
-	side := []string{c.victim().name, workload.Pick(c.random, c.memberNames...)}
-	return side[:1+c.random.IntN(len(c.members)/2)]
+	side := []string{c.victim().name, c.anyMember().name}
+	return side[:1+c.random.IntN(min(2, c.joined/2))]
 }
 
 func (c *cell) halt(f *history.Fault, gently bool, members ...*member) func() {
-	members = slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.running.Load() == nil })
 	for _, m := range members {
 		f.Target += m.name
+		m.halts++
 		c.stop(m, gently)
 	}
 	return func() {
 		for _, m := range members {
-			c.start(m)
+			if m.halts--; m.halts == 0 {
+				c.start(m)
+			}
 		}
 	}
 }
@@ -88,7 +97,7 @@ func (c *cell) partition(f *history.Fault) func() {
 	side := c.minority()
 	f.Target = fmt.Sprint(side)
 	// Apart from the others, or from only one of them.
-	return c.network.separate(side, workload.Pick(c.random, c.memberNames, c.memberNames, []string{workload.Pick(c.random, c.memberNames...)}))
+	return c.network.separate(side, workload.Pick(c.random, c.memberNames, c.memberNames, []string{c.anyMember().name}))
 }
 
 func (c *cell) oneWay(f *history.Fault) func() {
@@ -136,12 +145,43 @@ func (c *cell) changeMembership(f *history.Fault) func() {
 	name := c.victim().name
 	f.Target = name
 	change := workload.Pick(c.random, (*consensus.Node).Demote, (*consensus.Node).Remove)
-	go c.reconfigure(name, change)
-	return func() {
-		go func() {
-			_ = c.reconfigure(name, (*consensus.Node).AddStandby) && c.reconfigure(name, (*consensus.Node).Promote)
-		}()
+	c.meanwhile(func() { c.reconfigure(name, change) })
+	return func() { c.meanwhile(func() { c.enlist(name) }) }
+}
+
+// replace keeps a member down while a spare joins, and perhaps another member leaves. Neither is undone before the calm.
+func (c *cell) replace(f *history.Fault) func() {
+	absent, leaver := c.anyMember(), c.anyMember()
+	if c.joined < len(c.members) {
+		c.start(c.members[c.joined])
+		c.joined++
 	}
+	joiner, withdraw := c.members[c.joined-1], workload.Pick(c.random, nil, (*consensus.Node).Demote, (*consensus.Node).Remove)
+	heal := c.halt(f, false, absent)
+	f.Target += " misses " + joiner.name + " for " + leaver.name
+	c.meanwhile(func() {
+		for range 3 { // the master may be down, or be the one that leaves
+			if c.enlist(joiner.name) && (withdraw == nil || c.reconfigure(leaver.name, withdraw)) {
+				return
+			}
+			time.Sleep(c.failoverTimeout)
+		}
+	})
+	return heal
+}
+
+// handOvers changes the master more often than any lease runs out. One that is told to give up its vote only steps aside.
+func (c *cell) handOvers(f *history.Fault) func() {
+	period := workload.Between(c.random, 200*time.Millisecond, 450*time.Millisecond)
+	f.Target = fmt.Sprint("every ", 2*period)
+	return workload.Flap(period, func() func() {
+		if p := c.master(); p != nil {
+			ctx, cancel := context.WithTimeout(context.Background(), period)
+			defer cancel()
+			_ = p.node.Demote(ctx, p.name)
+		}
+		return func() {}
+	})
 }
 
 // suspend cuts a client off. On waking, its clock may be ahead of its timers.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime/metrics"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -13,9 +15,13 @@ import (
 	"chubby/internal/wire"
 )
 
+const maxEntryCostBytes = 64 << 20
+
 // member is a host with a disk.
 type member struct {
 	name    string
+	host    string // the same, except for a copy
+	halts   int    // the faults that keep it down; for the test's goroutine alone
 	disk    *disk
 	running atomic.Pointer[process]
 }
@@ -24,15 +30,15 @@ type member struct {
 // the one, and the Host of the other.
 type process struct {
 	*master.Server
-	cell     *cell
-	name     string
-	store    *store
-	node     *consensus.Node
-	ctx      context.Context // ends when the node closes its network
-	end      context.CancelFunc
-	arrivals chan arrival
-	term     atomic.Pointer[consensus.Term]
-	dozing   sync.Map // of the channels that are closed when each doze ends
+	cell       *cell
+	name, host string
+	store      *store
+	node       *consensus.Node
+	ctx        context.Context // ends when the node closes its network
+	end        context.CancelFunc
+	arrivals   chan arrival
+	term       atomic.Pointer[consensus.Term]
+	dozing     sync.Map // of the channels that are closed when each doze ends
 }
 
 type arrival struct {
@@ -41,24 +47,28 @@ type arrival struct {
 }
 
 func (c *cell) start(m *member) {
-	p := &process{cell: c, name: m.name, store: &store{disk: m.disk, off: make(chan struct{})}, arrivals: make(chan arrival)}
+	p := &process{cell: c, name: m.name, host: m.host, store: &store{disk: m.disk, off: make(chan struct{})}, arrivals: make(chan arrival)}
 	p.ctx, p.end = context.WithCancel(context.Background())
 	p.Server = master.New(master.Config{Cell: "sim", ID: m.name, Host: p, Logger: c.logger(m.name)})
-	c.network.listen(m.name, "raft", func(conn net.Conn, from string) {
+	c.network.listen(m.host, "raft", func(conn net.Conn, from string) {
 		select {
-		case p.arrivals <- arrival{conn, from}:
+		case p.arrivals <- arrival{conn, strings.TrimSuffix(from, copySuffix)}:
 		case <-p.ctx.Done():
 			conn.Close()
 		}
 	})
 	var err error
 	if p.node, err = consensus.Start(consensus.Config{
-		ID: m.name, Store: p.store, Network: p, Machine: p, Logger: c.logger(m.name),
+		ID: m.name, Store: p.store, Network: p, Machine: p, Logger: c.logger(m.host),
 		FailoverTimeout: c.failoverTimeout, SnapshotEntries: c.snapshotEntries,
 	}); err != nil {
-		c.t.Fatalf("%s does not start: %v", m.name, err)
+		c.referee.require(false, "%s does not start: %v", m.host, err)
+		c.network.listen(m.host, "raft", nil)
+		p.end()
+		p.Server.Close()
+		return
 	}
-	c.network.listen(m.name, "client", func(conn net.Conn, from string) {
+	c.network.listen(m.host, "client", func(conn net.Conn, from string) {
 		p.Serve(conn, master.Origin{ID: from, Name: from, Admin: true})
 	})
 	p.store.started.Store(true)
@@ -69,19 +79,23 @@ func (c *cell) start(m *member) {
 // stop ends a member's run, with a hand-over or as a crash.
 func (c *cell) stop(m *member, gently bool) {
 	p := m.running.Swap(nil)
+	if p == nil {
+		return
+	}
+	c.committed.learn(p)
 	if gently {
 		p.Retire()
 		_ = p.node.Stop() // it gives up on a stalled disk, and the crash below does the rest
 	}
 	close(p.store.off)
 	_ = p.Close()
-	c.network.listen(m.name, "raft", nil)
-	c.network.listen(m.name, "client", nil)
-	c.network.reset(m.name)
+	c.network.listen(m.host, "raft", nil)
+	c.network.listen(m.host, "client", nil)
+	c.network.reset(m.host)
 	p.Server.Close()
-	if err := p.node.Err(); err != nil && !errors.Is(err, errPower) && !errors.Is(err, net.ErrClosed) {
-		c.t.Errorf("%s had failed: %v", m.name, err)
-	}
+	err := p.node.Err()
+	c.referee.require(err == nil || errors.Is(err, errPower) || errors.Is(err, net.ErrClosed) || m.host != m.name && errors.Is(err, consensus.ErrCopy),
+		"%s had failed: %v", m.host, err)
 }
 
 func (p *process) lead() {
@@ -96,6 +110,24 @@ func (p *process) lead() {
 	}
 }
 
+// Apply weighs each entry. Time stands still while it runs, so only its memory can show what it costs.
+func (p *process) Apply(entries []consensus.Entry) {
+	for i, entry := range entries {
+		before := allocatedBytes()
+		p.Server.Apply(entries[i : i+1])
+		if cost := allocatedBytes() - before; cost > maxEntryCostBytes {
+			p.cell.referee.note(&p.cell.referee.excesses, "%s allocated %d MB to apply entry %d", p.name, cost>>20, entry.Index)
+		}
+	}
+}
+
+// allocatedBytes counts those of every goroutine, which matters little within one call.
+func allocatedBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 func (p *process) Restore(r io.Reader) error {
 	if p.store.started.Load() && p.cell.founded.Load() {
 		p.cell.installed.Add(1)
@@ -104,7 +136,10 @@ func (p *process) Restore(r io.Reader) error {
 }
 
 func (p *process) Dial(ctx context.Context, id string) (net.Conn, error) {
-	return p.cell.network.dial(ctx, p.name, id, "raft")
+	if twin, misled := p.cell.misled.Load(route{p.host, id}); misled {
+		id = twin.(string)
+	}
+	return p.cell.network.dial(ctx, p.host, id, "raft")
 }
 
 func (p *process) Accept() (net.Conn, string, error) {

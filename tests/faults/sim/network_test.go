@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -65,6 +66,13 @@ func (n *network) separate(side, all []string) (heal func()) {
 	rest := slices.DeleteFunc(slices.Clone(all), func(host string) bool { return slices.Contains(side, host) })
 	out, in := n.block(side, rest), n.block(rest, side)
 	return func() { out(); in() }
+}
+
+// whole reports whether no route is blocked.
+func (n *network) whole() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return !slices.ContainsFunc(slices.Collect(maps.Values(n.blocked)), func(count int) bool { return count > 0 })
 }
 
 func (n *network) delay(host string, by time.Duration) (heal func()) {

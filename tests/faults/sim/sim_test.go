@@ -25,6 +25,9 @@ var (
 	logs      = flag.Bool("logs", false, "show the members' logs")
 )
 
+// heavyEvery is how many schedules there are to one with costly entries, which takes as long as many others.
+const heavyEvery = 25
+
 func TestSchedules(t *testing.T) {
 	var ran, faults, ops, installed int
 	for found := false; ran < *schedules && !found; ran++ {
@@ -44,20 +47,27 @@ func TestSchedules(t *testing.T) {
 
 func runSchedule(t *testing.T, h *history.History) (installed int) {
 	c := newCell(t, rand.New(rand.NewPCG(h.Seed, 0)))
-	defer c.end()
 	round := workload.Round{History: h, Auditor: c.newUser(history.Auditor), Now: c.now, Pace: 60 * time.Millisecond, Patience: patience}
 	for _, u := range c.users {
 		round.Users = append(round.Users, u.Client)
 	}
 	nemesis := workload.Nemesis{Kinds: c.kinds(), Random: c.random, Now: c.now, Gap: workload.Pick(c.random, 400*time.Millisecond, 800*time.Millisecond, 1500*time.Millisecond), Longest: 3500 * time.Millisecond}
+	round.Mortal = c.newMortal()
+	if c.random.IntN(heavyEvery) == 0 {
+		round.Heavy = &workload.Heavy{Options: c.newUser("heavy").Caller.(*workload.Driver).Options, Pause: 3 * time.Second}
+	}
+	if c.random.IntN(2) == 0 {
+		nemesis.Finale = c.bareMajority
+	}
 	round.Run(func() []history.Fault {
 		defer c.enlistAll()
 		return nemesis.Disturb(6 * time.Second)
 	})
 	c.enlistAll()
 	h.Replicas = c.replicas()
+	c.end()
 	c.referee.mu.Lock()
 	defer c.referee.mu.Unlock()
-	h.Breaches = c.referee.breaches
+	h.Breaches, h.Outages, h.Excesses = c.referee.breaches, c.referee.outages, c.referee.excesses
 	return int(c.installed.Load())
 }

@@ -24,6 +24,8 @@ type Nemesis struct {
 	Now     func() time.Duration
 	Gap     time.Duration // the mean time from one fault to the next
 	Longest time.Duration // of a fault
+	// Finale, unless it is nil, is a last fault, during which it calls heal to end all the others.
+	Finale func(f *history.Fault, heal func())
 
 	deck   []Kind // dealt in turn, so that even a short run meets many kinds
 	active []injected
@@ -46,6 +48,12 @@ func (n *Nemesis) Disturb(length time.Duration) []history.Fault {
 	}
 	for _, f := range n.active {
 		n.waitUntil(f.ripe)
+	}
+	if n.Finale != nil {
+		f := history.Fault{Kind: "finale", Begin: n.Now()}
+		n.Finale(&f, func() { n.healBefore(history.Never) })
+		f.End = n.Now()
+		n.healed = append(n.healed, f)
 	}
 	n.healBefore(history.Never)
 	return n.healed

@@ -39,6 +39,8 @@ type Round struct {
 	*History
 	Users    []Client
 	Auditor  Caller
+	Mortal   *Mortal // or nil
+	Heavy    *Heavy  // or nil
 	Now      func() time.Duration
 	Pace     time.Duration // the mean pause between a thread's calls
 	Patience time.Duration // how long progress may take once it is calm
@@ -67,6 +69,12 @@ func (r *Round) Run(disturb func() []Fault) {
 	var users sync.WaitGroup
 	for i, c := range r.Users {
 		users.Go(func() { r.use(c, rand.New(rand.NewPCG(r.Seed, uint64(i)+1))) })
+	}
+	if r.Mortal != nil {
+		users.Go(func() { r.dieRepeatedly(rand.New(rand.NewPCG(r.Seed, 100))) })
+	}
+	if r.Heavy != nil {
+		users.Go(func() { r.strain(rand.New(rand.NewPCG(r.Seed, 101))) })
 	}
 	r.Faults = disturb()
 	r.Calm = r.Now()

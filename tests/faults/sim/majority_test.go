@@ -1,0 +1,116 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"chubby/tests/faults/history"
+)
+
+// voters is the set of a configuration, with the index of that.
+type voters struct {
+	index uint64
+	names []string
+}
+
+// configurations returns those in the snapshot and the log.
+func (d *disk) configurations() (all []voters) {
+	add := func(index uint64, configuration raft.Configuration) {
+		v := voters{index: index}
+		for _, s := range configuration.Servers {
+			if s.Suffrage == raft.Voter {
+				v.names = append(v.names, string(s.ID))
+			}
+		}
+		all = append(all, v)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.snapshot != nil {
+		add(d.snapshot.meta.ConfigurationIndex, d.snapshot.meta.Configuration)
+	}
+	for _, log := range d.logs() {
+		if log.Type == raft.LogConfiguration {
+			add(log.Index, raft.DecodeConfiguration(log.Data))
+		}
+	}
+	return all
+}
+
+// committedVoters is the latest configuration that any member is known to have seen committed.
+type committedVoters struct{ voters }
+
+func (c *committedVoters) learn(p *process) {
+	commit := p.node.Stats().CommitIndex
+	for _, v := range p.store.configurations() {
+		if v.index <= commit && v.index > c.index {
+			c.voters = v
+		}
+	}
+}
+
+// bareMajority ends the faults for no more members than the cell needs, and wants it to serve.
+// First it cuts them all off from each other, so that none catches up on what it has missed.
+func (c *cell) bareMajority(f *history.Fault, heal func()) {
+	links := map[route]func(){}
+	for _, from := range c.memberNames {
+		for _, to := range c.memberNames {
+			links[route{from, to}] = c.network.block([]string{from}, []string{to})
+		}
+	}
+	defer func() {
+		for _, open := range links {
+			open()
+		}
+	}()
+	heal()
+	c.eventually(func() bool { return c.changing.Load() == 0 })
+	time.Sleep(2 * c.failoverTimeout)
+	up := c.fewestNeeded()
+	if f.Target = fmt.Sprint("only ", up); up == nil {
+		return
+	}
+	for r, open := range links {
+		if slices.Contains(up, r.from) && slices.Contains(up, r.to) {
+			open()
+			delete(links, r)
+		}
+	}
+	if !c.eventually(func() bool { p := c.master(); return p != nil && p.term.Load().Propose(nil) == nil }) {
+		c.referee.note(&c.referee.outages, "%v, of the voters %v", up, c.committed.names)
+	}
+}
+
+// fewestNeeded returns a majority of the committed voters, and of each later configuration that some member holds.
+// It leaves out a member that may be recovering, and returns nil if that one is needed.
+func (c *cell) fewestNeeded() (up []string) {
+	var known []voters
+	for _, m := range c.present() {
+		if p := m.running.Load(); p != nil {
+			c.committed.learn(p)
+		}
+		known = append(known, m.disk.configurations()...)
+		if m != c.restored {
+			up = append(up, m.name)
+		}
+	}
+	known = append(slices.DeleteFunc(known, func(v voters) bool { return v.index <= c.committed.index }), c.committed.voters)
+	suffice := func(up []string) bool {
+		return !slices.ContainsFunc(known, func(v voters) bool {
+			down := slices.DeleteFunc(slices.Clone(v.names), func(name string) bool { return slices.Contains(up, name) })
+			return 2*len(down) >= len(v.names)
+		})
+	}
+	if !suffice(up) {
+		return nil
+	}
+	for _, i := range c.random.Perm(c.joined) {
+		if fewer := slices.DeleteFunc(slices.Clone(up), func(name string) bool { return name == c.memberNames[i] }); suffice(fewer) {
+			up = fewer
+		}
+	}
+	return up
+}
