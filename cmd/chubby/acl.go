@@ -28,7 +28,7 @@ func newACLCommand() *cobra.Command {
 		Short:   "Show or set who may use a node",
 		Long: `Show or set who may use a node. Each flag replaces one list; the others stay.
 
-An entry is a credential's name, user@member, user@*, *@member or *. Locking needs write.
+An entry is a credential's name, user@member, user@*, *@member or *, and case counts. Locking needs write.
 A new node copies its parent's lists, and existing children keep their own unless you give -R.`,
 		Example: `  chubby acl /app
   chubby acl /app --read '*' --write 'deploy,root@*'
@@ -37,6 +37,9 @@ A new node copies its parent's lists, and existing children keep their own unles
 		ValidArgsFunction: completePath,
 	}
 	cmd.RunE = onPath(func(ctx context.Context, s *client.Session, path string) error {
+		for _, list := range []*[]string{&change.Read, &change.Write, &change.Admin} {
+			*list = withSystemSpellings(*list, s.Principal())
+		}
 		switch changing := change.Read != nil || change.Write != nil || change.Admin != nil; {
 		case changing && recursive:
 			return setTreeACL(ctx, s, path, change)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -87,9 +88,18 @@ func presentDev(cmd *cobra.Command, c dev.Cell) {
 		return
 	}
 	fmt.Printf("A development cell is ready at %s; Ctrl-C stops it.\n\nIn another terminal, try:\n", printable(c.Socket))
-	if found, _ := local.DefaultAddress(os.Getenv); found != c.Socket || os.Getenv("CHUBBY_CELL")+os.Getenv("CHUBBY_CREDENTIALS") != "" {
+	chubby, job := "chubby", "echo 'only one at a time'"
+	if runtime.GOOS == "windows" {
+		job = `-c "echo only one at a time"` // echo is no program there
+	}
+	found, _ := local.DefaultAddress(os.Getenv)
+	switch {
+	case found == c.Socket && os.Getenv("CHUBBY_CELL")+os.Getenv("CHUBBY_CREDENTIALS") == "":
+	case runtime.GOOS == "windows": // cmd.exe and PowerShell set a variable in different ways
+		chubby += " --cell " + shellWord(c.Socket)
+	default:
 		fmt.Printf("  export CHUBBY_CELL=%s\n", shellWord(c.Socket))
 	}
-	fmt.Printf("  chubby put /greeting hello\n  chubby lock /jobs/report echo 'only one at a time'\n  chubby status\n\n"+
-		"To reach it over TLS instead: --credentials %s\n", shellWord(c.Credentials))
+	fmt.Printf("  %[1]s put /greeting hello\n  %[1]s lock /jobs/report %[2]s\n  %[1]s status\n\n"+
+		"To reach it over TLS instead: --credentials %[3]s\n", chubby, job, shellWord(c.Credentials))
 }

@@ -57,7 +57,7 @@ func exitCode(err error) int {
 
 // report tells the user of err, if there is anything to tell, and returns the exit code.
 func report(err error) int {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == os.Stdout.Name() && errors.Is(err, syscall.EPIPE) {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == os.Stdout.Name() && isBrokenPipe(err) {
 		err = signalStatus(syscall.SIGPIPE)
 	}
 	if _, silent := errors.AsType[exitStatus](err); err != nil && !silent {

@@ -24,6 +24,7 @@ func register(constructor func() *cobra.Command) {
 }
 
 func main() {
+	cobra.MousetrapHelpText = "" // or else, started from a Windows shortcut, it would exit 1 and do nothing
 	os.Exit(execute(newRoot(), os.Args[1:]))
 }
 

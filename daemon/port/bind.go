@@ -3,6 +3,7 @@ package port
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"syscall"
@@ -10,6 +11,7 @@ import (
 
 // Windows has numbers of its own for socket errors.
 const (
+	wsaAccessDenied      = syscall.Errno(10013)
 	wsaAddressInUse      = syscall.Errno(10048)
 	wsaConnectionRefused = syscall.Errno(10061)
 )
@@ -19,37 +21,55 @@ func IsRefused(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, wsaConnectionRefused)
 }
 
-// IsInUse reports whether Listen or Bind failed because another program has the port.
+// IsInUse reports whether Listen or Bind failed because another program has the port, or Windows
+// has reserved it.
 func IsInUse(err error) bool {
-	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddressInUse)
+	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddressInUse) || errors.Is(err, wsaAccessDenied)
 }
 
-// Bind opens the same port for TCP and UDP.
+// Bind opens the same port for TCP and UDP. Port 0 asks for any that is free.
 func Bind(address string) (net.Listener, net.PacketConn, error) {
-	const attempts = 100
+	return bind(address, bindBoth)
+}
+
+func bind(address string, open func(net.TCPAddr) (net.Listener, net.PacketConn, error)) (net.Listener, net.PacketConn, error) {
+	const attempts, firstDynamicPort, dynamicPorts = 100, 49152, 16384
 	want, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot listen on %q: %w; give --listen as HOST:PORT", address, err)
 	}
-	for attempt := 1; ; attempt++ {
-		tcp, err := net.ListenTCP("tcp", want)
-		if err != nil {
-			return nil, nil, explainBind(address, err)
-		}
-		udp, err := net.ListenUDP("udp", &net.UDPAddr{IP: want.IP, Zone: want.Zone, Port: tcp.Addr().(*net.TCPAddr).Port})
+	for attempt, at := 1, *want; ; attempt++ {
+		tcp, udp, err := open(at)
 		if err == nil {
 			return tcp, udp, nil
 		}
-		tcp.Close()
-		if want.Port != 0 || attempt == attempts {
+		if want.Port != 0 || !IsInUse(err) || attempt == attempts {
 			return nil, nil, explainBind(address, err)
 		}
+		// Windows hands out TCP ports in order, and Hyper-V reserves UDP ports by the hundred.
+		// Asking the system again would only give the next port of the same block.
+		at.Port = firstDynamicPort + rand.IntN(dynamicPorts)
 	}
+}
+
+func bindBoth(at net.TCPAddr) (net.Listener, net.PacketConn, error) {
+	tcp, err := net.ListenTCP("tcp", &at)
+	if err != nil {
+		return nil, nil, err
+	}
+	udp, err := net.ListenUDP("udp", &net.UDPAddr{IP: at.IP, Zone: at.Zone, Port: tcp.Addr().(*net.TCPAddr).Port})
+	if err != nil {
+		tcp.Close()
+		return nil, nil, err
+	}
+	return tcp, udp, nil
 }
 
 func explainBind(address string, err error) error {
 	advice := "choose an address of this host with --listen"
 	switch {
+	case errors.Is(err, wsaAccessDenied):
+		advice = "the port is reserved (see `netsh interface ipv4 show excludedportrange tcp`, and udp) or another program's; choose another with --listen"
 	case IsInUse(err):
 		advice = "stop the program that uses the port (another chubby?), or choose another with --listen"
 	case errors.Is(err, os.ErrPermission):

@@ -71,7 +71,7 @@ func listen(name, group string) (net.Listener, error) {
 	}
 	access := fmt.Sprintf("O:%sD:P(A;;GA;;;SY)(A;;GA;;;BA)(A;;GA;;;%[1]s)", self) // clients judge it by its owner
 	if group != "" {
-		sid, _, _, err := windows.LookupSID("", group)
+		sid, err := lookupGroup(group)
 		if err != nil {
 			return nil, fmt.Errorf("%w; the group %q must exist", err, group)
 		}

@@ -25,7 +25,8 @@ func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
 	return hold(g), nil
 }
 
-// tree is a job object, which no process can leave and which dies with this process.
+// tree is a job object, which dies with this process. It has all that the command starts itself,
+// but not what a service such as WMI or the Task Scheduler starts for it.
 type tree struct {
 	changed chan struct{} // the command has exited
 	done    chan struct{} // closed once code is set
@@ -46,23 +47,24 @@ func newTree() (*tree, error) {
 
 // startCommand lets the command run only once it is in the job.
 func (t *tree) startCommand(command Command) error {
-	args, attributes := command.Args, &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
-	if len(args) == 0 {
-		args = []string{cmp.Or(os.Getenv("ComSpec"), "cmd.exe")}
-		attributes.CmdLine = syscall.EscapeArg(args[0]) + ` /d /s /c "` + command.Line + `"`
+	name := "the shell"
+	if len(command.Args) > 0 {
+		name = command.Args[0]
 	}
-	cmd := exec.Command(args[0], args[1:]...)
-	if errors.Is(cmd.Err, exec.ErrDot) { // cmd.exe too finds a program in the current folder
-		cmd.Err = nil
+	cmd, err := prepare(command)
+	if errors.Is(err, exec.ErrNotFound) {
+		return fmt.Errorf("cannot run %s: %w; for a command of cmd.exe, such as echo, use -c", name, err)
+	} else if err != nil {
+		return fmt.Errorf("cannot run %s: %w", name, err)
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, attributes
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.CreationFlags = os.Stdin, os.Stdout, os.Stderr, windows.CREATE_SUSPENDED
 	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("cannot run %s: %w", args[0], cmp.Or(errors.Unwrap(err), err))
+		return fmt.Errorf("cannot run %s: %w", name, cmp.Or(errors.Unwrap(err), err))
 	}
 	var adoptErr error
-	err := cmd.Process.WithHandle(func(process uintptr) { adoptErr = t.adopt(windows.Handle(process)) })
+	err = cmd.Process.WithHandle(func(process uintptr) { adoptErr = t.adopt(windows.Handle(process)) })
 	if err = errors.Join(err, adoptErr); err != nil {
-		return fmt.Errorf("cannot put %s in a job object: %w", args[0], errors.Join(err, cmd.Process.Kill()))
+		return fmt.Errorf("cannot put %s in a job object: %w", name, errors.Join(err, cmd.Process.Kill()))
 	}
 	go func() {
 		_ = cmd.Wait()

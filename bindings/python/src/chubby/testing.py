@@ -57,12 +57,14 @@ class Cell:
         socket = self._folder.name if sys.platform == "win32" else str(self._folder / "socket")
         with open(self._folder / "log", "wb") as log:
             self._process = subprocess.Popen(
-                [*command, "--socket", socket],
-                env={**os.environ, "TMPDIR": str(self._folder)},  # close deletes its data even after a kill
+                # With its data in the folder, close deletes that even after a kill.
+                [*command, "--socket", socket, "--data", str(self._folder / "data")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                start_new_session=True,  # Ctrl-C is for the tests, which then close the cell
+                # Ctrl-C is for the tests, which then close the cell. Each system heeds one of these.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         try:
             ready = self._read_ready_line()

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"chubby/internal/local"
+)
+
+// withSystemSpellings adds CORP\Alice@* to a list that has corp\alice@*. Windows ignores case and
+// the cell does not, so the entry as typed would match none of that account's programs. It stays,
+// since it may also mean a user on Linux. self is the caller's principal, which names this member.
+func withSystemSpellings(list []string, self string) []string {
+	_, ownMember, _ := strings.Cut(self, "@")
+	for _, entry := range list {
+		typed, member, isUser := strings.Cut(entry, "@")
+		if ownMember != "" && strings.EqualFold(member, ownMember) {
+			member = ownMember
+		}
+		// Only a domain's account is the same on another member.
+		if !isUser || member != "*" && member != ownMember && !strings.Contains(typed, `\`) {
+			continue
+		}
+		user := typed
+		if typed != "*" {
+			user = local.UserNamed(typed)
+		}
+		switch spelled := user + "@" + member; {
+		case user == "" || slices.Contains(list, spelled):
+		case strings.EqualFold(user, typed):
+			notef("added %s, which is how this host spells %s", spelled, entry)
+			list = append(list, spelled)
+		default: // as for the COMPUTER\name that whoami prints; the bare name may be others' too
+			notef("%s does not match this host's account of that name, whose principal is %s", entry, spelled)
+		}
+	}
+	return list
+}
