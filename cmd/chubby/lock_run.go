@@ -88,32 +88,43 @@ func (j *lockJob) connect(ctx context.Context) (*client.Session, error) {
 	return client.Connect(ctx, options)
 }
 
+// lock reports a busy lock only on the word of a try. Under cron, "busy" means that another host
+// runs the job, and a wait can also run out because a recovered cell grants no lock yet.
 func (j *lockJob) lock(ctx context.Context, s *client.Session, giveUp time.Time) (*client.Hold, error) {
 	if j.options.Try || j.wait > 0 || j.verbose {
 		// Trying first gets a free lock however short the wait, and tells when there is a wait to explain.
-		once := j.options
-		once.Try = true
-		hold, err := s.Lock(ctx, j.path, once)
-		if wire.CodeOf(err) != wire.Code_LOCK_BUSY {
-			return hold, err
-		}
-		if j.options.Try {
+		hold, err := j.try(ctx, s)
+		mayWait := !j.options.Try && (j.wait == 0 || time.Now().Before(giveUp))
+		switch code := wire.CodeOf(err); {
+		case code == wire.Code_LOCK_BUSY && mayWait:
+			j.describeHolders(ctx, s, "waiting for %s: %s")
+		case code == wire.Code_UNAVAILABLE && mayWait:
+			j.tell("waiting: %v", err)
+		case code == wire.Code_LOCK_BUSY:
 			j.describeHolders(ctx, s, "%s is busy: %s")
 			return nil, err
+		default:
+			return hold, err
 		}
-		j.describeHolders(ctx, s, "waiting for %s: %s")
 	}
-	if j.wait > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, giveUp)
-		defer cancel()
+	if j.wait == 0 {
+		return s.Lock(ctx, j.path, j.options)
 	}
-	hold, err := s.Lock(ctx, j.path, j.options)
+	waiting, cancel := context.WithDeadline(ctx, giveUp)
+	defer cancel()
+	hold, err := s.Lock(waiting, j.path, j.options)
 	if errors.Is(err, client.ErrTimeout) {
-		j.tell("%s is still busy after %v", j.path, j.wait)
-		err = client.ErrLockBusy
+		if hold, err = j.try(ctx, s); wire.CodeOf(err) == wire.Code_LOCK_BUSY {
+			j.tell("%s is still busy after %v", j.path, j.wait)
+		}
 	}
 	return hold, err
+}
+
+func (j *lockJob) try(ctx context.Context, s *client.Session) (*client.Hold, error) {
+	options := j.options
+	options.Try = true
+	return s.Lock(ctx, j.path, options)
 }
 
 func (j *lockJob) describeHolders(ctx context.Context, s *client.Session, format string) {

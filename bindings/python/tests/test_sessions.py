@@ -5,8 +5,10 @@ import queue
 import signal
 import sys
 import time
+import unittest
 
 import chubby
+import chubby.testing
 from support import PATIENCE, CellTest, OwnCellTest, eventually, on_thread
 
 
@@ -146,3 +148,12 @@ def interrupt_after(lines):
         return trace
 
     return trace
+
+
+class ThrowawayCellTest(unittest.TestCase):
+    def test_close_deletes_the_data_of_a_killed_cell(self):
+        with chubby.testing.Cell() as cell:
+            data = os.path.dirname(cell.credentials)
+            self.assertIn("dev1", os.listdir(data))
+            os.kill(cell.pid, signal.SIGKILL)
+        self.assertFalse(os.path.exists(data))

@@ -1,0 +1,28 @@
+package command
+
+import (
+	"strings"
+	"testing"
+
+	"chubby/client"
+)
+
+// Under cron, "busy" means that another host runs the job. After a recovery none does.
+func TestALockThatNobodyMayHoldYetIsNotBusy(t *testing.T) {
+	s := newShell(t)
+	s.Stop()
+	s.MustRun("recover", "--data", s.Dir, "--yes")
+	s.Start()
+	s.session = s.Connect(client.Options{})
+	for _, flags := range []string{"-n", "-n --once today", "-w 0", "-w 0.000001", "-w 0.3", "--verbose -w 0.3"} {
+		result := s.Run(strings.Fields("lock -E 0 " + flags + " /job echo ran")...)
+		expect(t, result, 69, "nobody may hold")
+		same(t, result.Stdout, "")
+	}
+
+	// Those who can wait take their places in the queue.
+	for i, flags := range []string{"", "--verbose", "-w 1h"} {
+		s.job(strings.Fields(flags + " /job true")...)
+		s.awaitWaiters("/job", i+1)
+	}
+}
