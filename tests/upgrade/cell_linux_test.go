@@ -3,6 +3,9 @@
 package upgrade
 
 import (
+	"bytes"
+	"crypto/rand"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -120,9 +123,11 @@ func (c *mixedCell) verify() {
 	cell.Expect(c.t, result.Code == 0 && same == len(c.replicas()), "verify exits with %d:\n%s%s", result.Code, result.Stdout, result.Stderr)
 }
 
+func storeOf(m *cell.Member) string { return filepath.Join(m.Dir, "member", "raft") }
+
 // snapshotOf names a replica's newest snapshot. A later one sorts higher.
 func snapshotOf(m *cell.Member) (name string) {
-	paths, _ := filepath.Glob(filepath.Join(m.Dir, "member", "raft", "snapshots", "*.snap"))
+	paths, _ := filepath.Glob(filepath.Join(storeOf(m), "snapshots", "*.snap"))
 	for _, path := range paths {
 		name = max(name, filepath.Base(path))
 	}
@@ -134,14 +139,12 @@ func (c *mixedCell) awaitSnapshot(m *cell.Member) {
 	c.t.Helper()
 	s := c.Connect(client.Options{})
 	defer s.Close()
-	for range 2 { // the first may have been under way already
-		c.awaitCaughtUp(m)
-		before := snapshotOf(m)
-		cell.Eventually(c.t, m.Name+" to take a snapshot", func() bool {
-			cell.Write(c.t, s, "/ballast", strings.Repeat("x", 64<<10))
-			return snapshotOf(m) > before
-		})
-	}
+	mark := rand.Text()
+	cell.Eventually(c.t, m.Name+" to take a snapshot", func() bool {
+		cell.Write(c.t, s, "/ballast", mark+strings.Repeat("x", 128<<10))
+		data, _ := os.ReadFile(filepath.Join(storeOf(m), "snapshots", snapshotOf(m))) // the next may just have replaced it
+		return bytes.Contains(data, []byte(mark))
+	})
 }
 
 // takeSnapshots has each replica take one with the build that it runs.
@@ -166,8 +169,10 @@ func (c *mixedCell) sendSnapshot(master, follower *cell.Member) {
 	for range 64 { // more entries than always stay behind a snapshot
 		cell.Write(c.t, s, "/ballast", "")
 	}
-	c.awaitSnapshot(master)
-	c.awaitSnapshot(master) // the log reaches back to the snapshot before the last
+	// The log reaches back to the snapshot before the last, and is cut only after a snapshot's file is there.
+	for range 3 {
+		c.awaitSnapshot(master)
+	}
 	start(buildOf(follower))
 	c.awaitCaughtUp(follower)
 	cell.Expect(c.t, c.Master() == master && snapshotOf(follower) > before, "%s sent %s no snapshot", master.Name, follower.Name)

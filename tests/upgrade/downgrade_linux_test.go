@@ -104,7 +104,7 @@ func TestTheReleaseStopsOnAFolderThatMissedTheNote(t *testing.T) {
 func storedUpTo(t *testing.T, m *cell.Member, last uint64) (records []string) {
 	t.Helper()
 	dir := t.TempDir()
-	cell.OK(t, os.CopyFS(dir, os.DirFS(filepath.Join(m.Dir, "member", "raft"))))
+	cell.OK(t, os.CopyFS(dir, os.DirFS(storeOf(m))))
 	records = append(records, readFile(t, filepath.Join(dir, "snapshots", snapshotOf(m))))
 	store, err := raftstore.Open(dir)
 	cell.OK(t, err)

@@ -44,7 +44,7 @@ type holder struct {
 }
 
 // newLoad runs each kind of client directly, and through a member. In the course of the upgrade, clients
-// of either build meet relays of either build.
+// of either build meet relays of either build. None uses r3, which stays down until it needs a snapshot.
 func newLoad(c *mixedCell) *load {
 	old, now := worker.Build(c.t, *releasedCheckout), worker.Build(c.t, checkout)
 	old.Go[0] = filepath.Join(*releasedCheckout, "build", "go-worker")
@@ -58,8 +58,8 @@ func newLoad(c *mixedCell) *load {
 		{"released-go", old.Go, "r1", true},
 		{"released-c", old.C, "a1", false},
 		{"released-python", old.Python, "a2", false},
-		{"released-c-on-current-library", old.COnLibraryOf(now), "r2", false},
-		{"current-go", now.Go, "r3", true},
+		{"released-c-on-current-library", old.COnLibraryOf(now), "r1", false},
+		{"current-go", now.Go, "r2", true},
 		{"current-c", now.C, "a2", false},
 		{"current-python", now.Python, "a1", false},
 	} {
@@ -136,7 +136,11 @@ func (l *load) must(w *worker.Worker, q history.Request) history.Reply {
 }
 
 func (l *load) hold(w *worker.Worker) {
-	l.must(w, history.Request{Verb: history.Connect, Number: wire.DefaultLease.Milliseconds()})
+	lease := wire.DefaultLease
+	if w.Via != nil {
+		lease = wire.MaxLease // it cannot be renewed while the relay restarts, however slowly
+	}
+	l.must(w, history.Request{Verb: history.Connect, Number: lease.Milliseconds()})
 	l.holders = append(l.holders, holder{w, l.must(w, history.Request{Verb: history.Lock, Path: "/held/" + w.Name, Value: "throughout"})})
 }
 

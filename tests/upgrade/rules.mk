@@ -6,7 +6,7 @@ RELEASED_GO     := GOFLAGS="$$(go env GOFLAGS) -buildvcs=false"
 
 .PHONY: test-upgrade
 test-upgrade: all $(RELEASED)/build/go-worker
-	go test -count=1 -tags upgrade ./tests/upgrade -released='$(RELEASED)' -current='$(abspath $(BUILD))/bin/chubby' $(UPGRADE)
+	go test -count=1 -timeout=20m -tags upgrade ./tests/upgrade -released='$(RELEASED)' -current='$(abspath $(BUILD))/bin/chubby' $(UPGRADE)
 
 # The release's binary, library and Python package, and last the Go client of its fault tests.
 $(RELEASED)/build/go-worker:
