@@ -2,11 +2,13 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"sync"
 	"time"
 
+	"chubby/internal/local"
 	"chubby/internal/resolve"
 )
 
@@ -49,6 +51,20 @@ func (m *member) openAfter(lookUp func(context.Context) (string, error), open fu
 		}
 	})
 	return stop, nil
+}
+
+// awaitSocketGroup asks the user directory until that answers.
+func (m *member) awaitSocketGroup(ctx context.Context) (string, error) {
+	for complain := true; ; complain = false {
+		group, err := local.LookUpGroup(ctx, string(m.settings.SocketGroup))
+		if !errors.Is(err, local.ErrDirectory) || ctx.Err() != nil {
+			return group, err
+		}
+		if complain {
+			m.log.Warn("cannot look up the socket's group, and keeps trying; until then there is no socket", "error", err)
+		}
+		sleep(ctx, startPatience)
+	}
 }
 
 // awaitListenAddress replaces the name in an address to listen on, however long that takes.

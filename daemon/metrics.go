@@ -11,12 +11,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
+
+	"chubby/internal/descriptors"
 )
 
 const (
 	defaultMetricsPort = "7471"
 	httpTimeout        = 10 * time.Second
 	maxScrapes         = 4
+	maxHTTPConnections = 32
 )
 
 // serveMetrics answers /metrics, /livez (the member runs) and /readyz (it reaches a master that has a quorum).
@@ -51,7 +55,8 @@ func (m *member) listenForScrapes(address string, r role) (stop func(), err erro
 		Handler: mux, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout,
 		ErrorLog: slog.NewLogLogger(m.log.Handler(), slog.LevelDebug),
 	}
-	m.tasks.Go(func() { _ = server.Serve(listener) }) // until Close
+	server.SetKeepAlivesEnabled(false)                                                           // idle ones would take the places
+	m.tasks.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxHTTPConnections)) }) // until Close
 	m.log.Info("metrics are on", "address", listener.Addr())
 	return func() { server.Close() }, nil
 }
@@ -70,6 +75,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.gauge("has_master", "1 if this member knows of a master.", oneIf(master.Member != ""))
 	out.gauge("term", "The Raft term, which rises with each election.", master.Term)
 	out.counter("log_lines_dropped_total", "Lines that the log did not take.", c.member.logQueue.Dropped())
+	out.counter("clients_refused_total", "Clients turned away for want of file descriptors.", descriptors.Process().Refused())
 	if r, ok := c.role.(*replica); ok {
 		r.collect(out)
 	}

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -54,6 +53,7 @@ type member struct {
 	gossip  *membership.Gossip
 	master  masterView
 	revoked atomic.Pointer[map[string]bool]
+	probes  probes
 	asking  chan struct{} // one element for each status that is being asked of another member
 
 	stopAsked context.Context // ends when the member is to stop; for the waits of its start
@@ -88,7 +88,7 @@ func Run(ctx context.Context, dir string, settings Settings, ready func()) error
 	for diskFull := false; ; {
 		m := &member{
 			dir: f.path(memberDir), settings: settings, logQueue: logQueue, diskFull: diskFull,
-			asking: make(chan struct{}, maxStatusCalls), failure: make(chan error, 1),
+			asking: make(chan struct{}, maxStatusCalls), probes: probes{turns: make(chan struct{}, maxStatusCalls)}, failure: make(chan error, 1),
 		}
 		m.log = m.newLogger()
 		err := m.run(ctx, settings.SocketAddress(dir), ready)
@@ -183,13 +183,14 @@ func (m *member) start(socket string) (err error) {
 
 // startRelay serves the local socket. What it returns stops that earlier than the member would.
 func (m *member) startRelay(socket string, r role) (stop func(), err error) {
-	listener, err := local.Listen(socket, string(m.settings.SocketGroup))
-	if err != nil {
-		return nil, err
-	}
-	stop = sync.OnceFunc(relay.Start(relay.Config{Listener: listener, Upstream: r, Status: r.Status, Logger: m.log}).Stop)
-	m.onStop(stop)
-	return stop, nil
+	// A socket without its group would refuse that group's sessions, and so end them. Without any socket they wait.
+	return m.openAfter(m.awaitSocketGroup, func(group string) (func(), error) {
+		listener, err := local.Listen(socket, group)
+		if err != nil {
+			return nil, err
+		}
+		return relay.Start(relay.Config{Listener: listener, Upstream: r, Status: r.Status, Logger: m.log}).Stop, nil
+	})
 }
 
 // startNetwork opens the port and starts gossip.
@@ -226,19 +227,6 @@ func (m *member) startNetwork() error {
 		}
 	}
 	return nil
-}
-
-// accept serves each connection to a service on a goroutine of its own, until the port closes.
-func (m *member) accept(service string, serve func(net.Conn, pki.Identity)) {
-	m.tasks.Go(func() {
-		for {
-			conn, peer, err := m.port.Accept(m.ctx, service)
-			if err != nil {
-				return
-			}
-			go serve(conn, peer)
-		}
-	})
 }
 
 // fail ends Run with the first error that it is given.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"chubby/daemon/relay"
 	"chubby/internal/pki"
@@ -117,23 +119,52 @@ func (m *member) otherReplicas() []membership.Member {
 	return slices.DeleteFunc(m.replicas(), func(other membership.Member) bool { return other.ID == m.self.ID })
 }
 
-// probeReplicas returns the IDs of the other replicas that answer now.
+// probes lets a crowd that asks for the status share rounds of probes, each of which dials every replica.
+type probes struct {
+	turns chan struct{} // one element for each round that is running
+	last  atomic.Pointer[probeRound]
+}
+
+type probeRound struct {
+	began     time.Time
+	answering map[string]bool
+}
+
+// probeReplicas returns the IDs of the other replicas that answer now, in a map that must not be changed.
 func (m *member) probeReplicas(ctx context.Context) map[string]bool {
+	asked := time.Now()
+	select {
+	case m.probes.turns <- struct{}{}:
+		defer func() { <-m.probes.turns }()
+	case <-ctx.Done():
+		return nil
+	}
+	round := m.probes.last.Load()
+	if round == nil || !round.began.After(asked) {
+		round = &probeRound{began: time.Now()}
+		if round.answering = m.dialReplicas(ctx); ctx.Err() == nil {
+			m.probes.last.Store(round)
+		}
+	}
+	return round.answering
+}
+
+func (m *member) dialReplicas(ctx context.Context) map[string]bool {
 	ctx, cancel := context.WithTimeout(ctx, m.answersWithin()/2)
 	defer cancel()
 	var (
 		mu        sync.Mutex
-		probes    sync.WaitGroup
+		dialling  sync.WaitGroup
 		answering = map[string]bool{}
 	)
 	for _, other := range m.otherReplicas() {
-		probes.Go(func() {
+		dialling.Go(func() {
 			_, err := m.ask(ctx, other.ID, other.Address, &wire.Hello{Locate: true})
 			mu.Lock()
 			defer mu.Unlock()
 			answering[other.ID] = err == nil
 		})
 	}
-	probes.Wait()
+	dialling.Wait()
 	return answering
 }

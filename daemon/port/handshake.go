@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"chubby/internal/descriptors"
 	"chubby/internal/pki"
 )
 
@@ -20,6 +21,7 @@ const (
 )
 
 func (p *Port) acceptLoop() {
+	open := make(chan struct{}, descriptors.Process().Strangers()+maxEvicted)
 	for failing := false; ; {
 		raw, err := p.tcp.Accept()
 		switch {
@@ -33,7 +35,9 @@ func (p *Port) acceptLoop() {
 		default:
 			ctx, evict := context.WithCancel(p.ctx)
 			leave := p.strangers.add(raw.RemoteAddr().(*net.TCPAddr).AddrPort().Addr(), evict)
+			open <- struct{}{}
 			p.running.Go(func() {
+				defer func() { <-open }()
 				defer leave()
 				defer evict()
 				p.admit(ctx, &socket{Conn: raw, port: p, onClose: evict})

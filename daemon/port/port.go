@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"chubby/internal/descriptors"
 	"chubby/internal/pki"
 	"chubby/internal/resolve"
 )
@@ -76,7 +77,7 @@ func Listen(config Config) (*Port, error) {
 		tcp:         tcp,
 		udp:         udp,
 		services:    map[string]chan arrival{},
-		strangers:   strangers{limit: maxStrangers},
+		strangers:   strangers{limit: descriptors.Process().Strangers()},
 		turns:       make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
 		live:        map[*socket]pki.Identity{},
 	}

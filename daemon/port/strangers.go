@@ -6,7 +6,8 @@ import (
 	"sync"
 )
 
-const maxStrangers = 4096
+// maxEvicted is how many connections may be open still, although they have been evicted.
+const maxEvicted = 16
 
 // strangers bounds the connections that have not yet shown a certificate. Turning
 // newcomers away would let idle connections lock members out. So room is made

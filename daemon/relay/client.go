@@ -7,16 +7,21 @@ import (
 	"os"
 	"time"
 
+	"chubby/internal/descriptors"
 	"chubby/internal/local"
 	"chubby/internal/wire"
 )
 
-const maxHelloBytes = 4 << 10
+const (
+	maxHelloBytes        = 4 << 10
+	descriptorsPerClient = 2 // its connection, and the hold on its process
+)
 
 // client is one local connection.
 type client struct {
 	conn *tap
 	link *wire.Link
+	peer local.Peer
 }
 
 func (c *client) deliver(payload []byte) { c.link.Forward(0, payload) }
@@ -35,10 +40,19 @@ func (c *client) answer(m *wire.ServerMessage) {
 	c.link.Finish()
 }
 
-func (r *Relay) serve(conn net.Conn) {
+// turnAway lets a session that exists try again, since any refusal would end it.
+func (c *client) turnAway(hello *wire.Hello, refusal *wire.Error) {
+	if hello.Session != 0 {
+		c.link.Close()
+		return
+	}
+	c.answer(&wire.ServerMessage{Body: &wire.ServerMessage_Refusal{Refusal: refusal}})
+}
+
+func (r *Relay) serve(conn net.Conn, place *descriptors.Place) {
 	unbind := context.AfterFunc(r.ctx, func() { conn.Close() })
 	defer unbind()
-	c, hello, err := r.greet(conn)
+	c, hello, err := r.greet(conn, place)
 	switch {
 	case err != nil:
 		r.log.Debug("dropped a local connection", "error", err)
@@ -48,19 +62,48 @@ func (r *Relay) serve(conn net.Conn) {
 	case hello.Status:
 		c.answer(&wire.ServerMessage{Body: &wire.ServerMessage_Status{Status: r.config.Status(r.ctx)}})
 	default:
-		c.connect(r.awaitTrunk(c), hello)
+		r.serveSession(c, hello)
 	}
 }
 
+func (r *Relay) serveSession(c *client, hello *wire.Hello) {
+	if refusal := c.conn.place.Admit(hello, r.log); refusal != nil {
+		c.turnAway(hello, refusal)
+		return
+	}
+	if c.peer.Hidden {
+		r.hidden.Do(func() {
+			r.log.Warn("/proc hides other users' processes from this daemon (hidepid), so their programs count as in a container: " +
+				"they are container:UID, and root is no administrator; run the daemon in the group that the mount's gid= option names")
+		})
+	}
+	t := r.awaitTrunk(c)
+	if t == nil {
+		c.link.Close()
+		return
+	}
+	if err := r.nameUser(t, c.peer, hello); err != nil {
+		r.log.Debug("turned a local client away", "error", err)
+		c.turnAway(hello, wire.Errorf(wire.Code_UNAVAILABLE, "%v; try again when it is back", err))
+		return
+	}
+	c.connect(t, hello)
+}
+
 // greet reads the Hello and replaces whatever it claims of its peer. On error conn is closed.
-func (r *Relay) greet(conn net.Conn) (*client, *wire.Hello, error) {
-	_ = conn.SetReadDeadline(time.Now().Add(r.config.timing.hello)) // fails only when closed
+func (r *Relay) greet(conn net.Conn, place *descriptors.Place) (*client, *wire.Hello, error) {
+	patience := r.config.timing.hello
+	if place.InLobby() {
+		patience = descriptors.LobbyTimeout
+	}
+	_ = conn.SetReadDeadline(time.Now().Add(patience)) // fails only when closed
 	peer, err := local.Identify(conn)
 	if err != nil {
 		conn.Close()
+		place.Leave()
 		return nil, nil, err
 	}
-	c := &client{conn: &tap{Conn: conn, relay: r, process: peer.Process}}
+	c := &client{conn: &tap{Conn: conn, relay: r, place: place, process: peer.Process}, peer: peer}
 	c.link = wire.NewLink(c.conn)
 	hello, err := readHello(c.link)
 	if err != nil {
@@ -117,7 +160,6 @@ func (r *Relay) awaitTrunk(c *client) *trunk {
 // a much smaller stack than greeting it did.
 func (c *client) connect(t *trunk, hello *wire.Hello) {
 	switch {
-	case t == nil:
 	case t.route.Adopt != nil:
 		// It has a number only so that it is closed with the trunk.
 		if number := t.open(c, nil); number != 0 {

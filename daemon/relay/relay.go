@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"chubby/internal/descriptors"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
 )
@@ -48,7 +49,9 @@ type Config struct {
 	Status   func(context.Context) *wire.Status // answers with or without a master
 	Logger   *slog.Logger                       // nil is silent
 
-	timing timing // for tests
+	// For tests.
+	timing timing
+	budget *descriptors.Budget
 }
 
 type timing struct {
@@ -66,6 +69,7 @@ type Relay struct {
 	ctx     context.Context // ends at Stop
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	hidden  sync.Once // warns of clients that /proc hides
 
 	mu      sync.Mutex
 	trunk   *trunk        // nil while there is no master
@@ -75,7 +79,7 @@ type Relay struct {
 
 // Start begins to serve.
 func Start(config Config) *Relay {
-	config.timing = cmp.Or(config.timing, defaultTiming)
+	config.timing, config.budget = cmp.Or(config.timing, defaultTiming), cmp.Or(config.budget, descriptors.Process())
 	r := &Relay{
 		config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		routed: make(chan struct{}), watches: map[watchKey]*watch{},
@@ -103,7 +107,11 @@ func (r *Relay) acceptLoop() {
 		conn, err := r.config.Listener.Accept()
 		switch {
 		case err == nil:
-			r.running.Go(func() { r.serve(conn) })
+			if place := r.config.budget.Enter(r.ctx, descriptorsPerClient); place != nil {
+				r.running.Go(func() { r.serve(conn, place) })
+			} else {
+				conn.Close()
+			}
 		case r.ctx.Err() != nil || errors.Is(err, net.ErrClosed):
 			return
 		default:

@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 
+	"chubby/internal/descriptors"
 	"chubby/internal/local"
 	"chubby/internal/wire"
 )
@@ -15,6 +16,7 @@ import (
 type tap struct {
 	net.Conn
 	relay     *Relay
+	place     *descriptors.Place
 	witnessed bool // set before the first write
 
 	mu      sync.Mutex
@@ -30,6 +32,7 @@ func (t *tap) expect(hello *wire.Hello) {
 	t.witnessed, t.key = hello.Peer.Witnessed, watchKey{session: hello.Session, key: hello.Key, pid: hello.Pid}
 	if !t.witnessed {
 		t.process.Close()
+		t.place.Keep(1)
 	}
 }
 
@@ -80,6 +83,7 @@ func (t *tap) observe(m *wire.ServerMessage) {
 	case welcome.GetWitnessed() && t.process != nil:
 		t.key.session = welcome.Session
 		t.watch, t.process = t.relay.witness(t.key, t.process), nil
+		t.place.Keep(1)
 	case m.GetRefusal().GetCode() == wire.Code_SESSION_EXPIRED:
 		t.relay.sessionEnded(t.key)
 	}
@@ -106,5 +110,6 @@ func (t *tap) Close() error {
 	if t.onClose != nil {
 		t.onClose()
 	}
+	defer t.place.Leave()
 	return t.Conn.Close()
 }

@@ -3,6 +3,7 @@ package relay
 import (
 	"time"
 
+	"chubby/internal/descriptors"
 	"chubby/internal/local"
 	"chubby/internal/wire"
 )
@@ -20,6 +21,7 @@ type watchKey struct {
 type watch struct {
 	key         watchKey
 	process     *local.Process
+	place       *descriptors.Place // for the hold on the process
 	connections int
 	absence     *time.Timer // runs while it has no connection
 	dead        bool
@@ -38,7 +40,7 @@ func (r *Relay) witness(key watchKey, process *local.Process) *watch {
 	case w != nil:
 		process.Close()
 	default:
-		w = &watch{key: key, process: process}
+		w = &watch{key: key, process: process, place: r.config.budget.Charge(1)}
 		r.watches[key] = w
 		go r.awaitDeath(w)
 	}
@@ -75,6 +77,7 @@ func (r *Relay) update(w *watch, change func()) {
 func (r *Relay) dropLocked(w *watch) {
 	delete(r.watches, w.key)
 	w.process.Close()
+	w.place.Leave()
 	w.stopAbsence()
 }
 

@@ -80,6 +80,10 @@ type Peer struct {
 	// User is an account's name, with any @ turned into %. Accounts in containers
 	// are not the host's, so they are named "container:UID".
 	User string
+	// Unnamed says that User is only the account's number so far, and that Name has to ask the directory.
+	Unnamed bool
+	// Hidden says that /proc does not show the process, which might therefore be in a container.
+	Hidden bool
 	// Privileged is true for root (an elevated administrator) and for the daemon's
 	// own user, but never in a container.
 	Privileged bool

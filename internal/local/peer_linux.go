@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/user"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,11 +14,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inspecting bounds the threads that a crowd of clients can tie up in a slow user directory.
+// inspecting bounds the threads and descriptors that a crowd of clients can tie up in /proc.
 var inspecting = make(chan struct{}, 16)
 
 // Identify says who is at the other end of a connection accepted from Listen.
-// Call it at once, before reading.
+// Call it at once, before reading. It does not wait for the user directory.
 func Identify(conn net.Conn) (Peer, error) {
 	cred, process, err := credentialsOf(conn)
 	if err != nil {
@@ -27,7 +26,7 @@ func Identify(conn net.Conn) (Peer, error) {
 	}
 	inspecting <- struct{}{}
 	defer func() { <-inspecting }()
-	peer, err := describe(cred)
+	peer, err := describe(cred, process)
 	if err == nil && process != nil && process.dead() {
 		err = errors.New("the process that connected has exited") // so /proc may have shown another
 	}
@@ -52,7 +51,7 @@ func credentialsOf(conn net.Conn) (cred *unix.Ucred, process *Process, err error
 	return cred, process, errors.Join(control, err)
 }
 
-func describe(cred *unix.Ucred) (Peer, error) {
+func describe(cred *unix.Ucred, process *Process) (Peer, error) {
 	uid := strconv.FormatUint(uint64(cred.Uid), 10)
 	peer := Peer{User: "container:" + uid}
 	own, err := ownPlace()
@@ -64,7 +63,12 @@ func describe(cred *unix.Ucred) (Peer, error) {
 	theirs, pid, err := placeOf(proc)
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
 		return peer, err
-	} else if err != nil || own.depth != 1 { // /proc hides it, or numbers processes differently
+	} else if own.depth != 1 { // /proc numbers processes differently
+		return peer, nil
+	} else if err != nil {
+		if peer.Hidden = isHidden(proc, int(cred.Pid)); peer.Hidden && process.sharesOurPIDs() {
+			peer.PID, peer.PIDNamespace = uint32(cred.Pid), PIDNamespace()
+		}
 		return peer, nil
 	}
 	peer.PID, peer.PIDNamespace = pid, PIDNamespace()
@@ -75,19 +79,17 @@ func describe(cred *unix.Ucred) (Peer, error) {
 		return peer, nil
 	}
 	peer.Privileged = cred.Uid == 0 || int(cred.Uid) == os.Geteuid()
-	peer.User, err = nameOf(uid)
+	entry, err := findInFile("/etc/passwd", numberColumn, uid)
+	if peer.User, peer.Unnamed = uid, entry == nil; entry != nil {
+		peer.User = plainUser(entry[nameColumn])
+	}
 	return peer, err
 }
 
-// nameOf fails while the user directory does: under another name a client could not resume its session.
-func nameOf(uid string) (string, error) {
-	account, err := user.LookupId(uid)
-	if errors.As(err, new(user.UnknownUserIdError)) {
-		return uid, nil
-	} else if err != nil {
-		return "", err
-	}
-	return plainUser(account.Username), nil
+// isHidden reports whether a process exists that /proc does not show, as with the mount option hidepid.
+func isHidden(proc string, pid int) bool {
+	_, err := os.Stat(proc + "/status")
+	return err != nil && pid != 0 && !errors.Is(unix.Kill(pid, 0), unix.ESRCH)
 }
 
 // place tells a container from the host. It is made of what /proc shows to
@@ -107,7 +109,7 @@ var ownPlace = sync.OnceValues(func() (place, error) {
 
 // placeOf also returns the process's pid in its own namespace.
 func placeOf(proc string) (place, uint32, error) {
-	pids, err1 := findLine(proc+"/status", func(f []string) bool { return len(f) > 1 && f[0] == "NSpid:" })
+	pids, err1 := findLine(proc+"/status", isPIDList)
 	root, err2 := findLine(proc+"/mountinfo", func(f []string) bool { return len(f) > 4 && f[4] == "/" })
 	userMap, err3 := os.ReadFile(proc + "/uid_map")
 	if errors.Is(err3, os.ErrNotExist) { // a kernel without user namespaces
@@ -127,6 +129,9 @@ func placeOf(proc string) (place, uint32, error) {
 	pid, err := strconv.ParseUint(pids[p.depth], 10, 32)
 	return p, uint32(pid), err
 }
+
+// isPIDList matches the line that has a process's pid in each of its namespaces.
+func isPIDList(fields []string) bool { return len(fields) > 1 && fields[0] == "NSpid:" }
 
 // findLine returns the fields of the first line that matches, or nil.
 func findLine(path string, match func(fields []string) bool) ([]string, error) {

@@ -2,6 +2,7 @@ package local
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"syscall"
 
@@ -38,6 +39,18 @@ func (p *Process) Close() {
 	if p != nil {
 		p.pidfd.Close()
 	}
+}
+
+// sharesOurPIDs reports whether the process is in the daemon's pid namespace, and not in one within
+// it. The pidfd tells that even of a process that /proc hides. It accepts nil.
+func (p *Process) sharesOurPIDs() (shares bool) {
+	if p != nil {
+		_ = p.raw.Control(func(fd uintptr) {
+			pids, _ := findLine(fmt.Sprint("/proc/self/fdinfo/", fd), isPIDList)
+			shares = len(pids) == 2
+		})
+	}
+	return shares
 }
 
 func (p *Process) dead() (dead bool) {

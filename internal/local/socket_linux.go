@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -115,11 +114,11 @@ func publish(passing, path, group string) (os.FileInfo, error) {
 }
 
 func openToGroup(path, name string) error {
-	group, err := user.LookupGroup(name)
+	group, err := LookUpGroup(context.Background(), name)
 	if err != nil {
 		return err
 	}
-	gid, err := strconv.Atoi(group.Gid)
+	gid, err := strconv.Atoi(group)
 	if err != nil {
 		return err
 	}

@@ -107,8 +107,13 @@ func TestPlacesTellContainersFromSandboxedServices(t *testing.T) {
 }
 
 func TestUserNames(t *testing.T) {
-	if root, nameless := must(nameOf("0")), must(nameOf("1987654321")); root != "root" || nameless != "1987654321" {
+	root, nameless := must(lookUpUser(t.Context(), "0")), must(Peer{User: "1987654321", Unnamed: true}.Name(t.Context(), false))
+	if root != "root" || nameless != "1987654321" {
 		t.Errorf("got %q and %q", root, nameless)
+	}
+	const passwd = "# a:x:7:\n+nis:x:7:\n\nshort:7\nseventy:x:70:7:\n alice:x:7:7:A: B:/:\nbob:x:7:"
+	if entry := must(findEntry(strings.NewReader(passwd), numberColumn, "7")); entry[nameColumn] != "alice" {
+		t.Errorf("found %q", entry)
 	}
 	if got := plainUser("alice@example.org"); got != "alice%example.org" {
 		t.Errorf("got %q", got)

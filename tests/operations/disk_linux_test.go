@@ -15,10 +15,7 @@ import (
 	"chubby/tests/cell"
 )
 
-const (
-	namespaceVariable = "CELL_TEST_NAMESPACE"
-	smallDiskMiB      = 192
-)
+const smallDiskMiB = 192
 
 func TestMemberWithAFullDiskLosesNothingAndComesBackAlone(t *testing.T) {
 	t.Parallel()
@@ -64,25 +61,6 @@ func TestMemberWithAFullDiskLosesNothingAndComesBackAlone(t *testing.T) {
 	for n := range files {
 		cell.Reads(t, s, fmt.Sprint("/big/", n), contents(n))
 	}
-}
-
-// rerunInNamespace runs the test again where any user may mount, and no other process sees it.
-func rerunInNamespace(t *testing.T) { rerunWith(t, 0) }
-
-// rerunWith is rerunInNamespace with further namespaces.
-func rerunWith(t *testing.T, cloneFlags uintptr) {
-	self, err := os.Executable()
-	cell.OK(t, err)
-	cmd := exec.Command(self, "-test.v", "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), namespaceVariable+"=1", "CHUBBY_BINARY="+cell.NewTool(t).Binary)
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | cloneFlags,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
-	}
-	p := cell.Launch(t, cmd)
-	<-p.Done()
-	cell.Expect(t, p.Wait().Code == 0 && strings.Contains(p.Stdout(), "--- PASS"), "%s", p.Stdout())
 }
 
 func moveToSmallDisk(t *testing.T, m *cell.Member) {

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
-	"golang.org/x/sys/unix"
 
 	"chubby/client"
 	"chubby/tests/cell"
@@ -38,20 +37,9 @@ func startNameServer(t *testing.T) *nameServer {
 	conn, err := net.ListenUDP("udp4", &net.UDPAddr{Port: 53})
 	cell.OK(t, err)
 	t.Cleanup(func() { conn.Close() })
-	raw, err := conn.SyscallConn()
-	cell.OK(t, err)
-	loopback, err := unix.NewIfreq("lo")
-	cell.OK(t, err)
-	loopback.SetUint16(unix.IFF_UP)
-	cell.OK(t, raw.Control(func(fd uintptr) { err = unix.IoctlIfreq(int(fd), unix.SIOCSIFFLAGS, loopback) }))
-	cell.OK(t, err)
-	for path, text := range map[string]string{"/etc/resolv.conf": "nameserver 127.0.0.1\noptions timeout:30\n", "/etc/nsswitch.conf": "hosts: dns\n"} {
-		own := filepath.Join(t.TempDir(), "conf")
-		cell.OK(t, os.WriteFile(own, []byte(text), 0o644))
-		if err := syscall.Mount(own, path, "", syscall.MS_BIND, ""); !os.IsNotExist(err) { // without the files, loopback is asked too
-			cell.OK(t, err)
-		}
-	}
+	raiseLoopback(t)
+	replaceSystemFile(t, "/etc/resolv.conf", "nameserver 127.0.0.1\noptions timeout:30\n")
+	replaceSystemFile(t, "/etc/nsswitch.conf", "hosts: dns\n")
 	s := &nameServer{}
 	s.mood.Store(answering)
 	go s.serve(conn, netip.MustParseAddrPort(cell.FreeAddress()).Addr())

@@ -1,0 +1,160 @@
+// Package descriptors shares out a daemon's file descriptors.
+//
+// One program that leaks connections would otherwise use them all. The member could then neither dial
+// another replica nor write a snapshot, nor accept the `chubby status` that would show why.
+// So the limit on open files is divided:
+//
+//   - A reserve is for the store, Raft, gossip, look-ups and metrics, each of which bounds its own use.
+//   - A share is for connections that have not shown a certificate yet.
+//   - The rest is for clients. New sessions leave an eighth of it to those that come back after a break.
+//
+// A client that finds no room waits in a small lobby, out of the reserve, until it has said what it
+// wants. There it can still get the status, or be told why it is turned away.
+package descriptors
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+const (
+	// LobbyTimeout is how long a client in the lobby may take to say Hello. Others are queueing behind it.
+	LobbyTimeout = 250 * time.Millisecond
+
+	lobbyPlaces       = 16
+	maxStrangers      = 4096
+	complaintInterval = time.Minute
+)
+
+// Budget is safe for concurrent use.
+type Budget struct {
+	limit      int
+	forClients int
+	lobby      chan struct{} // one element for each place that is taken
+
+	mu         sync.Mutex // guards the rest, and the fields of every Place
+	used       int
+	refused    uint64
+	complained time.Time
+}
+
+// Process returns the budget of this process, which all the members in it share.
+var Process = sync.OnceValue(func() *Budget { return NewBudget(openFileLimit()) })
+
+// NewBudget divides a limit on open files.
+func NewBudget(limit int) *Budget {
+	b := &Budget{limit: limit, lobby: make(chan struct{}, lobbyPlaces)}
+	reserve := min(256+limit/32, limit/2)
+	b.forClients = limit - reserve - b.Strangers()
+	return b
+}
+
+// Strangers returns how many connections may be open that have not shown a certificate yet.
+func (b *Budget) Strangers() int { return min(b.limit/4, maxStrangers) }
+
+func (b *Budget) forNewSessions() int { return b.forClients - b.forClients/8 }
+
+// Refused returns how many clients have been turned away.
+func (b *Budget) Refused() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.refused
+}
+
+// Place is what one connection has of the budget.
+type Place struct {
+	budget  *Budget
+	count   int // of descriptors
+	inLobby bool
+}
+
+// Charge counts descriptors that are never refused, such as another member's, so that clients make room for them.
+func (b *Budget) Charge(count int) *Place {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used += count
+	return &Place{budget: b, count: count}
+}
+
+// Enter finds a place for a client that has just been accepted, among the others or else in the
+// lobby. It waits while that is full too, and returns nil if ctx ends first.
+func (b *Budget) Enter(ctx context.Context, count int) *Place {
+	b.mu.Lock()
+	admitted := b.takeLocked(count, b.forNewSessions())
+	b.mu.Unlock()
+	if !admitted {
+		select {
+		case b.lobby <- struct{}{}:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return &Place{budget: b, count: count, inLobby: !admitted}
+}
+
+func (b *Budget) takeLocked(count, most int) bool {
+	if b.used+count > most {
+		return false
+	}
+	b.used += count
+	return true
+}
+
+// InLobby reports whether the client still needs Admit.
+func (p *Place) InLobby() bool {
+	p.budget.mu.Lock()
+	defer p.budget.mu.Unlock()
+	return p.inLobby
+}
+
+// Admit decides on a client that has said Hello. One that asks for the status stays in the lobby.
+// The error is for a new client. A session that gets it would end, so close its connection instead:
+// it tries again.
+func (p *Place) Admit(hello *wire.Hello, log *slog.Logger) *wire.Error {
+	b := p.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !p.inLobby || hello.Status {
+		return nil
+	}
+	most := b.forNewSessions()
+	if hello.Session != 0 {
+		most = b.forClients
+	}
+	if b.takeLocked(p.count, most) {
+		p.leaveLobbyLocked()
+		return nil
+	}
+	refusal := wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the member has as many clients as its limit of %d open files allows; "+
+		"look for a program that leaks sessions with `chubby sessions`, or raise that limit (ulimit -Hn, LimitNOFILE) and restart the member", b.limit)
+	if b.refused++; time.Since(b.complained) >= complaintInterval {
+		b.complained = time.Now()
+		log.Warn("clients are being turned away", "error", refusal)
+	}
+	return refusal
+}
+
+func (p *Place) leaveLobbyLocked() {
+	p.inLobby = false
+	<-p.budget.lobby
+}
+
+// Keep gives back all but count of the place's descriptors.
+func (p *Place) Keep(count int) {
+	p.budget.mu.Lock()
+	defer p.budget.mu.Unlock()
+	count = min(count, p.count)
+	if !p.inLobby {
+		p.budget.used -= p.count - count
+	} else if count == 0 {
+		p.leaveLobbyLocked()
+	}
+	p.count = count
+}
+
+// Leave gives the place up. It may be repeated.
+func (p *Place) Leave() { p.Keep(0) }

@@ -1,0 +1,4 @@
+package descriptors
+
+// openFileLimit is the number of handles that any process may have.
+func openFileLimit() int { return 1 << 24 }
