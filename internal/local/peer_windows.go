@@ -18,7 +18,7 @@ var impersonateNamedPipeClient = windows.NewLazySystemDLL("advapi32.dll").NewPro
 func Identify(conn net.Conn) (Peer, error) {
 	client := conn.(*accepted)
 	pipe := handleOf(client.Conn)
-	peer := Peer{PIDNamespace: PIDNamespace()}
+	peer := Peer{PIDNamespace: PIDNamespace(), Unnamed: true}
 	if err := windows.GetNamedPipeClientProcessId(pipe, &peer.PID); err != nil {
 		return Peer{}, fmt.Errorf("identify a local client: %w", err)
 	}
@@ -48,7 +48,7 @@ func accountOf(pipe windows.Handle) (name string, privileged bool, err error) {
 		return "", false, err
 	}
 	elevated, err := token.IsMember(administrators)
-	return nameOf(user.User.Sid), elevated || user.User.Sid.Equals(self), err
+	return user.User.Sid.String(), elevated || user.User.Sid.Equals(self), err
 }
 
 // tokenOf borrows the client's identity for a moment, which needs no right to its process.
