@@ -89,5 +89,5 @@ test-systemd:
 	@$(call need,qemu-system-x86_64,qemu-system-x86)
 	@$(call need,mke2fs,e2fsprogs)
 	+$(call release,DIST=$(BUILD)/release dist-deb dist-rpm)
-	tests/systemd/base.sh '$(CACHE)/debian-1'
-	tests/systemd/run.sh '$(CACHE)/debian-1' $(BUILD)/release/*.deb $(BUILD)/release/*.rpm
+	tests/systemd/base.sh '$(CACHE)/debian-2'
+	tests/systemd/run.sh '$(CACHE)/debian-2' $(BUILD)/release/*.deb $(BUILD)/release/*.rpm
