@@ -167,6 +167,7 @@ func (s *systemd) unregister() error {
 	_ = s.do("systemctl", "disable", unitName)
 	return errors.Join(
 		os.RemoveAll(s.path(unitFile)),
+		s.removeAdaptation(),
 		os.RemoveAll(s.path(socketFolder)), // while it exists, clients wait for the service
 		os.RemoveAll(s.path(tmpfilesFile)),
 		s.do("systemctl", "daemon-reload"),
@@ -175,6 +176,7 @@ func (s *systemd) unregister() error {
 
 // start waits for the daemon's notice of readiness, and quotes its log if it fails.
 func (s *systemd) start() error {
+	_ = s.adaptUnit() // a read-only /etc must not keep the member down
 	if s.do("systemctl", "start", unitName) == nil {
 		return nil
 	}

@@ -148,6 +148,32 @@ func TestOnlyTheServicesOwnSocketFolderIsRemoved(t *testing.T) {
 	wantPresent(t, s.path(socketFolder), false)
 }
 
+func TestServiceJoinsOnlyTheGroupThatProcExempts(t *testing.T) {
+	for options, want := range map[string]string{
+		"rw,relatime":                         "",
+		"rw,hidepid=2":                        "", // that would be root's group
+		"rw,relatime,gid=26,hidepid=2":        "26",
+		"rw,nosuid,gid=26,hidepid=invisible":  "26",
+		"rw,nosuid,gid=404,hidepid=invisible": "",
+	} {
+		s, _ := newSystemd(t, "")
+		s.run = func(_ string, args ...string) (string, error) {
+			return "", map[string]error{"404": errStaged}[args[len(args)-1]]
+		}
+		must(t, os.MkdirAll(s.path("proc/self"), 0o755))
+		must(t, os.WriteFile(s.path("proc/self/mounts"), []byte("proc /jail/proc proc rw,gid=7,hidepid=2 0 0\nproc /proc proc "+options+" 0 0\n"), 0o644))
+		must(t, s.register(usual, new(undo)))
+		must(t, s.start())
+		text, err := os.ReadFile(s.path(dropInFile))
+		must(t, err)
+		if _, group, _ := strings.Cut(string(text), "SupplementaryGroups="); strings.TrimSpace(group) != want {
+			t.Errorf("%s gives:\n%s", options, text)
+		}
+		must(t, s.unregister())
+		wantPresent(t, filepath.Dir(s.path(dropInFile)), false)
+	}
+}
+
 func TestUndoingAnAccountKeepsAnEarlierGroup(t *testing.T) {
 	for _, hadGroup := range []bool{false, true} {
 		has := map[string]bool{"group": hadGroup}

@@ -11,7 +11,7 @@ work=$(mktemp -d "$base.XXXXXX")
 # debootstrap mounts inside a namespace of its own, so nothing of the host is ever under $work.
 trap 'rm -rf --one-file-system "$work"' EXIT
 echo "Building a small Debian in $base. This takes some minutes, once."
-unshare --mount debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,rpm bookworm "$work/root" >"$work/log" 2>&1 ||
+unshare --mount debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,rpm,libnss-extrausers bookworm "$work/root" >"$work/log" 2>&1 ||
 	{ tail "$work/log"; exit 1; }
 rm -rf "$work"/root/var/cache/apt "$work"/root/var/lib/apt/lists "$work"/root/usr/share/locale
 

@@ -143,6 +143,47 @@ an_upgrade_restarts_only_a_running_service() {
 	same /usr/bin/chubby "$(readlink "/proc/$(unit MainPID)/exe")"
 }
 
+# principal_of COMMAND... takes a lock through that prefix, and prints whom the cell takes for its holder.
+principal_of() { "$@" chubby --timeout 60s lock /who chubby holders --json /who | sed -n 's/.*"principal": *"\([^"]*\)".*/\1/p'; }
+
+users_come_from_the_directory() {
+	echo 'carol:*:51234:51234::/:/bin/sh' >/var/lib/extrausers/passwd
+	sed -i 's/^passwd:.*/& extrausers/' /etc/nsswitch.conf
+	same carol@guest "$(principal_of setpriv --reuid 51234 --regid chubby --clear-groups)"
+}
+
+it_knows_its_clients_under_hidepid() {
+	mount -o remount,hidepid=2 /proc
+	chubby service restart
+	same 'root@guest alice@guest' "$(principal_of) $(principal_of as alice)"
+
+	# An older systemd leaves the service the host's /proc.
+	printf '[Service]\nBindPaths=/proc\n' >/etc/systemd/system/chubby.service.d/old.conf
+	systemctl daemon-reload
+	chubby service restart
+	same container:0@guest "$(principal_of)"
+	eventually sh -c 'journalctl -u chubby | grep -q hidepid'
+	groupadd --system seers
+	mount -o "remount,hidepid=2,gid=$(getent group seers | cut -d: -f3)" /proc
+	chubby service restart
+	same 'root@guest alice@guest' "$(principal_of) $(principal_of as alice)"
+
+	rm /etc/systemd/system/chubby.service.d/old.conf
+	mount -o remount,hidepid=0,gid=0 /proc
+	chubby service restart
+}
+
+a_deleted_folder_is_rescued() {
+	rm -r /var/lib/chubby
+	eventually sh -c 'journalctl -u chubby | grep -q "is saved in /var/lib/chubby-rescue/"'
+	refused 2 'Permission denied' as alice ls /var/lib/chubby-rescue
+	chubby service stop
+	chubby restore /var/lib/chubby-rescue/rescue/*.backup --data /var/lib/chubby --yes 2>/dev/null
+	chubby service install
+	serves_its_data
+	rm -r /var/lib/chubby-rescue/rescue
+}
+
 it_returns_after_a_reboot() {
 	chubby service status
 	serves_its_data
@@ -157,6 +198,7 @@ is_removed() {
 	same 'not-found 0' "$(unit LoadState) $(unit MainPID)"
 	missing /run/chubby
 	missing /etc/tmpfiles.d/chubby.conf
+	missing /var/lib/chubby-rescue
 	same '' "$(find /etc/systemd -name '*chubby*')"
 	same chubby "$(stat -c %U /var/lib/chubby/member/identity.json)"
 }
@@ -219,7 +261,8 @@ only_its_own_package_removes_a_service() {
 }
 
 first_boot=(the_package_installs_no_service a_failed_install_leaves_nothing one_command_installs_it only_the_group_gets_in
-	a_rerun_changes_nothing it_returns_after_every_kill bad_settings_are_explained an_upgrade_restarts_only_a_running_service)
+	a_rerun_changes_nothing it_returns_after_every_kill bad_settings_are_explained an_upgrade_restarts_only_a_running_service
+	users_come_from_the_directory it_knows_its_clients_under_hidepid a_deleted_folder_is_rescued)
 second_boot=(it_returns_after_a_reboot removal_keeps_the_data the_rpm_picks_the_data_up it_joins_a_cell_from_odd_paths
 	it_runs_without_a_quorum only_its_own_package_removes_a_service)
 declare -n checks=${BOOT}_boot
