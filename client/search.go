@@ -63,7 +63,7 @@ type search struct {
 func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, p pace) (*contact, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	hello.Version = wire.Version
+	hello.Version, hello.NewestVersion = wire.Version, wire.NewestCellVersion
 	s := &search{
 		opts: opts, endpoints: e, pace: p,
 		hello:   &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}},

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"math"
+	"slices"
 
 	"chubby/internal/wire"
 )
@@ -45,5 +46,9 @@ func (s *Session) tooOld(ctx context.Context, c *call) error {
 			outdated = append(outdated, m.Name)
 		}
 	}
-	return wire.TooOld(c.needs(), outdated)
+	err := wire.TooOld(c.needs(), outdated)
+	if len(outdated) > 0 && !slices.ContainsFunc(status.Members, func(m *wire.MemberStatus) bool { return m.Version != 0 }) {
+		err.Message += "; a member of version 1 has answered, and cannot tell which of them are done"
+	}
+	return err
 }

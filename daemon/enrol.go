@@ -46,6 +46,7 @@ type enrolReply struct {
 	Authority   []byte              `json:"authority,omitempty"` // for replicas
 	GossipKey   []byte              `json:"gossip_key,omitempty"`
 	Replicas    []membership.Member `json:"replicas,omitempty"`
+	Version     uint32              `json:"version,omitempty"` // the cell's, for replicas
 }
 
 func (r enrolRequest) memberID() string {
@@ -127,7 +128,7 @@ func (r *replica) refuseUninvited(ctx context.Context, id string, secretHash []b
 func (r *replica) admit(member *wire.Member, certificate []byte) enrolReply {
 	reply := enrolReply{Certificate: certificate, CA: r.authority.Certificate(), GossipKey: r.gossipKey, Replicas: r.replicas()}
 	if !member.Agent {
-		reply.Authority = r.authority.Marshal()
+		reply.Authority, reply.Version = r.authority.Marshal(), r.server.Version()
 	}
 	r.log.Info("a member has joined", "name", member.Name, "role", roleOf(member), "address", member.Address)
 	return reply

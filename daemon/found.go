@@ -56,7 +56,7 @@ func found(f *folder, name string, settings Settings, begin func(first *wire.Mem
 		return Info{}, err
 	}
 	defer n.release()
-	id := identity{gossipKey: membership.NewKey()}
+	id := identity{gossipKey: membership.NewKey(), folderVersion: wire.NewestCellVersion}
 	if id.authority, err = pki.NewAuthority(); err != nil {
 		return Info{}, err
 	}

@@ -29,6 +29,7 @@ type identity struct {
 	authority        *pki.Authority // nil on an agent
 	gossipKey        []byte
 	firstContacts    []membership.Member // the replicas at the time of joining
+	folderVersion    uint32              // to save it with: for a replica, the cell's version at that time
 }
 
 type storedIdentity struct {
@@ -47,7 +48,7 @@ func (s storedIdentity) sum() uint32 {
 
 // save writes the identity into a member's folder, and gives a replica an empty store.
 func (id identity) save(dir string) error {
-	stored := storedIdentity{Version: wire.CellVersion1, Member: id.Identity.Name, Credentials: string(id.Marshal()), GossipKey: id.gossipKey, Replicas: id.firstContacts}
+	stored := storedIdentity{Version: max(id.folderVersion, wire.CellVersion1), Member: id.Identity.Name, Credentials: string(id.Marshal()), GossipKey: id.gossipKey, Replicas: id.firstContacts}
 	if id.authority != nil {
 		stored.Authority = string(id.authority.Marshal())
 		if err := raftstore.Create(filepath.Join(dir, storeDir), []byte(id.Identity.ID)); err != nil {

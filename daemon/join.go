@@ -86,7 +86,7 @@ func (j *joiner) join(ctx context.Context, f *folder, n *newcomer) (identity, er
 		}
 		return identity{}, err
 	}
-	id := identity{gossipKey: reply.GossipKey, firstContacts: reply.Replicas}
+	id := identity{gossipKey: reply.GossipKey, firstContacts: reply.Replicas, folderVersion: reply.Version}
 	id.Credentials, err = pki.NewCredentials(reply.CA, reply.Certificate, j.key, j.invitation.Addresses)
 	if err == nil && id.Identity.Role == pki.RoleReplica {
 		id.authority, err = pki.ParseAuthority(reply.Authority)

@@ -91,6 +91,8 @@ func (r *replica) collect(out figures) {
 	out.gauge("locks", "Locks that are held or waited for.", stats.Locks)
 	out.gauge("stored_bytes", "What counts against the quota.", stats.StoredBytes)
 	out.gauge("quota_bytes", "This replica's setting of the quota.", uint64(r.settings.Quota))
+	out.gauge("session_bytes", "The replicated state that is outside the quota: sessions, locks, replies and the roster.", stats.SessionBytes)
+	out.gauge("cell_version", "The cell's version.", uint64(r.server.Version()))
 	out.gauge("frozen", "1 while a restored cell waits out old leases.", oneIf(stats.Frozen))
 	out.gauge("connections", "Connections from clients and relays.", uint64(stats.Links))
 	out.counter("commands_total", "Commands proposed as master.", stats.Commands)
@@ -106,6 +108,7 @@ func (r *replica) collect(out figures) {
 	}
 	status := r.view(true, nil)
 	out.gauge("spare_failures", "How many more voters may fail. On the master only.", uint64(status.SpareFailures))
+	out.gauge("replicas_differing", "Replicas whose state differed at the last comparison. On the master only.", uint64(len(status.Verification.Differing())))
 	for _, m := range status.Members {
 		labels := prometheus.Labels{"member": m.Name, "role": m.Role}
 		out.add("member_up", "1 if the member answers. On the master only.", prometheus.GaugeValue, oneIf(m.Alive), labels)

@@ -23,13 +23,6 @@ import (
 // SettingsFile is the name of the settings in a data folder.
 const SettingsFile = "chubby.toml"
 
-// The first release stops at a key that it does not know, and a member may have to go back to that
-// release in the middle of an upgrade. So Save puts laterMark before each of laterKeys that it sets:
-// the first release sees a comment, and this one sees the setting.
-const laterMark = "#v2 "
-
-var laterKeys = []string{"verify_every"}
-
 // Settings are what an operator may change between two runs of a member. Options describes each.
 type Settings struct {
 	Listen            Address
@@ -125,9 +118,6 @@ func LoadSettings(dir string) (Settings, error) {
 
 // parse sends every value through Set, which the decoder would pass by for a type that it knows.
 func (s *Settings) parse(text []byte) (line int, err error) {
-	for _, key := range laterKeys {
-		text = bytes.ReplaceAll(text, []byte("\n"+laterMark+key), []byte("\n"+key))
-	}
 	var values map[string]any
 	if err := toml.Unmarshal(text, &values); err != nil {
 		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -195,8 +185,6 @@ func (s Settings) Save(dir string) error {
 		fmt.Fprintf(&text, "\n# %s%s.\n# %s\n", strings.ToUpper(option.Summary[:1]), option.Summary[1:], option.Detail)
 		if option.Value.String() == standard[i].Value.String() {
 			text.WriteString("# ")
-		} else if slices.Contains(laterKeys, option.Key) {
-			text.WriteString("# The next line is in force. Its mark hides it from releases that lack this setting.\n" + laterMark)
 		}
 		var value any = option.Value.String()
 		if list, ok := option.Value.(*Addresses); ok {

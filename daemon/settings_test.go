@@ -49,7 +49,7 @@ func TestSettingsSurviveSaving(t *testing.T) {
 
 func TestSavedSettingsSuitTheFirstRelease(t *testing.T) {
 	settings, dir := changedSettings(), t.TempDir()
-	settings.ReplaceVoterAfter, settings.Quota = Duration(7*24*time.Hour), 3<<30
+	settings.ReplaceVoterAfter, settings.Quota, settings.VerifyEvery = Duration(7*24*time.Hour), 3<<30, DefaultSettings().VerifyEvery
 	must(t, settings.Save(dir))
 	saved, err := os.ReadFile(filepath.Join(dir, SettingsFile))
 	must(t, err)

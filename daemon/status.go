@@ -68,9 +68,9 @@ func (r *replica) view(leading bool, answering map[string]bool) *wire.Status {
 		if leading && s.MatchIndex > 0 {
 			m.LagEntries = new(log.CommitIndex - min(s.MatchIndex, log.CommitIndex))
 		}
-		if s.Voter {
+		if m.CatchingUp = s.Recovering; s.Voter {
 			m.Role = roleVoter
-			if voters++; m.Alive {
+			if voters++; m.Alive && !m.CatchingUp {
 				alive++
 			}
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,6 +101,9 @@ func fillStatus(t *table, s *client.CellStatus) {
 		t.row(fmt.Sprintf("Start the voters that are down; if most are lost for good, see 'chubby recover'. This is the view from %s.", s.AnsweredBy))
 	}
 	t.row(describeVersion(s))
+	if s.Quorum && !slices.ContainsFunc(s.Members, func(m *wire.MemberStatus) bool { return m.Version != 0 }) {
+		t.row("A member of version 1 has answered, and cannot tell which of them are done; ask on an upgraded one.")
+	}
 	if differing := s.Verification.Differing(); len(differing) > 0 {
 		t.row(fmt.Sprintf("When the replicas last compared their states, these differed: %s. Run 'chubby verify'.", strings.Join(differing, ", ")))
 	}

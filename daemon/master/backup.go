@@ -29,7 +29,7 @@ func (r *reign) onBackup(st *stream, q *wire.Query) {
 	default:
 		r.confirm(st, func() {
 			if st.backup == nil && q.AfterNumber == 0 {
-				st.backup = startBackup(r.machine.Snapshot())
+				st.backup = startBackup(r.machine.Backup(st.newestVersion))
 			}
 			r.sendPage(st, q)
 		})

@@ -170,7 +170,7 @@ func (r *reign) welcome(st *stream, s *session, renewal *wire.Renewal) {
 	if !st.link.origin.Member {
 		welcome.Addresses = r.Host.Addresses()
 	}
-	st.session, st.hello = s, nil
+	st.session, st.newestVersion, st.hello = s, max(st.hello.NewestVersion, wire.CellVersion1), nil
 	st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Welcome{Welcome: welcome}})
 }
 

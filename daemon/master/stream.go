@@ -10,12 +10,13 @@ const (
 
 // stream is one client's conversation. Server.mu guards it.
 type stream struct {
-	link    *link
-	id      uint32
-	closed  bool
-	hello   *wire.Hello // until it is answered
-	reign   *reign      // that took it up
-	session *session    // that it was welcomed to
+	link          *link
+	id            uint32
+	closed        bool
+	hello         *wire.Hello // until it is answered
+	reign         *reign      // that took it up
+	session       *session    // that it was welcomed to
+	newestVersion uint32      // of the cell, that its client knows
 
 	owedCalls, owedBytes int
 	keepAlives           int // that wait for their renewals

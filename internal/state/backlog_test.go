@@ -212,7 +212,12 @@ func TestTasksThatAreHalfDoneKeepTheInvariants(t *testing.T) {
 		if !bytes.Equal(peek(t, m), peek(t, twin)) {
 			t.Fatal("the states differ")
 		}
+		old := restore(t, encode(t, m.Backup(wire.CellVersion1)))
+		old.Reincarnate(founder, 0)
 		twin.Reincarnate(founder, 0)
+		if !bytes.Equal(peek(t, old), peek(t, twin)) {
+			t.Fatal("a backup of version 1 restores another state")
+		}
 		audit(t, twin)
 		for _, id := range m.sessionLog.Keys() {
 			apply(m, endCommand(id))

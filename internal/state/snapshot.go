@@ -34,6 +34,15 @@ func (m *Machine) Snapshot() io.WriterTo {
 	return snapshot{&captured}
 }
 
+// Backup is a Snapshot that a build which knows only that version can read. The backup command loads
+// what it has fetched in order to check it, and may run from cron on a host that nobody has upgraded.
+// What version 1 cannot hold is timers and the backlog, which a restore drops anyway.
+func (m *Machine) Backup(newestVersion uint32) io.WriterTo {
+	backup := m.Snapshot().(snapshot)
+	backup.version = min(backup.version, newestVersion)
+	return backup
+}
+
 type snapshot struct{ *image }
 
 func (s snapshot) WriteTo(w io.Writer) (int64, error) {

@@ -674,10 +674,11 @@ type Hello struct {
 	PidNamespace uint64 `protobuf:"varint,9,opt,name=pid_namespace,json=pidNamespace,proto3" json:"pid_namespace,omitempty"`
 	Witness      bool   `protobuf:"varint,10,opt,name=witness,proto3" json:"witness,omitempty"` // asks the relay to report the death of that process
 	// Or, in place of a session:
-	Status        bool   `protobuf:"varint,11,opt,name=status,proto3" json:"status,omitempty"` // answered by any member with one Status
-	Locate        bool   `protobuf:"varint,12,opt,name=locate,proto3" json:"locate,omitempty"` // answered by any replica with a Redirect now and at each change of master
-	Death         *Death `protobuf:"bytes,13,opt,name=death,proto3" json:"death,omitempty"`    // from members only
-	Digest        uint64 `protobuf:"varint,14,opt,name=digest,proto3" json:"digest,omitempty"` // from replicas only: asks for the Digest of the checkpoint at this index
+	Status        bool   `protobuf:"varint,11,opt,name=status,proto3" json:"status,omitempty"`                                    // answered by any member with one Status
+	Locate        bool   `protobuf:"varint,12,opt,name=locate,proto3" json:"locate,omitempty"`                                    // answered by any replica with a Redirect now and at each change of master
+	Death         *Death `protobuf:"bytes,13,opt,name=death,proto3" json:"death,omitempty"`                                       // from members only
+	Digest        uint64 `protobuf:"varint,14,opt,name=digest,proto3" json:"digest,omitempty"`                                    // from replicas only: asks for the Digest of the checkpoint at this index
+	NewestVersion uint32 `protobuf:"varint,15,opt,name=newest_version,json=newestVersion,proto3" json:"newest_version,omitempty"` // the newest cell version that the client knows; left out by one of version 1
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,6 +807,13 @@ func (x *Hello) GetDeath() *Death {
 func (x *Hello) GetDigest() uint64 {
 	if x != nil {
 		return x.Digest
+	}
+	return 0
+}
+
+func (x *Hello) GetNewestVersion() uint32 {
+	if x != nil {
+		return x.NewestVersion
 	}
 	return 0
 }
@@ -2676,7 +2684,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x04pong\x18\f \x01(\bH\x00R\x04pong\x121\n" +
 	"\taddresses\x18\r \x01(\v2\x11.chubby.AddressesH\x00R\taddresses\x12(\n" +
 	"\x06digest\x18\x0e \x01(\v2\x0e.chubby.DigestH\x00R\x06digestB\x06\n" +
-	"\x04body\"\xf0\x02\n" +
+	"\x04body\"\x97\x03\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12 \n" +
 	"\x04peer\x18\x02 \x01(\v2\f.chubby.PeerR\x04peer\x12\x18\n" +
@@ -2692,7 +2700,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\x06status\x18\v \x01(\bR\x06status\x12\x16\n" +
 	"\x06locate\x18\f \x01(\bR\x06locate\x12#\n" +
 	"\x05death\x18\r \x01(\v2\r.chubby.DeathR\x05death\x12\x16\n" +
-	"\x06digest\x18\x0e \x01(\x04R\x06digest\"j\n" +
+	"\x06digest\x18\x0e \x01(\x04R\x06digest\x12%\n" +
+	"\x0enewest_version\x18\x0f \x01(\rR\rnewestVersion\"j\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\rR\x03pid\x12\x1e\n" +

@@ -569,6 +569,11 @@ func (m *Hello) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.NewestVersion != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.NewestVersion))
+		i--
+		dAtA[i] = 0x78
+	}
 	if m.Digest != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Digest))
 		i--
@@ -2704,6 +2709,9 @@ func (m *Hello) SizeVT() (n int) {
 	if m.Digest != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Digest))
 	}
+	if m.NewestVersion != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.NewestVersion))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4706,6 +4714,25 @@ func (m *Hello) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Digest |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field NewestVersion", wireType)
+			}
+			m.NewestVersion = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.NewestVersion |= uint32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

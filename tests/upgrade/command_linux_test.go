@@ -100,16 +100,18 @@ func holdLock(t *testing.T, tool *cell.Tool, path string) (holder *cell.Process,
 	return holder, strings.TrimSpace(holder.Stdout())
 }
 
-// This is the one released command that does not work against an upgraded cell: it loads a backup to
-// verify it, and cannot load one of version 2. It must say so, and leave the last backup in place.
-func TestTheReleasedBackupCommandNeedsItsOwnUpgrade(t *testing.T) {
+// The command loads a backup in order to check it, so it must be sent one that it can read.
+func TestTheReleasedCommandBacksUpAnUpgradedCell(t *testing.T) {
 	t.Parallel()
-	c := found(t, cell.Options{Replicas: 1})
+	c := upgraded(t, cell.Options{Replicas: 1})
 	path := filepath.Join(c.TempDir(), "backup")
-	current.on(c.Tool).MustRun("backup", path)
-	c.MustRun("backup", path)
-	last := readFile(t, path)
-	c.upgrade()
-	refused(t, c.Run("backup", path), "upgrade Chubby")
-	cell.Expect(t, readFile(t, path) == last, "the last backup was replaced")
+	c.MustRun("put", "/file", "saved")
+	released.on(c.Tool).MustRun("backup", path)
+	for _, b := range []build{released, current} {
+		m := c.NewMember("restored")
+		c.Members[0].Kill()
+		b.on(c.Tool).MustRun(append([]string{"restore", path, "--yes"}, m.Flags()...)...)
+		serve(m, b)
+		cell.Reads(t, m.Connect(client.Options{}), "/file", "saved")
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -118,7 +119,7 @@ func storedUpTo(t *testing.T, m *cell.Member, last uint64) (records []string) {
 	return records
 }
 
-// A folder that has no trace of version 2 gets its first from the master.
+// A new replica's folder is marked with the cell's version. Without the mark, the first trace of it comes from the master.
 func TestTheReleaseStopsAtWhatAnUpgradedMasterSends(t *testing.T) {
 	t.Parallel()
 	for name, snapshots := range whereStored {
@@ -129,6 +130,9 @@ func TestTheReleaseStopsAtWhatAnUpgradedMasterSends(t *testing.T) {
 				c.takeSnapshots(c.Member("r1"))
 			}
 			m := c.enrol(current, "r2", c.Invite("replica"))
+			refused(t, c.Run("serve", "--data", m.Dir), "format 2", "upgrade")
+			identity := filepath.Join(m.Dir, "member", "identity.json")
+			cell.OK(t, os.WriteFile(identity, []byte(strings.Replace(readFile(t, identity), `"version": 2`, `"version": 1`, 1)), 0o600))
 			refused(t, c.Run("serve", "--data", m.Dir), "version 2", "upgrade")
 			serve(m, current)
 			c.WaitReady()

@@ -3,7 +3,6 @@
 package upgrade
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -108,9 +107,6 @@ func TestSettingsFilesServeEitherBuild(t *testing.T) {
 				"--socket-group", group.Name, "--failover-timeout=1500ms", "--replace-voter-after=1h", "--quota=3MiB",
 				"--snapshot-after=1MiB", "--metrics", metrics, "--log-level=debug", "--log-format=json",
 			}, m.Flags()...)
-			if writer == current {
-				args = append(args, "--verify-every=100ms")
-			}
 			writer.on(c.Tool).MustRun(args...)
 			path := filepath.Join(m.Dir, "chubby.toml")
 			written := readFile(t, path)
@@ -126,13 +122,6 @@ func TestSettingsFilesServeEitherBuild(t *testing.T) {
 
 			m.Stop()
 			serve(m, current)
-			if writer == current { // the release has ignored this setting, and left it in force
-				var earlier uint64
-				c.WaitStatus("two comparisons", func(s *client.CellStatus) bool {
-					earlier = cmp.Or(earlier, s.Verification.GetIndex())
-					return s.Verification.GetIndex() > earlier
-				})
-			}
 			cell.Expect(t, readFile(t, path) == written, "the settings file has changed")
 		})
 	}
