@@ -86,6 +86,12 @@ func TestABreakClosesClientsAndTheirNextHelloIsHeld(t *testing.T) {
 			quitter.Forward(0, nil)
 			quitter.wantClosed()
 			master = r.elect(nil)
+			self := r.ownPeer()
+			if self.Process.Close(); self.Unnamed { // as on Windows: the session is tried under its user's number first
+				trial, _ := master.hello()
+				master.Send(trial, expired)
+				master.want(trial, "")
+			}
 			stream, hello := master.hello()
 			if hello.Session != 1 {
 				t.Fatalf("the new master got %v", hello)

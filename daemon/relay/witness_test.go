@@ -107,7 +107,7 @@ func TestAnAbsentClientIsDroppedOnlyUnderAMaster(t *testing.T) {
 	const absent = 5 * time.Millisecond
 	r := newRig(t, func(timing *timing) { timing.absent = absent })
 	key := watchKey{session: 7}
-	r.disconnected(r.witness(key, r.ownProcess()))
+	r.disconnected(r.witness(key, r.ownPeer().Process))
 	if time.Sleep(10 * absent); r.watchCount() != 1 {
 		t.Fatal("an outage ended a watch")
 	}
@@ -115,12 +115,12 @@ func TestAnAbsentClientIsDroppedOnlyUnderAMaster(t *testing.T) {
 	r.awaitWatches(0)
 }
 
-func (r *rig) ownProcess() *local.Process {
+func (r *rig) ownPeer() local.Peer {
 	address := local.DataAddress(r.t.TempDir())
 	listener := must(local.Listen(address, ""))
 	defer listener.Close()
 	go func() { r.newEnd(must(local.Dial(r.t.Context(), address))).Forward(0, nil) }()
 	conn := must(listener.Accept())
 	defer conn.Close()
-	return must(local.Identify(conn)).Process
+	return must(local.Identify(conn))
 }
