@@ -99,3 +99,12 @@ func TestBusyStoreIsNeverTakenForLost(t *testing.T) {
 	}
 	must(t, s.Close())
 }
+
+// BenchmarkCheckPaths is what each sync spends on looking for lost files.
+func BenchmarkCheckPaths(b *testing.B) {
+	s, _ := newStore(b, defaultConfig())
+	saveSnapshot(b, s, 1, 1, nil)
+	for b.Loop() {
+		must(b, s.checkPaths())
+	}
+}
