@@ -64,6 +64,43 @@ var mutants = []mutant{
 		Old:  "return n.answerHeartbeat(r)",
 		New:  "reply := make(chan raft.RPCResponse, 1)\nn.fastPath(raft.RPC{Command: r, RespChan: reply})\nreturn n.awaitReply(reply)",
 	}),
+	simulate("no-vote-for-a-stranger", check.ErrMajority, overlay.Patch{
+		File: "daemon/consensus/suffrage.go",
+		Old:  "return []byte(voters[0])",
+		New:  "return candidate",
+	}),
+	simulate("demotion-reaches-its-subject-first", check.ErrMajority, overlay.Patch{
+		File: "daemon/consensus/transport.go",
+		Old:  "t.node.awaitSendable(p.id, request.Term, request.Entries)",
+	}),
+	simulate("new-master-restarts-every-lease", check.ErrDeadHolder, overlay.Patch{
+		File: "daemon/master/leases.go",
+		Old:  "remaining, s.timed = left, true",
+		New:  "_, s.timed = left, true",
+	}),
+	simulate("rollback-goes-unnoticed", check.ErrFiles, overlay.Patch{
+		File: "daemon/consensus/greeting.go",
+		Old:  "n.checkOwnFolder(p.id, g)",
+		New:  "error(nil)",
+	}),
+	simulate("copy-passes-for-a-restart", check.ErrRaft, overlay.Patch{
+		File: "daemon/consensus/greeting.go",
+		Old:  "if !p.givesWayTo(g) {",
+		New:  "if false {",
+	}),
+	simulate("no-limit-on-new-nodes", check.ErrCost, overlay.Patch{
+		File: "internal/state/edit.go",
+		Old:  "names > wire.MaxEditNames &&",
+		New:  "false &&",
+	}, overlay.Patch{
+		File: "internal/state/edit.go",
+		Old:  "case depth > wire.MaxPathDepth:",
+		New:  "case false:",
+	}, overlay.Patch{
+		File: "internal/state/edit.go",
+		Old:  "case e.made > wire.MaxEditNodes:",
+		New:  "case e.made > 16*wire.MaxEditNodes: // enough to be noticed, and not to exhaust this machine",
+	}),
 	{"skipped-sync", []overlay.Patch{{
 		File: "raftstore/journal.go",
 		Old:  "j.file.Sync()",

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,6 +31,10 @@ type era struct {
 	random   *rand.Rand
 	replicas []*cell.Member
 	down     map[*cell.Member]bool // or on their way
+	kept     []*cell.Member        // down, whatever other faults end
+	restored *cell.Member          // the last whose folder was put back
+	history  *history.History      // of the round under way
+	mortal   *worker.Worker
 	workers  []*worker.Worker
 	users    []workload.Client
 }
@@ -41,6 +47,7 @@ func startEra(t *testing.T, random *rand.Rand, options cell.Options, programs ma
 		e.hire(language, programs[language], nil)
 		e.hire(language, programs[language], workload.Pick(random, e.agent(), e.replicas[0]))
 	}
+	e.mortal = worker.New(t, e.Cell, "mortal", programs["go"], nil)
 	return e
 }
 
@@ -56,9 +63,17 @@ func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.D
 	for i := range e.users {
 		e.users[i].Lease, e.users[i].Cached = workload.Pick(e.random, leases...), e.random.IntN(4) > 0
 	}
-	auditor := &workload.Driver{Options: client.Options{Credentials: e.Credentials, Getenv: cell.NoEnv}, Now: clock.Now}
+	options := client.Options{Credentials: e.Credentials, Getenv: cell.NoEnv}
+	auditor := &workload.Driver{Options: options, Now: clock.Now}
 	round := workload.Round{History: h, Users: e.users, Auditor: auditor, Now: clock.Now, Pace: 100 * time.Millisecond, Patience: cell.Patience}
+	round.Heavy = &workload.Heavy{Options: options, Pause: 8 * time.Second}
+	round.Mortal = &workload.Mortal{Caller: e.mortal, Heir: &workload.Driver{Options: options, Now: clock.Now}, Kill: func() func() {
+		e.mortal.Signal(os.Kill)
+		return func() { e.mortal.Call(history.Request{Verb: history.State}) } // which returns once the process is gone
+	}}
+	e.history = h
 	round.Run(func() []history.Fault { return nemesis.Disturb(length) })
+	e.weigh()
 	if len(h.Stuck) > 0 {
 		return
 	}
@@ -82,6 +97,22 @@ func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.D
 		m.Start()
 	}
 	e.WaitReady()
+}
+
+// weigh notes the replicas that have ever had too much in memory. The tree never holds more than a few megabytes.
+func (e *era) weigh() {
+	const mostKiB = 512 << 10
+	for _, m := range e.replicas {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", m.Process().PID())) // it may be down
+		var peakKiB int
+		if _, peak, found := strings.Cut(string(status), "VmHWM:"); found && m.Running() {
+			_, err := fmt.Sscan(peak, &peakKiB)
+			cell.OK(e.t, err)
+		}
+		if peakKiB > mostKiB {
+			e.history.Excesses = append(e.history.Excesses, fmt.Sprintf("%s reached %d MiB", m.Name, peakKiB>>10))
+		}
+	}
 }
 
 func (e *era) digest(m *cell.Member) history.Replica {

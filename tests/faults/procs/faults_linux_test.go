@@ -28,17 +28,28 @@ func (e *era) kinds() []workload.Kind {
 			return inject(f, m)
 		}}
 	}
-	return []workload.Kind{
+	kinds := []workload.Kind{
 		on("kill master", e.master, e.kill), on("kill follower", e.follower, e.kill), on("kill agent", e.agent, e.kill),
 		on("pause master", e.master, e.pause), on("pause follower", e.follower, e.pause), on("pause agent", e.agent, e.pause),
 		on("stop", e.victim, e.stop), on("partition", e.victim, e.partition), on("isolate", e.victim, e.isolate),
 		on("one-way", e.victim, e.oneWay), on("flap", e.victim, e.flap), on("delay", e.victim, e.delay),
-		on("stall disk", e.victim, e.stall), on("fill disk", e.victim, e.fill),
+		on("stutter", e.master, e.stutter), on("stall disk", e.victim, e.stall), on("fill disk", e.victim, e.fill),
 		{Name: "kill client", Inject: e.killClient},
 		{Name: "pause client", Inject: e.pauseClient},
 		{Name: "blackout", Inject: e.blackout, Alone: true},
 		{Name: "replace", Inject: e.replace, Alone: true},
+		{Name: "missed replacement", Inject: e.missedReplacement, Alone: true},
+		{Name: "hand-overs", Inject: e.handOvers, Alone: true},
+		{Name: "rollback", Inject: e.rollBack, Alone: true, Least: 2 * time.Second},
+		{Name: "clone", Inject: e.clone, Alone: true},
 	}
+	for i, kind := range kinds {
+		kinds[i].Inject = func(f *history.Fault) func() {
+			e.weigh() // before the fault can end a process
+			return kind.Inject(f)
+		}
+	}
+	return kinds
 }
 
 // master is a member's opinion, or nil. Unlike Cell.Master it does not wait for a quorum.
@@ -77,7 +88,9 @@ func (e *era) takeDown(f *history.Fault, m *cell.Member) func() {
 	e.down[m] = true
 	return func() {
 		m.Kill()
-		m.Start()
+		if !slices.Contains(e.kept, m) {
+			m.Start()
+		}
 		delete(e.down, m)
 	}
 }
@@ -111,17 +124,32 @@ func (e *era) pause(f *history.Fault, m *cell.Member) func() {
 	return m.Resume
 }
 
-func (e *era) blackout(f *history.Fault) func() {
-	var restarts []func()
-	for _, m := range e.Running() {
-		restarts = append(restarts, e.kill(f, m))
-	}
+// stutter pauses a member again and again, mostly too briefly for an election.
+func (e *era) stutter(f *history.Fault, m *cell.Member) func() {
+	e.severVia(f, nil)
+	e.down[m] = true
+	p := m.Process()
+	stop := workload.Flap(workload.Between(e.random, 100*time.Millisecond, 400*time.Millisecond), func() func() {
+		p.Signal(syscall.SIGSTOP)
+		return p.Resume
+	})
 	return func() {
-		for _, restart := range restarts {
-			restart()
-		}
+		stop()
+		delete(e.down, m)
 	}
 }
+
+// handOvers changes the master more often than any lease runs out.
+func (e *era) handOvers(f *history.Fault) func() {
+	e.severRelayed(f)
+	for range 10 {
+		e.Master().Restart()
+		time.Sleep(workload.Between(e.random, 400*time.Millisecond, 800*time.Millisecond))
+	}
+	return func() {}
+}
+
+func (e *era) blackout(f *history.Fault) func() { return e.killAll(f, e.Running()...) }
 
 // The faults of the network end together, with the first of them.
 
@@ -176,18 +204,4 @@ func (e *era) pauseClient(f *history.Fault) func() {
 	f.Target, f.Severs = w.Name, []string{w.Name}
 	w.Signal(syscall.SIGSTOP)
 	return func() { w.Signal(syscall.SIGCONT) }
-}
-
-// replace removes a replica, which may be the master, and adds an empty one, which is sent a
-// snapshot. The first replica stays, since it is a relay.
-func (e *era) replace(f *history.Fault) func() {
-	i := 1 + e.random.IntN(len(e.replicas)-1)
-	old := e.replicas[i]
-	f.Target = old.Name
-	e.WaitReady()
-	e.MustRun("members", "remove", old.Name, "--timeout=1m")
-	e.WaitStatus(old.Name+" to be gone", func(status *client.CellStatus) bool { return len(status.Members) == len(e.replicas) })
-	old.Kill()
-	e.replicas[i] = e.AddReplica()
-	return func() {}
 }

@@ -74,7 +74,7 @@ func (r *run) live(e *era, length time.Duration) {
 	if r.backup != "" {
 		e.awaitThaw()
 	}
-	nemesis := &workload.Nemesis{Kinds: e.kinds(), Random: r.random, Now: clock.Now, Gap: 1200 * time.Millisecond, Longest: 5 * time.Second}
+	nemesis := &workload.Nemesis{Kinds: e.kinds(), Random: r.random, Now: clock.Now, Gap: 1200 * time.Millisecond, Longest: 5 * time.Second, Finale: e.bareMajority}
 	leases := []time.Duration{time.Second, 2 * time.Second, 3 * time.Second, 12 * time.Second}
 	if length < roundLength {
 		nemesis.Gap, nemesis.Longest, leases = nemesis.Gap/2, nemesis.Longest/2, leases[:3]

@@ -7,7 +7,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"chubby/daemon/consensus"
 	"chubby/tests/faults/history"
+	"chubby/tests/faults/workload"
 )
 
 // voters is the set of a configuration, with the index of that.
@@ -55,6 +57,13 @@ func (c *committedVoters) learn(p *process) {
 // bareMajority ends the faults for no more members than the cell needs, and wants it to serve.
 // First it cuts them all off from each other, so that none catches up on what it has missed.
 func (c *cell) bareMajority(f *history.Fault, heal func()) {
+	if c.random.IntN(2) == 0 {
+		heal = together(heal, c.replace(f))
+		c.eventually(func() bool { return c.changing.Load() == 0 })
+	}
+	if c.random.IntN(2) == 0 {
+		heal = together(heal, c.interruptChange(f))
+	}
 	links := map[route]func(){}
 	for _, from := range c.memberNames {
 		for _, to := range c.memberNames {
@@ -70,7 +79,7 @@ func (c *cell) bareMajority(f *history.Fault, heal func()) {
 	c.eventually(func() bool { return c.changing.Load() == 0 })
 	time.Sleep(2 * c.failoverTimeout)
 	up := c.fewestNeeded()
-	if f.Target = fmt.Sprint("only ", up); up == nil {
+	if f.Target += fmt.Sprint(" only ", up); up == nil {
 		return
 	}
 	for r, open := range links {
@@ -82,6 +91,24 @@ func (c *cell) bareMajority(f *history.Fault, heal func()) {
 	if !c.eventually(func() bool { p := c.master(); return p != nil && p.term.Load().Propose(nil) == nil }) {
 		c.referee.note(&c.referee.outages, "%v, of the voters %v", up, c.committed.names)
 	}
+}
+
+// interruptChange lets the master's entry for a change of members reach one member at most, often its subject.
+func (c *cell) interruptChange(f *history.Fault) (heal func()) {
+	p, subject := c.master(), c.anyMember()
+	if p == nil {
+		return func() {}
+	}
+	change := workload.Pick(c.random, (*consensus.Node).Demote, (*consensus.Node).Remove, (*consensus.Node).Promote)
+	reached := workload.Pick(c.random, subject, subject, c.anyMember())
+	f.Target += fmt.Sprintf(" a change for %s reaches %s", subject.name, reached.name)
+	resume := p.store.stall() // the entry waits here, once the master has asked who is up
+	c.meanwhile(func() { c.reconfigure(subject.name, change) })
+	time.Sleep(c.failoverTimeout + c.failoverTimeout/4)
+	heal = c.network.separate([]string{p.name, reached.name}, c.memberNames)
+	resume()
+	time.Sleep(c.failoverTimeout / 2)
+	return heal
 }
 
 // fewestNeeded returns a majority of the committed voters, and of each later configuration that some member holds.
