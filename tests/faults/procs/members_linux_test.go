@@ -90,13 +90,14 @@ func (e *era) replace(f *history.Fault) func() {
 	i := 1 + e.random.IntN(len(e.replicas)-1)
 	f.Target = e.replicas[i].Name
 	e.settle()
-	e.remove(e.replicas[i], len(e.replicas)-1)
+	e.remove(e.replicas[i], e.replicas[0], len(e.replicas)-1)
 	e.replicas[i] = e.AddReplica()
 	return func() {}
 }
 
-func (e *era) remove(m *cell.Member, replicasLeft int) {
-	e.MustRun("members", "remove", m.Name, "--timeout=1m")
+// remove asks on a replica's socket. The credentials name only the founders, who may all be gone or down by now.
+func (e *era) remove(m, via *cell.Member, replicasLeft int) {
+	via.MustRun("members", "remove", m.Name, "--timeout=1m")
 	e.WaitStatus(m.Name+" to be gone", func(status *client.CellStatus) bool { return len(status.Members) == replicasLeft+1 })
 	m.Kill()
 }
@@ -110,7 +111,7 @@ func (e *era) missedReplacement(f *history.Fault) func() {
 	f.Target = absent.Name + " misses that of " + old.Name
 	revive := e.kill(f, absent)
 	newcomer := e.AddReplica()
-	e.remove(old, len(e.replicas))
+	e.remove(old, newcomer, len(e.replicas))
 	e.replicas[i] = newcomer
 	e.settle() // a change that is still under way may need more than a bare majority
 	restart := e.killAll(f, e.shuffled(absent, newcomer)[len(e.replicas)/2+1:]...)
