@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"chubby/client"
@@ -86,6 +87,7 @@ func TestLostEventsBecomeOneResync(t *testing.T) {
 
 		slow := c.watch(a, "/d", false)
 		flood(c, b, 2*wire.MaxQueuedEvents)
+		synctest.Wait() // the writer may have its replies before the watcher has its events
 		event, err := slow.Next(c.ctx)
 		c.expect(err == nil && event.Kind == client.Resync, "a slow consumer heard %v, %v", event, err)
 	})
