@@ -8,6 +8,10 @@ import (
 	"chubby/internal/wire"
 )
 
+// Admin is the calls that look after the cell: its sessions, members, credentials and backups. Every
+// Session has them. All but Sessions need an administrator's rights.
+type Admin struct{ session *Session }
+
 // CellStatus is one member's view of its cell.
 type CellStatus = wire.Status
 
@@ -51,8 +55,8 @@ type SessionInfo struct {
 }
 
 // Sessions lists the sessions of this principal, or for an administrator, all.
-func (s *Session) Sessions(ctx context.Context) ([]SessionInfo, error) {
-	pages, err := s.pages(ctx, func(last *wire.Answer) *wire.Query {
+func (a Admin) Sessions(ctx context.Context) ([]SessionInfo, error) {
+	pages, err := a.session.pages(ctx, func(last *wire.Answer) *wire.Query {
 		return &wire.Query{Kind: wire.Query_SESSIONS, AfterNumber: lastOf(last.GetSessions()).GetId()}
 	})
 	var sessions []SessionInfo
@@ -61,7 +65,7 @@ func (s *Session) Sessions(ctx context.Context) ([]SessionInfo, error) {
 			sessions = append(sessions, SessionInfo{
 				ID: i.Id, Principal: i.Principal, Host: i.Host, PID: int(i.Pid),
 				Lease: time.Duration(i.LeaseMs) * time.Millisecond, Since: time.UnixMilli(i.SinceUnixMs),
-				Holds: int(i.Holds), Waits: int(i.Waits), Files: int(i.Files), Witnessed: i.Witnessed, Expiring: i.Doomed,
+				Holds: int(i.Holds), Waits: int(i.Waits), Files: int(i.Files), Witnessed: i.Witnessed, Expiring: i.Expiring,
 			})
 		}
 	}
@@ -70,14 +74,14 @@ func (s *Session) Sessions(ctx context.Context) ([]SessionInfo, error) {
 
 // ExpireSession orders a session's end. Its locks are freed when its client has heard, or its
 // lease has run out.
-func (s *Session) ExpireSession(ctx context.Context, id uint64) error {
-	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_ExpireSession{ExpireSession: &wire.ExpireSession{Session: id}}})
+func (a Admin) ExpireSession(ctx context.Context, id uint64) error {
+	_, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_ExpireSession{ExpireSession: &wire.ExpireSession{Session: id}}})
 	return err
 }
 
 // RemoveMember takes a member out of the cell for good, and revokes its certificate.
-func (s *Session) RemoveMember(ctx context.Context, name string) error {
-	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_RemoveMember{RemoveMember: &wire.Revoke{Name: name}}})
+func (a Admin) RemoveMember(ctx context.Context, name string) error {
+	_, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_RemoveMember{RemoveMember: &wire.Revoke{Name: name}}})
 	return err
 }
 
@@ -86,15 +90,15 @@ type Verification = wire.Verification
 
 // Verify has every replica hash its state at one index, which reads all of the cell's data and holds up
 // no call. A replica that differs from a majority of the voters then stops.
-func (s *Session) Verify(ctx context.Context) (*Verification, error) {
-	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_VERIFY})
+func (a Admin) Verify(ctx context.Context) (*Verification, error) {
+	answer, err := a.session.query(ctx, &wire.Query{Kind: wire.Query_VERIFY})
 	return answer.GetVerification(), err
 }
 
 // Backup writes the cell's state as of one instant. The timeout bounds each part, not the whole.
-func (s *Session) Backup(ctx context.Context, w io.Writer) error {
+func (a Admin) Backup(ctx context.Context, w io.Writer) error {
 	for offset, more := uint64(0), true; more; {
-		answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_BACKUP, AfterNumber: offset})
+		answer, err := a.session.query(ctx, &wire.Query{Kind: wire.Query_BACKUP, AfterNumber: offset})
 		if err != nil {
 			return err
 		}

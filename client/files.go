@@ -60,7 +60,7 @@ func (s *Session) ReadCached(path string) (data []byte, st Stat, hit bool, err e
 // ReadCachedAt is ReadCached for a binding that can read Options.Clock more cheaply than Go can.
 // It must have done so after its own caller asked.
 func (s *Session) ReadCachedAt(path string, now time.Duration) (data []byte, st Stat, hit bool, err error) {
-	answer := s.hit(wire.Query_READ, path, now)
+	answer := s.cached(wire.Query_READ, path, now)
 	return answer.GetData(), statOf(answer.GetStat()), answer != nil, answer.GetError().Err()
 }
 
@@ -72,7 +72,7 @@ func (s *Session) Stat(ctx context.Context, path string) (Stat, error) {
 
 // StatCached is to Stat what ReadCached is to Read.
 func (s *Session) StatCached(path string) (st Stat, hit bool, err error) {
-	answer := s.hit(wire.Query_STAT, path, s.opts.Clock())
+	answer := s.cached(wire.Query_STAT, path, s.opts.Clock())
 	return statOf(answer.GetStat()), answer != nil, answer.GetError().Err()
 }
 

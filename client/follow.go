@@ -48,7 +48,7 @@ func (f *Follower) Get() Followed {
 	last, s := *f.last.Load(), f.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last.Stale = last.Stale || s.err != nil || s.stopSearch != nil || s.opts.Clock() >= s.leaseEnd()
+	last.Stale = last.Stale || s.status.ended() || s.conn.searching() || s.lease.left() <= 0
 	return last
 }
 
@@ -63,7 +63,7 @@ func (f *Follower) run(ctx context.Context, w *Watch) {
 			f.keepCurrent(ctx, w)
 		}
 		f.markStale()
-		if sleep(ctx, followRetry, f.session.done); ctx.Err() != nil || f.session.Err() != nil {
+		if sleep(ctx, followRetry, f.session.Done()); ctx.Err() != nil || f.session.Err() != nil {
 			return
 		}
 		if w, _ = f.session.Watch(ctx, f.path, false); w != nil && f.refresh(ctx) != nil {

@@ -96,8 +96,8 @@ func (h *Handle) Close(ctx context.Context) error {
 	edit := &wire.Edit{Steps: []*wire.Step{{Kind: wire.Step_CLOSE, Path: h.path, Instance: h.instance}}}
 	c := &call{command: &wire.Command{Op: &wire.Command_Edit{Edit: edit}}}
 	h.session.mu.Lock()
-	h.session.start(c)
+	h.session.calls.start(c)
 	h.session.mu.Unlock()
-	h.session.letGo(ctx, c)
+	h.session.awaitRelease(ctx, c)
 	return nil
 }

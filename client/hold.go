@@ -43,8 +43,9 @@ func (h *Hold) Sequencer() string {
 // Valid reports whether the lock is held at this instant. It needs no network. It is false in
 // jeopardy, and true again if the session survives.
 func (h *Hold) Valid() bool {
-	// The lease is read first: one that was extended after a forced release implies over.
-	end := h.session.leaseEnd()
+	// A renewal that brings a forced release sets over, and then extends the lease. Reading them in the
+	// other order could pair the old value of over with the new lease.
+	end := h.session.lease.end()
 	return h.session.opts.Clock() < end && !h.over.Load()
 }
 
@@ -62,8 +63,8 @@ func (h *Hold) Remaining() time.Duration {
 	defer s.mu.Unlock()
 	switch {
 	case !h.over.Load():
-		return s.leaseEnd() - s.opts.Clock()
-	case h.protected != 0 && !h.told && s.farewell == nil:
+		return s.lease.left()
+	case h.protected != 0 && !h.told && s.closing == nil:
 		return h.protected - s.opts.Clock()
 	}
 	return 0
@@ -71,7 +72,7 @@ func (h *Hold) Remaining() time.Duration {
 
 // WaitInvalid returns nil as soon as Valid is false.
 func (h *Hold) WaitInvalid(ctx context.Context) error {
-	for changed := h.session.changes(); h.Valid(); changed = h.session.changes() {
+	for changed := h.changes(); h.Valid(); changed = h.changes() {
 		if ctx.Err() != nil {
 			return interrupted(ctx)
 		}
@@ -83,7 +84,7 @@ func (h *Hold) WaitInvalid(ctx context.Context) error {
 // WaitValid returns nil as soon as Valid is true, and ErrLockLost if it never will be.
 func (h *Hold) WaitValid(ctx context.Context) error {
 	for !h.Valid() {
-		changed := h.session.changes()
+		changed := h.changes()
 		if h.over.Load() {
 			return h.lostError()
 		}
@@ -99,10 +100,11 @@ func (h *Hold) WaitValid(ctx context.Context) error {
 	return nil
 }
 
-func (s *Session) changes() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
+// changes returns a channel that is closed when Valid may next have changed, other than by the passing of time.
+func (h *Hold) changes() <-chan struct{} {
+	h.session.mu.Lock()
+	defer h.session.mu.Unlock()
+	return h.session.status.changed
 }
 
 // SetNote replaces the note that Holders shows.
@@ -122,13 +124,13 @@ func (h *Hold) Release(ctx context.Context) error {
 	s.mu.Lock()
 	valid, again := h.Valid(), h.released
 	h.released = true
-	release := h.startRelease()
+	release := h.startReleaseLocked()
 	lost := h.lost
 	s.mu.Unlock()
 	if again {
 		return nil
 	}
-	if release != nil && s.letGo(ctx, release) {
+	if release != nil && s.awaitRelease(ctx, release) {
 		valid = release.err == nil
 	}
 	if lost || !valid {
@@ -144,54 +146,12 @@ func (h *Hold) lostError() error {
 	return wire.Errorf(wire.Code_LOCK_LOST, "the lock %q is no longer held: it was released, taken by force, or its lease ran out", h.path)
 }
 
-// startRelease ends the hold here and then tells the cell. It returns nil if there is no need to.
-func (h *Hold) startRelease() *call {
+// startReleaseLocked ends the hold here and then tells the cell. It returns nil if there is no need to.
+func (h *Hold) startReleaseLocked() *call {
 	s := h.session
-	h.over.Store(true)
-	if h.told {
-		return nil
+	release := s.holds.release(h)
+	if s.status.ended() && h.linger && !s.holds.anyLingers() {
+		s.sendCloseLocked()
 	}
-	h.told = true
-	delete(s.holds, h.request)
-	if s.err != nil {
-		if h.linger {
-			s.leaveUnlessLingering()
-		}
-		return nil
-	}
-	s.announce()
-	c := &call{command: &wire.Command{Op: &wire.Command_Release{Release: &wire.Release{Request: h.request}}}}
-	s.start(c)
-	return c
-}
-
-// lose marks the hold as gone for good.
-func (h *Hold) lose() {
-	if !h.over.Swap(true) {
-		h.lost = true
-		if h.linger {
-			h.protected = h.session.leaseEnd()
-		}
-	}
-}
-
-func (s *Session) onGrant(h *Hold, token uint64) {
-	h.token = token
-	s.holds[h.request] = h
-}
-
-// breakHolds applies forced releases, also to grants that have yet to arrive, and acknowledges
-// them by releasing.
-func (s *Session) breakHolds(requests []uint64) {
-	for _, request := range requests {
-		if c := s.commands[request]; c != nil && c.hold != nil {
-			c.hold.lose() // Lock releases it when the grant comes
-		} else if h := s.holds[request]; h != nil {
-			h.lose()
-			s.announce()
-			if !h.linger {
-				h.startRelease()
-			}
-		}
-	}
+	return release
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"sync/atomic"
 	"time"
 
 	"chubby/internal/wire"
@@ -14,133 +15,112 @@ const probeInterval = 200 * time.Millisecond
 // clock running 5% faster than this one.
 func trusted(lease time.Duration) time.Duration { return lease / 100 * 94 }
 
-// timers is when a session must next act by itself. Session.mu guards it.
-type timers struct {
-	timer         *time.Timer
-	connectedAt   time.Duration
-	wakeAt        time.Duration
+// leaseTimer knows when the lease ends, and when the session must next act by itself. Its times are
+// readings of Options.Clock.
+type leaseTimer struct {
+	conn   *connection
+	status *status
+	clock  func() time.Duration
+	length time.Duration
+	grace  time.Duration
+
+	deadline    atomic.Int64 // the end of the lease; 0 before the first
+	timer       *time.Timer  // runs Session.tick
+	stopped     bool
+	connectedAt time.Duration
+	wakeAt      time.Duration
+
 	nextKeepAlive time.Duration
-	renewing      bool          // a KeepAlive is unanswered
-	nextProbe     time.Duration // 0 while no answer is owed
-	heard         bool          // since the last probe
-	pinged        bool
+	renewing      bool // a KeepAlive is unanswered
+
+	nextProbe time.Duration // 0 while no answer is owed
+	heard     bool          // since the last probe
+	pinged    bool
 }
 
-func (s *Session) restartTimers(helloSentAt time.Duration, leased bool) {
-	s.renewing, s.heard, s.pinged = false, true, false
-	if leased {
-		s.renew(helloSentAt, nil)
-		return
-	}
-	now := s.opts.Clock()
-	s.keepAlive(now)
-	s.schedule(now)
+// end needs no mutex, and neither does left.
+func (l *leaseTimer) end() time.Duration { return time.Duration(l.deadline.Load()) }
+
+func (l *leaseTimer) left() time.Duration { return l.end() - l.clock() }
+
+// lapsed reports whether there has been a lease, and it has run out.
+func (l *leaseTimer) lapsed(now time.Duration) bool { return l.end() != 0 && now >= l.end() }
+
+// extend counts a lease from when it was asked for. The master counts from when the request arrived, which is later.
+func (l *leaseTimer) extend(askedAt time.Duration) {
+	l.deadline.Store(int64(max(askedAt+trusted(l.length), l.end())))
+	l.nextKeepAlive, l.renewing = askedAt+l.length/4, false
 }
 
-// renew counts a lease from when it was asked for. Forced releases come first, so that no hold
-// reads valid under a lease that the master does not mean for it.
-func (s *Session) renew(askedAt time.Duration, broken []uint64) {
-	s.breakHolds(broken)
-	now := s.opts.Clock()
-	s.noticeLapse(now)
-	deadline := max(askedAt+trusted(s.opts.Lease), s.leaseEnd())
-	s.deadline.Store(int64(deadline))
-	s.nextKeepAlive = askedAt + s.opts.Lease/4
-	if s.state == Jeopardy && now < deadline {
-		s.setState(Safe)
-		s.tellWatches(SafeAgain)
-	}
-	s.schedule(now)
+// graceStart is when the session's jeopardy began. A Hello may wait longer for a master than the first lease
+// lasts, and that wait is no part of the grace period.
+func (l *leaseTimer) graceStart() time.Duration { return max(l.end(), l.connectedAt) }
+
+func (l *leaseTimer) graceIsOver(now time.Duration) bool {
+	return l.status.state == Jeopardy && l.grace > 0 && now-l.graceStart() >= l.grace
 }
 
-func (s *Session) leaseEnd() time.Duration { return time.Duration(s.deadline.Load()) }
+// onNewLink forgets what the old link owed.
+func (l *leaseTimer) onNewLink() { l.renewing, l.heard, l.pinged = false, true, false }
 
-// graceStart allows for a first lease that ran out while the Hello waited for a master.
-func (s *Session) graceStart() time.Duration { return max(s.leaseEnd(), s.connectedAt) }
-
-func (s *Session) noticeLapse(now time.Duration) {
-	if end := s.leaseEnd(); s.state == Safe && end != 0 && now >= end {
-		s.setState(Jeopardy)
-		s.tellWatches(InJeopardy)
+// keepAlive sends one, unless the last is still unanswered. It then reports the link as silent. A client that
+// can speak but not hear must stop renewing, or it would keep its locks for ever without knowing.
+func (l *leaseTimer) keepAlive(now time.Duration) (silent bool) {
+	l.nextKeepAlive = now + l.length/4
+	if !l.conn.up() || l.status.ended() {
+		return false
 	}
+	if l.renewing {
+		return true
+	}
+	l.renewing = true
+	l.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: &wire.Renew{Stamp: int64(now)}}})
+	return false
 }
 
 // expectAnswer starts the probes, unless they are running.
-func (s *Session) expectAnswer() {
-	if s.nextProbe == 0 && !s.hungUp {
-		now := s.opts.Clock()
-		s.nextProbe, s.heard, s.pinged = now+probeInterval, false, false
-		if s.nextProbe < s.wakeAt {
-			s.schedule(now)
+func (l *leaseTimer) expectAnswer() {
+	if l.nextProbe == 0 && !l.stopped {
+		now := l.clock()
+		l.nextProbe, l.heard, l.pinged = now+probeInterval, false, false
+		if l.nextProbe < l.wakeAt {
+			l.schedule(now)
 		}
 	}
 }
 
-func (s *Session) tick() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := s.opts.Clock()
-	if err := checkClock(now, wire.Code_SESSION_EXPIRED); err != nil {
-		s.detach()
-		s.expire(err)
-	}
-	s.noticeLapse(now)
-	if s.state == Jeopardy && s.opts.Grace > 0 && now-s.graceStart() >= s.opts.Grace {
-		s.detach() // a farewell would pass for a clean close, and skip the lock-delays
-		s.expire(wire.Errorf(wire.Code_SESSION_EXPIRED, "the cell was out of reach for the whole grace period of %v; connect again", s.opts.Grace))
-	}
-	if s.hungUp {
-		return
-	}
-	if now >= s.nextKeepAlive {
-		s.keepAlive(now)
-	}
-	if s.nextProbe != 0 && now >= s.nextProbe {
-		s.probe(now)
-	}
-	s.schedule(now)
-}
-
-// keepAlive sends no second KeepAlive while one is unanswered, so a client that can speak but not
-// hear does not keep its locks for ever.
-func (s *Session) keepAlive(now time.Duration) {
-	s.nextKeepAlive = now + s.opts.Lease/4
-	if s.link == nil || s.err != nil {
-		return
-	}
-	if s.renewing {
-		s.startSearch()
-		return
-	}
-	s.renewing = true
-	s.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: &wire.Renew{Stamp: int64(now)}}})
-	s.flushAcks()
-}
-
-func (s *Session) probe(now time.Duration) {
-	s.nextProbe = now + probeInterval
+// probe takes the next step in checking on a link, and reports whether it has been silent for too long.
+func (l *leaseTimer) probe(now time.Duration, answerOwed bool) (silent bool) {
+	l.nextProbe = now + probeInterval
 	switch {
-	case len(s.commands)+len(s.queries) == 0 && s.cacheRenewed == nil && s.farewell == nil:
-		s.nextProbe, s.slow = 0, false
-	case s.heard || s.link == nil:
-		s.heard, s.pinged = false, false
-	case !s.pinged:
-		s.pinged = true
-		s.send(&wire.ClientMessage{Body: &wire.ClientMessage_Ping{Ping: true}})
+	case !answerOwed:
+		l.nextProbe, l.conn.slow = 0, false
+	case l.heard || !l.conn.up():
+		l.heard, l.pinged = false, false
+	case !l.pinged:
+		l.pinged = true
+		l.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_Ping{Ping: true}})
 	default:
-		s.startSearch()
+		return true
 	}
+	return false
 }
 
-func (s *Session) schedule(now time.Duration) {
-	s.wakeAt = s.nextKeepAlive
-	if s.nextProbe != 0 {
-		s.wakeAt = min(s.wakeAt, s.nextProbe)
+// schedule sets the timer for the first of all that is due.
+func (l *leaseTimer) schedule(now time.Duration) {
+	l.wakeAt = l.nextKeepAlive
+	if l.nextProbe != 0 {
+		l.wakeAt = min(l.wakeAt, l.nextProbe)
 	}
-	if s.state == Safe {
-		s.wakeAt = min(s.wakeAt, s.leaseEnd())
-	} else if s.state == Jeopardy && s.opts.Grace > 0 && s.opts.Grace < s.wakeAt-s.graceStart() {
-		s.wakeAt = s.graceStart() + s.opts.Grace
+	if l.status.state == Safe {
+		l.wakeAt = min(l.wakeAt, l.end())
+	} else if l.status.state == Jeopardy && l.grace > 0 && l.grace < l.wakeAt-l.graceStart() {
+		l.wakeAt = l.graceStart() + l.grace
 	}
-	s.timer.Reset(s.wakeAt - now)
+	l.timer.Reset(l.wakeAt - now)
+}
+
+func (l *leaseTimer) stop() {
+	l.stopped = true
+	l.timer.Stop()
 }

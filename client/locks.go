@@ -46,24 +46,27 @@ func (s *Session) lock(ctx context.Context, path string, instance uint64, o Lock
 	} else if err != nil {
 		return nil, err
 	}
-	// A grant may have lain unread while this process was paused. Only the cell knows if it stands.
+	// This process may have been paused with the grant unread, and the lock may have moved on since. If
+	// the lease has run out, only a renewal can show that it has not.
 	if err := h.WaitValid(ctx); err != nil {
-		return nil, s.dropGrant(ctx, h, err)
+		return nil, h.drop(ctx, err)
 	}
 	return h, nil
 }
 
-func (s *Session) dropGrant(ctx context.Context, h *Hold, cause error) error {
+// drop releases a grant that the program will never see, and returns why.
+func (h *Hold) drop(ctx context.Context, cause error) error {
+	s := h.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if release := h.startRelease(); release != nil {
-		s.makeBarrier(release)
+	if release := h.startReleaseLocked(); release != nil {
+		s.calls.makeBarrier(release)
 	}
-	if s.err != nil {
-		return s.err
+	if s.status.ended() {
+		return s.status.err
 	}
 	if ctx.Err() != nil {
-		return s.whyUnanswered(ctx)
+		return s.whyUnansweredLocked(ctx)
 	}
 	return cause
 }

@@ -1,14 +1,3 @@
-// Package client is the Go client of a Chubby cell, and the core of every other one.
-//
-// A Session finds the master, keeps its lease alive and retries calls through lost connections
-// and fail-overs, each applying once. All of it is safe for use from many goroutines. Calls that
-// are in flight together have no order among themselves.
-//
-// A call whose context has no deadline is bounded by Options.Timeout; a lock's wait and the waits
-// of Hold and Watch are not. Running out of time gives ErrTimeout, or ErrUnavailable while the
-// cell is out of reach; cancelling gives ErrCancelled. A change that had been sent gives
-// ErrOutcomeUnknown in either case, and has then applied, or never will, by the time that any
-// later call of the session returns.
 package client
 
 import (

@@ -56,7 +56,7 @@ type search struct {
 	failures   map[string]error         // for each whose last attempt failed
 	greeted    map[string]bool          // for each that took the Hello, and has at worst been silent since
 	reached    bool                     // a member has sent a redirect
-	metSilence bool                     // the lease has no time to be patient with a second silent address
+	metSilence bool                     // an address has been silent for a whole slack, so the rest are tried without one
 	began      time.Time
 }
 
@@ -74,7 +74,7 @@ func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.He
 }
 
 func (s *search) run(ctx context.Context) (*contact, error) {
-	if s.leisurely() {
+	if s.unhurried() {
 		sleep(ctx, rand.N(s.slack), s.hurry)
 	}
 	untried := s.endpoints.all()
@@ -84,7 +84,7 @@ func (s *search) run(ctx context.Context) (*contact, error) {
 			s.try(ctx, untried[0])
 			delay := staggerDelay
 			if !s.metSilence {
-				delay = s.atLeisure(delay)
+				delay = s.paced(delay)
 			}
 			untried, stagger = untried[1:], time.After(delay)
 		}
@@ -97,7 +97,7 @@ func (s *search) run(ctx context.Context) (*contact, error) {
 // await handles reports until the search is over or it is time to try another address.
 func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll bool) (*contact, error) {
 	var hurry <-chan struct{}
-	if s.leisurely() {
+	if s.unhurried() {
 		hurry = s.hurry
 	}
 	for {
@@ -117,7 +117,7 @@ func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll b
 				s.failures[r.address] = r.err
 				s.greeted[r.address] = s.greeted[r.address] && errors.Is(r.err, errNoAnswer)
 				if triedAll {
-					return nil, s.hopeless()
+					return nil, s.finalError()
 				}
 				return nil, nil
 			case r.redirect == nil:
@@ -143,13 +143,13 @@ func (s *search) try(ctx context.Context, address string) {
 		}
 	} else if len(s.wake) < maxAddresses {
 		s.wake[address] = make(chan struct{}, 1)
-		go s.court(ctx, address, s.wake[address])
+		go s.dialLoop(ctx, address, s.wake[address])
 	}
 }
 
-// court tries one address until it answers or the search ends.
-func (s *search) court(ctx context.Context, address string, wake <-chan struct{}) {
-	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt, s.atLeisure(0)*3/2)
+// dialLoop tries one address until it answers or the search ends.
+func (s *search) dialLoop(ctx context.Context, address string, wake <-chan struct{}) {
+	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt, s.paced(0)*3/2)
 	if s.endpoints.local {
 		// The daemon follows the master itself. When it is slow, more connections make it slower.
 		pause, limit = s.opts.Lease/3, longestAttempt
@@ -178,7 +178,7 @@ func (s *search) court(ctx context.Context, address string, wake <-chan struct{}
 			delay = firstRetryDelay // looking for a socket costs nobody else anything
 		}
 		s.tell(ctx, report{address: address, err: pki.Explain(err)})
-		if s.leisurely() && !timedOut {
+		if s.unhurried() && !timedOut {
 			sleep(ctx, rand.N(min(s.slack, time.Second)), s.hurry)
 		}
 		sleep(ctx, delay/2+rand.N(delay/2), wake)
@@ -237,7 +237,8 @@ func (s *search) speaksForTheCell(refusal *wire.Error) bool {
 	return s.leaseLeft == nil // a new session can do without; one that holds locks tries again
 }
 
-// isAgent reports whether the peer on the network is a member that may only point the way.
+// isAgent reports whether the peer on the network is no replica. An agent's host is trusted less: it may
+// say where the master is, but a lock that it claimed to grant would mean nothing.
 func isAgent(conn net.Conn) bool {
 	secure, ok := conn.(*tls.Conn)
 	return ok && pki.PeerOf(secure.ConnectionState()).Role != pki.RoleReplica

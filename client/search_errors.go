@@ -12,8 +12,8 @@ import (
 	"chubby/internal/wire"
 )
 
-// hopeless returns an error once every address has failed, and more waiting would not help.
-func (s *search) hopeless() error {
+// finalError returns an error once every address has failed, and more waiting would not help.
+func (s *search) finalError() error {
 	if len(s.failures) < len(s.wake) {
 		return nil
 	}
@@ -53,7 +53,8 @@ func (s *search) shutOut(err error) bool {
 	return errors.Is(err, fs.ErrPermission) && s.endpoints.local && s.leaseLeft == nil
 }
 
-// turnedAway adds advice to an error that has none of its own, which is what follows a semicolon.
+// turnedAway makes the error for being shut out. Errors give their advice after a semicolon, and this
+// adds some to one that has none.
 func (s *search) turnedAway(address string, err error) error {
 	text := err.Error()
 	if !s.endpoints.local {

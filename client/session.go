@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"chubby/internal/local"
@@ -17,43 +16,43 @@ import (
 // closeTimeout bounds how long Close waits for the cell. It outlasts a fail-over and a cache lease.
 const closeTimeout = 2 * time.Second
 
-// State is how a session stands with its cell.
-type State int
-
-// A session goes between Safe and Jeopardy until it is Expired or Closed.
-const (
-	Safe     State = iota // its lease is running
-	Jeopardy              // its lease has run out here, but the cell may still have it
-	Expired
-	Closed
-)
-
-func (s State) String() string { return [...]string{"safe", "jeopardy", "expired", "closed"}[s] }
-
 // Session is a lease on a cell, and all that is held under it.
 type Session struct {
+	Admin // the calls that look after the cell itself
+
 	opts      Options
 	endpoints *endpoints
 	key       uint64
 	id        uint64
 	cell      string
 	principal string
-
-	deadline atomic.Int64  // the end of the lease on opts.Clock; written under mu
-	done     chan struct{} // closed on Expired or Closed
-	gone     chan struct{} // closed when there is nothing more to say to the cell
+	hungUp    chan struct{} // closed when there is nothing more to say to the cell
 
 	mu      sync.Mutex
-	state   State
-	err     error         // why it ended
-	changed chan struct{} // closed and replaced when the state or a hold changes
-	news    []State       // for OnState; the first is being delivered
-	holds   map[uint64]*Hold
-	watches map[uint64]*Watch
-	connection
-	timers
-	calls
-	cache
+	status  status
+	conn    connection
+	lease   leaseTimer
+	cache   cache
+	calls   callQueue
+	holds   holdTable
+	watches watchTable
+
+	closing      *wire.ClientMessage // the command that closes the session, which is sent again on each new link
+	closingTimer *time.Timer
+}
+
+func newSession(opts Options, endpoints *endpoints) *Session {
+	var key [8]byte
+	_, _ = rand.Read(key[:]) // never fails
+	s := &Session{opts: opts, endpoints: endpoints, key: binary.BigEndian.Uint64(key[:]), hungUp: make(chan struct{})}
+	s.Admin = Admin{s}
+	s.status = status{mu: &s.mu, onState: opts.OnState, done: make(chan struct{}), changed: make(chan struct{})}
+	s.lease = leaseTimer{conn: &s.conn, status: &s.status, clock: opts.Clock, length: opts.Lease, grace: opts.Grace}
+	s.cache = cache{conn: &s.conn, status: &s.status, lease: &s.lease}
+	s.calls = callQueue{conn: &s.conn, status: &s.status, lease: &s.lease, cache: &s.cache, commands: map[uint64]*call{}, queries: map[uint64]*call{}}
+	s.holds = holdTable{status: &s.status, lease: &s.lease, calls: &s.calls, byRequest: map[uint64]*Hold{}}
+	s.watches = watchTable{conn: &s.conn, byID: map[uint64]*Watch{}}
+	return s
 }
 
 // Connect starts a session. It waits for the cell as long as any call does.
@@ -65,33 +64,28 @@ func Connect(ctx context.Context, opts Options) (*Session, error) {
 	if err := checkClock(opts.Clock(), wire.Code_PERMISSION_DENIED); err != nil {
 		return nil, err
 	}
-	s := &Session{opts: opts, done: make(chan struct{}), gone: make(chan struct{}), changed: make(chan struct{})}
-	if s.endpoints, err = findEndpoints(opts); err != nil {
-		return nil, err
-	}
-	var key [8]byte
-	_, _ = rand.Read(key[:]) // never fails
-	s.key = binary.BigEndian.Uint64(key[:])
-
-	ctx, cancel := opts.bound(ctx)
-	defer cancel()
-	c, err := findMember(ctx, &s.opts, s.endpoints, s.hello(), pace{})
+	endpoints, err := findEndpoints(opts)
 	if err != nil {
 		return nil, err
 	}
-	welcome := c.reply.GetWelcome()
+	s := newSession(opts, endpoints)
+	ctx, cancel := opts.bound(ctx)
+	defer cancel()
+	found, err := findMember(ctx, &s.opts, s.endpoints, s.hello(), pace{})
+	if err != nil {
+		return nil, err
+	}
+	welcome := found.reply.GetWelcome()
 	if welcome == nil {
-		c.link.Close()
-		return nil, refusal(c.reply)
+		found.link.Close()
+		return nil, refusal(found.reply)
 	}
 	s.id, s.cell, s.principal = welcome.Session, welcome.Cell, welcome.Principal
-	s.holds, s.watches = map[uint64]*Hold{}, map[uint64]*Watch{}
-	s.commands, s.queries = map[uint64]*call{}, map[uint64]*call{}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.timer, s.connectedAt = time.AfterFunc(opts.Lease, s.tick), opts.Clock()
-	s.attach(c)
+	s.lease.timer, s.lease.connectedAt = time.AfterFunc(opts.Lease, s.tick), opts.Clock()
+	s.attachLocked(found)
 	return s, nil
 }
 
@@ -103,7 +97,7 @@ var identity = sync.OnceValues(func() (string, uint64) {
 func (s *Session) hello() *wire.Hello {
 	host, namespace := identity()
 	return &wire.Hello{
-		Session: s.id, Key: s.key, LeaseMs: uint32(s.opts.Lease.Milliseconds()), Term: s.term,
+		Session: s.id, Key: s.key, LeaseMs: uint32(s.opts.Lease.Milliseconds()), Term: s.conn.term,
 		Host: host, Pid: uint32(os.Getpid()), PidNamespace: namespace, Witness: !s.opts.NoWitness,
 	}
 }
@@ -125,18 +119,18 @@ func (s *Session) Principal() string { return s.principal }
 func (s *Session) State() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.noticeLapse(s.opts.Clock())
-	return s.state
+	s.noticeLapseLocked(s.opts.Clock())
+	return s.status.state
 }
 
 // Done is closed once the session is expired or closed.
-func (s *Session) Done() <-chan struct{} { return s.done }
+func (s *Session) Done() <-chan struct{} { return s.status.done }
 
 // Err says why the session ended, and is nil until it has.
 func (s *Session) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.err
+	return s.status.err
 }
 
 // Close ends the session: its holds read invalid, its calls return, and the cell frees its locks
@@ -144,93 +138,64 @@ func (s *Session) Err() error {
 // The result is always nil.
 func (s *Session) Close() error {
 	s.mu.Lock()
-	s.end(Closed, ErrClosed)
-	s.sayFarewell()
+	s.endLocked(Closed, ErrClosed)
+	s.sendCloseLocked()
 	s.mu.Unlock()
-	<-s.gone
+	<-s.hungUp
 	return nil
 }
 
-// end takes away all that the program had under the session. It tells the cell nothing.
-func (s *Session) end(state State, cause error) {
-	if s.err != nil {
+// A session ends in up to three steps. endLocked ends it for the program. sendCloseLocked tells the cell that it
+// need not wait out the lease. hangUpLocked ends all traffic.
+
+// endLocked takes away all that the program had under the session.
+func (s *Session) endLocked(state State, cause error) {
+	if s.status.ended() {
 		return
 	}
-	s.err = cause
-	for _, h := range s.holds {
-		h.lose()
-	}
-	s.emptyCache()
-	s.endCacheLease()
-	s.failCalls(cause)
-	for _, w := range s.watches {
-		w.fail(cause)
-	}
-	s.setState(state)
-	close(s.done)
+	s.status.err = cause
+	s.holds.loseAll()
+	s.cache.drop()
+	s.calls.failAll(cause)
+	s.watches.failAll(cause)
+	s.status.set(state)
+	close(s.status.done)
 }
 
-// sayFarewell tells the cell that the ended session may go, and hangs up once it has.
-func (s *Session) sayFarewell() {
-	if s.farewell != nil || s.hungUp {
+// expireLocked ends the session for a reason that is not its owner's.
+func (s *Session) expireLocked(cause error) {
+	s.endLocked(Expired, cause)
+	if !s.conn.up() {
+		s.hangUpLocked()
+	} else if !s.holds.anyLingers() { // which has asked for the rest of the lease to stop its work in
+		s.sendCloseLocked()
+	}
+}
+
+func (s *Session) sendCloseLocked() {
+	if s.closing != nil || s.lease.stopped {
 		return
 	}
-	s.lastSeq++
-	s.farewell = commandMessage(&wire.Command{Seq: s.lastSeq, Op: &wire.Command_CloseSession{CloseSession: &wire.CloseSession{}}})
-	s.hurrySearch()
-	s.send(s.farewell)
-	s.expectAnswer()
-	s.farewellTimer = time.AfterFunc(closeTimeout, func() {
+	s.calls.lastSeq++
+	s.closing = commandMessage(&wire.Command{Seq: s.calls.lastSeq, Op: &wire.Command_CloseSession{CloseSession: &wire.CloseSession{}}})
+	s.conn.hurrySearch()
+	s.conn.send(s.closing)
+	s.lease.expectAnswer()
+	s.closingTimer = time.AfterFunc(closeTimeout, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.hangUp()
+		s.hangUpLocked()
 	})
 }
 
-// expire ends the session for a reason that is not its owner's. As nothing reads valid any more,
-// the cell need not wait out the lease, unless a hold asked for time to clean up.
-func (s *Session) expire(cause error) {
-	s.end(Expired, cause)
-	if s.link == nil {
-		s.hangUp()
-	} else {
-		s.leaveUnlessLingering()
+func (s *Session) hangUpLocked() {
+	if s.lease.stopped {
+		return
 	}
-}
-
-func (s *Session) leaveUnlessLingering() {
-	for _, h := range s.holds {
-		if h.linger {
-			return
-		}
+	s.detachLocked()
+	s.lease.stop()
+	if s.closingTimer != nil {
+		s.closingTimer.Stop()
 	}
-	s.sayFarewell()
-}
-
-func (s *Session) setState(state State) {
-	s.state = state
-	s.announce()
-	if s.opts.OnState != nil {
-		if s.news = append(s.news, state); len(s.news) == 1 {
-			go s.deliverNews(state)
-		}
-	}
-}
-
-func (s *Session) deliverNews(state State) {
-	for more := true; more; {
-		s.opts.OnState(state)
-		s.mu.Lock()
-		s.news = s.news[1:]
-		if more = len(s.news) > 0; more {
-			state = s.news[0]
-		}
-		s.mu.Unlock()
-	}
-}
-
-// announce wakes those who wait for a hold to change.
-func (s *Session) announce() {
-	close(s.changed)
-	s.changed = make(chan struct{})
+	close(s.hungUp)
 }

@@ -111,15 +111,21 @@ func (w *Watch) Close() {
 	s := w.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.watches[w.id] == w {
-		s.send(&wire.ClientMessage{Body: &wire.ClientMessage_Unwatch{Unwatch: w.id}})
+	if s.watches.byID[w.id] == w {
+		s.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_Unwatch{Unwatch: w.id}})
 	}
 	w.events = nil
 	w.fail(wire.Errorf(wire.Code_CLOSED, "the watch on %q is closed", w.path))
 }
 
+// register is called when the watch's query gets its ID, which names the watch from then on.
+func (w *Watch) register(id uint64) {
+	w.id = id
+	w.session.watches.byID[id] = w
+}
+
 func (w *Watch) fail(err error) {
-	delete(w.session.watches, w.id)
+	delete(w.session.watches.byID, w.id)
 	w.err = err
 	w.signal()
 }
@@ -138,48 +144,4 @@ func (w *Watch) push(event Event) {
 	}
 	w.events = append(w.events, event)
 	w.signal()
-}
-
-func (w *Watch) onStart(answer *wire.Answer) {
-	if answer.Error != nil {
-		w.fail(answer.Error)
-		return
-	}
-	w.active, w.index = true, max(w.index, answer.Index)
-}
-
-func (s *Session) onEvents(m *wire.Events) {
-	w := s.watches[m.GetWatch()]
-	if w == nil {
-		return
-	}
-	w.index = max(w.index, m.Index)
-	for _, e := range m.Events {
-		w.push(Event{EventKind(e.Kind), e.Path, e.Instance})
-	}
-}
-
-func (s *Session) tellWatches(kind EventKind) {
-	for _, w := range s.watches {
-		if w.index != 0 {
-			w.push(Event{Kind: kind, Path: w.path})
-		}
-	}
-}
-
-func (s *Session) advanceWatches(index uint64) {
-	for _, w := range s.watches {
-		if w.active {
-			w.index = max(w.index, index)
-		}
-	}
-}
-
-// resumeWatches asks a new link's master for what the watches have missed.
-func (s *Session) resumeWatches() {
-	for _, w := range s.watches {
-		if w.active = false; w.index != 0 {
-			s.send(queryMessage(w.query()))
-		}
-	}
 }

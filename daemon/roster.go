@@ -10,7 +10,7 @@ import (
 )
 
 // partingDelay lets the reply to a revocation leave by a connection that the revocation closes.
-// The sessions on it are doomed already, and new connections are refused at once.
+// The sessions on it are expiring already, and new connections are refused at once.
 const partingDelay = 200 * time.Millisecond
 
 // revoke takes the cell's list of revoked credentials and removed members. That list only grows.

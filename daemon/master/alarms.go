@@ -8,11 +8,13 @@ import (
 // pulseInterval is the longest that the timer is ever set for.
 const pulseInterval = 100 * time.Millisecond
 
-// alarms runs a reign's timed work, under the lock and never early.
+// alarms runs a leader's timed work, under the server's mutex and never early.
 type alarms struct {
-	timer *time.Timer
-	due   time.Time
-	queue alarmHeap
+	*tenure
+	timer  *time.Timer
+	due    time.Time // what the timer is set for
+	queue  alarmHeap
+	served servingClock
 }
 
 type alarm struct {
@@ -34,49 +36,38 @@ func (h *alarmHeap) Pop() any {
 	return a
 }
 
-func (r *reign) startAlarms() {
-	r.due = time.Now().Add(pulseInterval)
-	r.timer = time.AfterFunc(pulseInterval, r.ring)
-}
-
-func (r *reign) at(when time.Time, run func()) {
-	heap.Push(&r.alarms.queue, alarm{when, run})
-	if when.Before(r.due) {
-		r.wakeAt(when)
-	}
-}
-
-func (r *reign) wakeAt(when time.Time) {
+func startAlarms(t *tenure) *alarms {
 	now := time.Now()
-	if r.due.Before(now) {
-		return // the timer is firing
-	}
-	r.due = latest(when, now)
-	r.timer.Reset(r.due.Sub(now))
+	a := &alarms{tenure: t, due: now.Add(pulseInterval), served: servingClock{lastPulse: now}}
+	a.timer = time.AfterFunc(pulseInterval, a.ring)
+	return a
 }
 
-func (r *reign) ring() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.ended() {
+func (a *alarms) after(wait time.Duration, run func()) { a.at(time.Now().Add(wait), run) }
+
+func (a *alarms) at(when time.Time, run func()) {
+	heap.Push(&a.queue, alarm{when, run})
+	// A timer that is past due is firing now, and will be set again by ring.
+	if now := time.Now(); when.Before(a.due) && !a.due.Before(now) {
+		a.due = now.Add(max(0, when.Sub(now)))
+		a.timer.Reset(a.due.Sub(now))
+	}
+}
+
+func (a *alarms) ring() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ended() {
 		return
 	}
 	now := time.Now()
-	r.served.pulse(now)
-	queue := &r.alarms.queue
-	for queue.Len() > 0 && !(*queue)[0].when.After(now) {
-		heap.Pop(queue).(alarm).run()
+	a.served.pulse(now)
+	for a.queue.Len() > 0 && !a.queue[0].when.After(now) {
+		heap.Pop(&a.queue).(alarm).run()
 	}
-	r.due = time.Now().Add(pulseInterval)
-	if queue.Len() > 0 && (*queue)[0].when.Before(r.due) {
-		r.due = (*queue)[0].when
+	a.due = time.Now().Add(pulseInterval)
+	if a.queue.Len() > 0 && a.queue[0].when.Before(a.due) {
+		a.due = a.queue[0].when
 	}
-	r.timer.Reset(time.Until(r.due))
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	a.timer.Reset(time.Until(a.due))
 }

@@ -12,7 +12,7 @@ import (
 
 func TestExpiryWaitsForAQueueOfHandshakesButNotForEver(t *testing.T) {
 	inCell(t, func(c *cell) {
-		c.servers[0].LastBacklog = time.Now
+		c.queueing.Store(true)
 		a, b := c.connect(), c.connect()
 		hold := c.lock(a, "/l", exclusive)
 		a.reachOnly("nowhere")

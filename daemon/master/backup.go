@@ -11,29 +11,7 @@ import (
 type backup struct {
 	pipe   *io.PipeReader
 	offset uint64
-	busy   bool
-}
-
-func (b *backup) stop() {
-	if b != nil {
-		_ = b.pipe.Close()
-	}
-}
-
-func (r *reign) onBackup(st *stream, q *wire.Query) {
-	switch b := st.backup; {
-	case !st.session.Admin || st.session.doomed:
-		st.answer(q, &wire.Answer{Error: wire.Errorf(wire.Code_PERMISSION_DENIED, "only an administrator may take a backup; run it as root on a replica, or with admin credentials")})
-	case b != nil:
-		r.sendPage(st, q)
-	default:
-		r.confirm(st, func() {
-			if st.backup == nil && q.AfterNumber == 0 {
-				st.backup = startBackup(r.machine.Backup(st.newestVersion))
-			}
-			r.sendPage(st, q)
-		})
-	}
+	busy   bool // a page is being read
 }
 
 func startBackup(snapshot io.WriterTo) *backup {
@@ -45,8 +23,32 @@ func startBackup(snapshot io.WriterTo) *backup {
 	return &backup{pipe: reader}
 }
 
-// sendPage serves one backup at a time, so that the pages of two snapshots can never mix.
-func (r *reign) sendPage(st *stream, q *wire.Query) {
+// stop may be called on nil.
+func (b *backup) stop() {
+	if b != nil {
+		_ = b.pipe.Close()
+	}
+}
+
+func (r *reads) onBackup(st *stream, q *wire.Query) {
+	switch {
+	case !st.isAdmin():
+		st.answer(q, &wire.Answer{Error: wire.Errorf(wire.Code_PERMISSION_DENIED, "only an administrator may take a backup; run it as root on a replica, or with admin credentials")})
+	case st.backup != nil:
+		r.sendBackupPage(st, q)
+	default:
+		r.rounds.confirm(st, func() {
+			if st.backup == nil && q.AfterNumber == 0 {
+				st.backup = startBackup(r.machine.Backup(st.newestVersion))
+			}
+			r.sendBackupPage(st, q)
+		})
+	}
+}
+
+// sendBackupPage gives only the page that comes next in this stream's backup. A client that has
+// reconnected asks for a later page of a snapshot that is gone, and must not get one of another.
+func (r *reads) sendBackupPage(st *stream, q *wire.Query) {
 	b := st.backup
 	if b == nil || b.busy || b.offset != q.AfterNumber {
 		st.answer(q, &wire.Answer{Error: wire.Errorf(wire.Code_UNAVAILABLE, "the backup was cut short by a lost connection, or this session has another unfinished; take it again in a new session")})

@@ -30,7 +30,7 @@ func TestEveryCacheHitEqualsTheMachine(t *testing.T) {
 				if users[i] == nil || users[i].Err() != nil {
 					users[i] = c.connectAs(names[i])
 				} else if !c.actAtRandom(random, users[i]) {
-					tell() // as in a daemon, one server has one reign at a time
+					tell() // as in a daemon, one server leads one term at a time
 					synctest.Wait()
 					tell = c.depose()
 					time.AfterFunc(time.Duration(random.IntN(1500))*time.Millisecond, tell)

@@ -21,11 +21,12 @@ import (
 // cell is two real servers and real clients on virtual time, over a log that the test controls.
 type cell struct {
 	*testing.T
-	ctx     context.Context
-	start   time.Time
-	servers [2]*master.Server
-	grace   time.Duration // of the sessions to come
-	lease   time.Duration // likewise
+	ctx      context.Context
+	start    time.Time
+	servers  [2]*master.Server
+	grace    time.Duration // of the sessions to come
+	lease    time.Duration // likewise
+	queueing atomic.Bool   // clients seem to be queueing for their handshakes
 
 	mu     sync.Mutex
 	index  uint64
@@ -82,7 +83,7 @@ func inCellFrom(t *testing.T, snapshot []byte, test func(c *cell)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &cell{T: t, ctx: t.Context(), start: time.Now().Add(-time.Hour), leader: 1}
 		for i := range c.servers {
-			c.servers[i] = master.New(master.Config{Cell: "cell", ID: strconv.Itoa(i), Host: host{}})
+			c.servers[i] = master.New(master.Config{Cell: "cell", ID: strconv.Itoa(i), Host: host{}, LastBacklog: c.lastBacklog})
 			if snapshot != nil {
 				c.ok(c.servers[i].Restore(bytes.NewReader(snapshot)))
 			}
@@ -96,6 +97,13 @@ func inCellFrom(t *testing.T, snapshot []byte, test func(c *cell)) {
 		c.depose()
 		test(c)
 	})
+}
+
+func (c *cell) lastBacklog() time.Time {
+	if c.queueing.Load() {
+		return time.Now()
+	}
+	return time.Time{}
 }
 
 // depose elects the other server, and returns what tells the old master so.
@@ -328,7 +336,7 @@ func (c *cell) dialRaw(hello *wire.Hello) *raw {
 func (c *cell) connectRaw() *raw {
 	r := c.dialRaw(&wire.Hello{Version: wire.Version, LeaseMs: 60_000})
 	c.expect(r.next().GetWelcome() != nil, "a raw client was not welcomed")
-	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Epoch: 1}}})
+	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Number: 1}}})
 	return r
 }
 

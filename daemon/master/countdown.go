@@ -1,7 +1,7 @@
 package master
 
-// countdown runs something when all that it waits for is done. It starts out waiting for its
-// maker, who calls done after adding the rest.
+// countdown runs something when all that it waits for is done. It starts out waiting for its maker, who
+// calls done after adding the rest, so it cannot run while it is still being put together.
 type countdown struct {
 	left int
 	run  func()
@@ -9,17 +9,24 @@ type countdown struct {
 
 func newCountdown(run func()) *countdown { return &countdown{left: 1, run: run} }
 
+// add makes it wait for one more call of done.
+func (c *countdown) add() { c.left++ }
+
 func (c *countdown) done() {
-	if c.left--; c.left == 0 {
+	switch c.left--; {
+	case c.left == 0:
 		c.run()
+	case c.left < 0:
+		panic("a countdown has run out twice")
 	}
 }
 
 // event is something that countdowns wait for.
 type event struct{ waiters []*countdown }
 
+// holdUp makes a countdown wait until the event fires.
 func (e *event) holdUp(c *countdown) {
-	c.left++
+	c.add()
 	e.waiters = append(e.waiters, c)
 }
 

@@ -63,7 +63,7 @@ func command(c *wire.Command) *wire.ClientMessage {
 func FuzzFramesToAMaster(f *testing.F) {
 	const relayed, greeted, unframed = 1, 2, 4
 	hello := script(&wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: &wire.Hello{Version: wire.Version, LeaseMs: 1000, Peer: &wire.Peer{User: "u"}}}})
-	attach := script(&wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Epoch: 1}}})
+	attach := script(&wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Number: 1}}})
 	for _, text := range everyKind() {
 		f.Add(byte(greeted), text)
 	}

@@ -228,7 +228,7 @@ func TestMasterStopsReadingAFloodThatItCannotCommit(t *testing.T) {
 		link.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: &wire.Hello{Version: wire.Version, LeaseMs: 60_000}}})
 		_, _, err := link.Receive()
 		c.ok(err)
-		link.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Epoch: 1}}})
+		link.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Number: 1}}})
 		c.depose()
 
 		edit := &wire.Edit{Steps: []*wire.Step{{Kind: wire.Step_WRITE, Path: "/f", Data: make([]byte, wire.MaxFileBytes)}}}

@@ -10,14 +10,6 @@ import (
 // helloTimeout is how long a client's connection may stay open without saying what it wants.
 const helloTimeout = 10 * time.Second
 
-// Origin is who is at the other end of a link, by its certificate.
-type Origin struct {
-	ID, Name string
-	Member   bool // a relay, whose Hellos say who its clients are
-	Replica  bool
-	Admin    bool
-}
-
 // link is one connection: a client's, or a relay's with a stream for each of its clients.
 type link struct {
 	*wire.Link
@@ -28,8 +20,8 @@ type link struct {
 	// Guarded by Server.mu.
 	streams map[uint32]*stream
 	nextID  uint64
-	served  bool     // by a reign, whose end it shares
-	backlog []func() // answers that wait for the peer to read
+	served  bool     // by a leader, and so it is closed when that ends
+	turns   []func() // answers that wait their turn: see inTurn
 }
 
 // Serve handles a connection until it ends, and closes it.
@@ -70,7 +62,7 @@ func (l *link) serve(hello *wire.Hello) {
 			return
 		}
 		l.handle(id, message)
-		l.WaitUnsent(4 * wire.PauseUnsentBytes)
+		l.WaitUnsent(4 * wire.PauseUnsentBytes) // a peer that does not read is not read from
 	}
 }
 
@@ -109,10 +101,13 @@ func (l *link) handle(id uint32, message *wire.ClientMessage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch st := l.streams[id]; {
+	case st != nil && (message == nil || st.session == nil || st.leader.ended()):
+		st.close()
 	case st != nil:
-		st.handle(message)
+		st.leader.handle(st, message)
 	case message.GetHello() != nil && uint64(id) >= l.nextID:
-		// A relay vouches only for a stream's first message, so no stream may start twice.
+		// A relay puts the true user into a stream's first message, and passes on the rest unread. If a
+		// closed stream could start again, its client could send a second Hello and name any user.
 		l.nextID = uint64(id) + 1
 		st = &stream{link: l, id: id, hello: message.GetHello()}
 		l.streams[id] = st
@@ -122,10 +117,12 @@ func (l *link) handle(id uint32, message *wire.ClientMessage) {
 
 func (l *link) congested() bool { return l.Unsent() > wire.PauseUnsentBytes }
 
-// whenClear runs send once the peer has read most of what it was sent. Large answers wait here
-// as a few words each, and the small messages that keep sessions alive pass them.
-func (l *link) whenClear(send func()) {
-	if l.backlog = append(l.backlog, send); len(l.backlog) == 1 {
+// inTurn runs send once the peer has read most of what it was sent, and no other slow work is running.
+//
+// A client may ask for 64 files of a megabyte and read none. Those answers wait here unmade, at a few
+// words each, and the small messages that keep sessions alive pass them.
+func (l *link) inTurn(send func()) {
+	if l.turns = append(l.turns, send); len(l.turns) == 1 {
 		go l.drain()
 	}
 }
@@ -135,9 +132,9 @@ func (l *link) drain() {
 		l.WaitUnsent(wire.PauseUnsentBytes)
 		l.server.slowWork.Lock()
 		l.server.mu.Lock()
-		l.backlog[0]()
-		l.backlog[0], l.backlog = nil, l.backlog[1:]
-		more = len(l.backlog) > 0
+		l.turns[0]()
+		l.turns[0], l.turns = nil, l.turns[1:]
+		more = len(l.turns) > 0
 		l.server.mu.Unlock()
 		l.server.slowWork.Unlock()
 	}

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"cmp"
 	"sync"
 	"time"
 
@@ -9,164 +8,121 @@ import (
 	"chubby/internal/wire"
 )
 
-// patience is how long a request that can only join a queue waits for a commit to ride on.
-// Were it committed alone, it would stand in the way of the release that it waits for.
+// patience is how long a command that is in no hurry waits for an entry to ride on.
 const patience = time.Millisecond
 
 // proposal is a command on its way into the log.
 type proposal struct {
-	command *wire.Command
-	bytes   int
-	from    *stream   // nil for the master's own
-	change  *gated    // nil unless it may change files
-	check   Condition // nil unless the master's own command has one
+	command   *wire.Command
+	bytes     int
+	from      *stream        // nil for the master's own
+	change    *pendingChange // nil unless it may change files
+	condition Condition      // nil unless the master's own command has one
 }
 
 // proposer is the group commit: commands that arrive during one commit share the next.
 type proposer struct {
-	queue       []proposal
-	urgent      bool
-	wake        chan struct{}
-	queuedBytes int        // from arrival until applied
+	*tenure
+	queue  []proposal
+	urgent bool // something in the queue is
+	wake   wakeup
+	// lastMinute, if set, is called as the next entry is put together, and adds a command to it.
+	lastMinute func() proposal
+
+	queuedBytes int        // of the proposals, from arrival until they have applied
 	room        *sync.Cond // signalled when queuedBytes falls
-	lastTicket  uint64
-	decided     map[uint64]func(*wire.Result)
+
+	lastTicket uint64                        // the master's own commands are numbered by tickets
+	waiting    map[uint64]func(*wire.Result) // for their results
 }
 
-func newProposer(mu *sync.Mutex) proposer {
-	return proposer{wake: make(chan struct{}, 1), room: sync.NewCond(mu), decided: map[uint64]func(*wire.Result){}}
+func newProposer(t *tenure) *proposer {
+	return &proposer{tenure: t, wake: newWakeup(), room: sync.NewCond(t.mu), waiting: map[uint64]func(*wire.Result){}}
 }
 
-// decide proposes a command of the master's own. If it applies in this reign, then is called.
-func (r *reign) decide(c *wire.Command, then func(*wire.Result)) {
-	r.enqueue(r.own(c, then), true)
-}
+// propose logs a command of the master's own. If it applies in this term, then is called, unless it is nil.
+func (p *proposer) propose(c *wire.Command, then func(*wire.Result)) { p.enqueue(p.own(c, then)) }
 
-func (r *reign) own(c *wire.Command, then func(*wire.Result)) proposal {
-	r.lastTicket++
-	c.Session, c.Seq = 0, r.lastTicket
+// own is propose without the enqueue.
+func (p *proposer) own(c *wire.Command, then func(*wire.Result)) proposal {
+	p.lastTicket++
+	c.Session, c.Seq = 0, p.lastTicket
 	if then != nil {
-		r.decided[c.Seq] = then
+		p.waiting[c.Seq] = then
 	}
-	p := proposal{command: c, bytes: c.SizeVT()}
-	r.queuedBytes += p.bytes
-	return p
+	own := proposal{command: c, bytes: c.SizeVT()}
+	p.queuedBytes += own.bytes
+	return own
 }
 
-func (r *reign) onDecided(ticket uint64, result *wire.Result) {
-	if then := r.decided[ticket]; then != nil {
-		delete(r.decided, ticket)
+// onResult takes the result of one of the master's own commands.
+func (p *proposer) onResult(ticket uint64, result *wire.Result) {
+	if then := p.waiting[ticket]; then != nil {
+		delete(p.waiting, ticket)
 		then(result)
 	}
 }
 
-// onCommand takes a session's command. Its reply comes from the machine's effects, not from here.
-func (r *reign) onCommand(st *stream, c *wire.Command) {
-	c.Session = st.session.id
-	if err := cmp.Or(r.checkVersion(c.Needs()), c.Validate()); err != nil {
-		st.reply(c.Seq, &wire.Result{Error: err})
-		r.forwardAcks(st, c)
-		return
+// accept counts in a session's command, which must then be enqueued or settled. It returns false if the
+// stream or the term has ended.
+//
+// When edits arrive faster than they commit, it waits for room and lets go of the mutex meanwhile. Its
+// caller is the link's goroutine, so that link is not read either, and the client slows down.
+func (p *proposer) accept(st *stream, c *wire.Command) (proposal, bool) {
+	accepted := proposal{command: c, bytes: c.SizeVT(), from: st}
+	for c.GetEdit() != nil && p.queuedBytes > wire.MaxQueuedBytes && !p.ended() {
+		p.room.Wait()
 	}
-	p := proposal{command: c, bytes: c.SizeVT(), from: st}
-	for c.GetEdit() != nil && r.queuedBytes > wire.MaxQueuedBytes && !r.ended() {
-		r.room.Wait() // on the link's own goroutine, which reads no more meanwhile
+	if p.ended() || !st.reserve(accepted.bytes) {
+		return proposal{}, false
 	}
-	if r.ended() || !st.owe(p.bytes) {
-		return
+	p.queuedBytes += accepted.bytes
+	return accepted, true
+}
+
+func (p *proposer) enqueue(next proposal) {
+	if !p.urgent {
+		p.wake.send()
 	}
-	r.counters.Commands++
-	r.queuedBytes += p.bytes
-	switch acquire := c.GetAcquire(); {
-	case c.GetEdit() != nil && r.machine.CheckEdit(c.GetEdit()) == nil: // or else it changes nothing
-		queued := len(r.proposer.queue)
-		if r.passGate(p, c.GetEdit().Steps); len(r.proposer.queue) == queued {
-			r.forwardAcks(st, c)
-		}
-	case c.NeedsPreparing() && st.session.Admin:
-		go r.prepare(p)
-	default:
-		r.enqueue(p, acquire == nil || acquire.Try || !r.machine.WouldWait(acquire))
+	p.queue, p.urgent = append(p.queue, next), true
+}
+
+// enqueuePatiently is for a command that gains nothing by being early, such as a request for a lock that
+// is held. If that had an entry to itself, the holder's release would wait behind it.
+func (p *proposer) enqueuePatiently(next proposal) {
+	if len(p.queue) == 0 {
+		p.wake.send()
+	}
+	p.queue = append(p.queue, next)
+}
+
+// addLastMinute has the next entry end with the command that build returns then.
+func (p *proposer) addLastMinute(build func() proposal) {
+	p.lastMinute = build
+	p.wake.send()
+}
+
+// settle counts out a proposal that has applied, or never will.
+func (p *proposer) settle(done proposal) {
+	p.queuedBytes -= done.bytes
+	p.room.Broadcast()
+	if done.from != nil {
+		done.from.unreserve(done.bytes)
+	}
+	if done.change != nil {
+		done.change.leaveGate()
 	}
 }
 
-// forwardAcks logs the acknowledgements of a command that is refused or waits at the gate, under no
-// number. The client sends each only once. If they were lost, the replies that the machine keeps would
-// in the end leave no room for the session's calls, releases included.
-func (r *reign) forwardAcks(st *stream, c *wire.Command) {
-	acks := &wire.Command{Session: c.Session, Acks: c.Acks}
-	p := proposal{command: acks, bytes: acks.SizeVT(), from: st}
-	if len(c.Acks) > 0 && len(c.Acks) <= wire.MaxCallsInFlight && st.owe(p.bytes) {
-		r.queuedBytes += p.bytes
-		r.enqueue(p, false)
-	}
-}
-
-// checkVersion refuses what the cell's version does not know, and names the replicas that hold it back.
-func (r *reign) checkVersion(needs uint32) *wire.Error {
-	if needs <= r.machine.Version() {
-		return nil
-	}
-	var outdated []string
-	for _, m := range r.roster.Members {
-		if !m.Agent && (r.VersionOf == nil || r.VersionOf(m.Id) < needs) {
-			outdated = append(outdated, m.Name)
-		}
-	}
-	return wire.TooOld(needs, outdated)
-}
-
-func (r *reign) prepare(p proposal) {
-	err := r.Host.Prepare(r.ctx, p.command)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch {
-	case r.ended():
-	case err != nil:
-		p.from.reply(p.command.Seq, &wire.Result{Error: wire.ToError(err)})
-		r.settle(p)
-		r.forwardAcks(p.from, p.command)
-	default:
-		r.enqueue(p, true)
-	}
-}
-
-func (r *reign) enqueue(p proposal, urgent bool) {
-	if len(r.proposer.queue) == 0 || urgent && !r.urgent {
-		r.wakeProposer()
-	}
-	r.proposer.queue = append(r.proposer.queue, p)
-	r.urgent = r.urgent || urgent
-}
-
-func (r *reign) wakeProposer() {
-	select {
-	case r.proposer.wake <- struct{}{}:
-	default:
-	}
-}
-
-// settle accounts for a proposal that has applied, or never will.
-func (r *reign) settle(p proposal) {
-	r.queuedBytes -= p.bytes
-	r.room.Broadcast()
-	if p.from != nil {
-		p.from.repay(p.bytes)
-	}
-	if p.change != nil {
-		r.leaveGate(p.change)
-	}
-}
-
-func (r *reign) proposeLoop() {
-	defer r.resign()
+// run returns when an entry fails or the term ends.
+func (p *proposer) run() {
 	var applied []proposal
 	var impatient <-chan time.Time
 	for overdue := false; ; {
-		proposals, version, waiting := r.nextProposals(applied, overdue)
+		proposals, version, waiting := p.nextEntry(applied, overdue)
 		if applied, overdue = proposals, false; len(proposals) > 0 {
 			impatient = nil
-			if r.term.Propose(r.marshal(proposals, version)) != nil {
+			if p.term.Propose(p.marshal(proposals, version)) != nil {
 				return
 			}
 			continue
@@ -175,73 +131,78 @@ func (r *reign) proposeLoop() {
 			impatient = time.After(patience)
 		}
 		select {
-		case <-r.proposer.wake:
+		case <-p.wake:
 		case <-impatient:
 			overdue, impatient = true, nil
-		case <-r.ctx.Done():
+		case <-p.ctx.Done():
 			return
 		}
 	}
 }
 
-// nextProposals settles the last entry's proposals and takes the next entry's. If it takes none,
-// it reports whether patient ones are waiting. Only one entry is ever on its way, so the machine is
-// now in the state that the next will find.
-func (r *reign) nextProposals(applied []proposal, overdue bool) (next []proposal, version uint32, waiting bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.ended() {
+// nextEntry settles the last entry's proposals and takes the next entry's. If it takes none, it reports
+// whether patient ones are waiting. Only one entry is ever on its way, so the machine is now in the state
+// that the next will find.
+func (p *proposer) nextEntry(applied []proposal, overdue bool) (next []proposal, version uint32, waiting bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ended() {
 		return nil, 0, false
 	}
-	for _, p := range applied {
-		r.settle(p)
+	for _, done := range applied {
+		p.settle(done)
 	}
-	queue := r.proposer.queue
-	if !r.timers.wanted && (len(queue) == 0 || !r.urgent && !overdue) {
-		return nil, 0, len(queue) > 0
+	if p.lastMinute == nil && (len(p.queue) == 0 || !p.urgent && !overdue) {
+		return nil, 0, len(p.queue) > 0
 	}
 	clear(applied)
-	next = applied[:0]
-	var load state.Load
-	for bytes := 0; len(queue) > 0 && bytes < wire.MaxBatchBytes && load.Add(r.machine, queue[0].command); queue = queue[1:] {
-		p := queue[0]
-		queue[0] = proposal{}
-		if bytes += p.bytes; r.passesCheck(p) {
-			next = append(next, p)
-		}
+	next = p.takeWhatFits(applied[:0])
+	if build := p.lastMinute; build != nil {
+		p.lastMinute = nil
+		next = append(next, build())
 	}
-	if r.urgent = len(queue) > 0; r.urgent {
-		r.proposer.queue = queue
-		r.wakeProposer() // in case every one so far has failed its check
-	} else {
-		r.proposer.queue = r.proposer.queue[:0]
-	}
-	if r.timers.wanted {
-		next = append(next, r.takeElapse())
-	}
-	r.counters.Entries++
-	return next, r.machine.Version(), false
+	p.counters.Entries++
+	return next, p.machine.Version(), false
 }
 
-func (r *reign) passesCheck(p proposal) bool {
-	if p.check == nil {
+// takeWhatFits moves proposals from the queue to next, until an entry would be too large or take too long.
+func (p *proposer) takeWhatFits(next []proposal) []proposal {
+	var load state.Load
+	n := 0
+	for bytes := 0; n < len(p.queue) && bytes < wire.MaxBatchBytes && load.Add(p.machine, p.queue[n].command); n++ {
+		if bytes += p.queue[n].bytes; p.meetsCondition(p.queue[n]) {
+			next = append(next, p.queue[n])
+		}
+	}
+	clear(p.queue[:n])
+	if p.urgent = n < len(p.queue); p.urgent {
+		p.queue = p.queue[n:]
+		p.wake.send() // in case every one so far has failed its condition
+	} else {
+		p.queue = p.queue[:0]
+	}
+	return next
+}
+
+func (p *proposer) meetsCondition(next proposal) bool {
+	if next.condition == nil {
 		return true
 	}
-	err := p.check(r.machine.Version(), r.roster)
+	err := next.condition(p.machine.Version(), p.machine.Roster())
 	if err != nil {
-		r.onDecided(p.command.Seq, &wire.Result{Error: err})
-		r.settle(p)
+		p.onResult(next.command.Seq, &wire.Result{Error: err})
+		p.settle(next)
 	}
 	return err == nil
 }
 
-func (r *reign) marshal(proposals []proposal, version uint32) []byte {
+func (p *proposer) marshal(proposals []proposal, version uint32) []byte {
 	batch := &wire.Batch{
-		Version: version, Term: r.term.Number(), UnixMs: time.Now().UnixMilli(), QuotaBytes: r.QuotaBytes,
+		Version: version, Term: p.term.Number(), UnixMs: time.Now().UnixMilli(), QuotaBytes: p.config.QuotaBytes,
 		Commands: make([]*wire.Command, len(proposals)),
 	}
-	for i, p := range proposals {
-		batch.Commands[i], batch.Version = p.command, max(batch.Version, p.command.GetRaiseVersion().GetVersion())
+	for i, next := range proposals {
+		batch.Commands[i], batch.Version = next.command, max(batch.Version, next.command.GetRaiseVersion().GetVersion())
 	}
 	data, err := batch.MarshalVT()
 	if err != nil {

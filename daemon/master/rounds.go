@@ -7,30 +7,23 @@ const confirmedAtOnce = 512
 
 // rounds shares quorum rounds: all that arrives during one waits together for the next.
 type rounds struct {
+	*tenure
 	waiting []func()
-	wake    chan struct{}
+	wake    wakeup
 }
 
-func newRounds() rounds { return rounds{wake: make(chan struct{}, 1)} }
-
-// confirm runs then for a stream, once a majority has shown that this member was still master
-// after the call. It never runs if the stream or the reign ends first.
-func (r *reign) confirm(st *stream, then func()) {
-	if !st.owe(0) {
-		return
-	}
-	r.waiting = append(r.waiting, st.later(then))
-	select {
-	case r.rounds.wake <- struct{}{}:
-	default:
-	}
+// confirm runs then for a stream, once a majority has shown that this member was still the master
+// after the call. It never runs if the stream or the term ends first.
+func (r *rounds) confirm(st *stream, then func()) {
+	st.await(func(confirmed func()) { r.waiting = append(r.waiting, confirmed) }, then)
+	r.wake.send()
 }
 
-func (r *reign) confirmLoop() {
-	defer r.resign()
+// run returns when a round fails or the term ends.
+func (r *rounds) run() {
 	for {
 		select {
-		case <-r.rounds.wake:
+		case <-r.wake:
 		case <-r.ctx.Done():
 			return
 		}
@@ -51,5 +44,17 @@ func (r *reign) confirmLoop() {
 			}
 			r.mu.Unlock()
 		}
+	}
+}
+
+// wakeup tells a goroutine that there is work for it. Several before it looks count as one.
+type wakeup chan struct{}
+
+func newWakeup() wakeup { return make(wakeup, 1) }
+
+func (w wakeup) send() {
+	select {
+	case w <- struct{}{}:
+	default:
 	}
 }

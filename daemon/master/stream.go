@@ -1,28 +1,32 @@
 package master
 
-import "chubby/internal/wire"
+import (
+	"chubby/internal/state"
+	"chubby/internal/wire"
+)
 
 // What a stream may have waiting here. A client that keeps to its windows stays well below.
 const (
-	maxOwedCalls = 4 * wire.MaxCallsInFlight
-	maxOwedBytes = 4*wire.CommandWindowBytes + wire.MaxCallsInFlight*(wire.MaxPathBytes+wire.MaxNoteBytes)
+	maxReservedCalls = 4 * wire.MaxCallsInFlight
+	maxReservedBytes = 4*wire.CommandWindowBytes + wire.MaxCallsInFlight*(wire.MaxPathBytes+wire.MaxNoteBytes)
 )
 
-// stream is one client's conversation. Server.mu guards it.
+// stream is one client's conversation.
 type stream struct {
-	link          *link
-	id            uint32
-	closed        bool
-	hello         *wire.Hello // until it is answered
-	reign         *reign      // that took it up
-	session       *session    // that it was welcomed to
-	newestVersion uint32      // of the cell, that its client knows
+	link    *link
+	id      uint32
+	closed  bool
+	hello   *wire.Hello // until it is answered
+	leader  *leader     // that took up its Hello
+	session *session    // that it was welcomed to
 
-	owedCalls, owedBytes int
-	keepAlives           int // that wait for their renewals
-	watches              map[uint64]*streamWatch
-	lagging              int // watches that are owed a resync
-	backup               *backup
+	newestVersion uint32 // of the cell, that its client knows
+
+	reservedCalls, reservedBytes int
+	keepAlives                   int // that wait for their renewals
+	watches                      map[uint64]*streamWatch
+	laggingWatches               int // whose events wait for the client to read what it has been sent
+	backup                       *backup
 }
 
 func (st *stream) send(m *wire.ServerMessage) {
@@ -57,81 +61,50 @@ func (st *stream) close() {
 	st.closed = true
 	l := st.link
 	delete(l.streams, st.id)
-	delete(l.server.parked, st)
+	delete(l.server.lobby.streams, st)
 	if l.single {
 		l.Finish()
 	} else {
 		l.Forward(st.id, nil)
 	}
 	st.backup.stop()
-	if s := st.session; s != nil && s.stream == st && !st.reign.ended() {
-		s.stream = nil
-		st.reign.unwatchAll(st)
-		st.reign.retireCache(s)
+	if s := st.session; s != nil && s.stream == st && !st.leader.ended() {
+		st.leader.detach(s)
 	}
 }
 
-// owe counts work that waits on the stream's behalf, and closes a stream that asks for too much.
-func (st *stream) owe(bytes int) bool {
-	st.owedCalls++
-	st.owedBytes += bytes
-	if st.owedCalls > maxOwedCalls || st.owedBytes > maxOwedBytes {
+// reserve counts a call that will wait here, with its size. It closes a stream that has too many
+// waiting, and then returns false.
+func (st *stream) reserve(bytes int) bool {
+	st.reservedCalls++
+	st.reservedBytes += bytes
+	if st.reservedCalls > maxReservedCalls || st.reservedBytes > maxReservedBytes {
 		st.close()
 	}
 	return !st.closed
 }
 
-func (st *stream) repay(bytes int) {
-	st.owedCalls--
-	st.owedBytes -= bytes
+func (st *stream) unreserve(bytes int) {
+	st.reservedCalls--
+	st.reservedBytes -= bytes
 }
 
-func (st *stream) live() bool { return !st.closed && !st.reign.ended() }
-
-// later wraps work that was counted by owe(0), to run only if it is still wanted.
-func (st *stream) later(work func()) func() {
-	return func() {
-		st.repay(0)
-		if st.live() {
+// await has work wait in a queue on the stream's behalf: enqueue is given what to call when the wait is
+// over. The work is dropped if the stream or its leader has ended by then.
+func (st *stream) await(enqueue func(func()), work func()) {
+	if !st.reserve(0) {
+		return
+	}
+	enqueue(func() {
+		st.unreserve(0)
+		if !st.closed && !st.leader.ended() {
 			work()
 		}
-	}
+	})
 }
 
-// handle takes any message after the Hello. One that is out of place closes the stream.
-func (st *stream) handle(message *wire.ClientMessage) {
-	r, s := st.reign, st.session
-	switch {
-	case message == nil || s == nil || r.ended():
-		st.close()
-	case message.GetAttach() != nil:
-		r.attach(st, message.GetAttach().Epoch)
-	case s.stream != st:
-		st.close()
-	default:
-		r.onMessage(st, message)
-	}
-}
+// MayRead implements watch.Subscriber.
+func (st *stream) MayRead(acl *state.ACL) bool { return st.leader.machine.MayRead(st.session.id, acl) }
 
-func (r *reign) onMessage(st *stream, message *wire.ClientMessage) {
-	switch m := message.Body.(type) {
-	case *wire.ClientMessage_Command:
-		r.onCommand(st, m.Command)
-	case *wire.ClientMessage_Query:
-		r.onQuery(st, m.Query)
-	case *wire.ClientMessage_KeepAlive:
-		r.onKeepAlive(st, m.KeepAlive.Stamp)
-	case *wire.ClientMessage_RenewCache:
-		r.onRenewCache(st, m.RenewCache.Stamp)
-	case *wire.ClientMessage_Invalidated:
-		r.onInvalidated(st.session.cache, m.Invalidated)
-	case *wire.ClientMessage_CacheEmptied:
-		r.forgetEntries(st.session.cache)
-	case *wire.ClientMessage_Unwatch:
-		r.unwatch(st, m.Unwatch)
-	case *wire.ClientMessage_Ping:
-		st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Pong{Pong: true}})
-	default:
-		st.close()
-	}
-}
+// isAdmin reports whether the stream's session may do what only an administrator may.
+func (st *stream) isAdmin() bool { return st.session.Admin && !st.session.expiring }

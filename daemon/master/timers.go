@@ -6,27 +6,31 @@ import (
 	"chubby/internal/wire"
 )
 
-// The master records its running timers in the replicated machine, so that a fail-over does not start
-// them afresh: internal/state/timers.go has the scenario.
-//
-// The one danger is a lease that the record does not know of. So once a session's timer is on its way
-// into the log, that session is given no lease until a later entry has stopped the timer.
-
 const (
 	// firstElapse gives clients a moment to find a new master before their timers are recorded.
 	firstElapse = 50 * time.Millisecond
 	// What passes after a master's last Elapse is lost to its successor. So a master records the time
-	// after every 64th part of its reign so far, within these bounds.
+	// after every 64th part of its term so far, within these bounds.
 	shortestElapse = 10 * time.Millisecond
 	longestElapse  = 500 * time.Millisecond
-	// crowdedSlowdown is how much slower the recorded time passes while clients queue to reconnect.
+	// crowdedSlowdown is how much slower the recorded time passes while there is a crowd.
 	crowdedSlowdown   = 6
 	maxTimersPerEntry = 8192
 )
 
-// timers is what the next Elapse will say.
+// timers records the master's running timers in the replicated machine, so that a fail-over does not start
+// them afresh: internal/state/timers.go has the scenario.
+//
+// The one danger is a lease that the record does not know of. So once a session's timer is on its way
+// into the log, that session is given no lease until a later entry has stopped the timer.
 type timers struct {
-	wanted   bool
+	*tenure
+	alarms   *alarms
+	proposer *proposer
+	rounds   *rounds
+	crowd    *crowd
+
+	// What the next Elapse will say.
 	recorded time.Duration // on the serving clock: up to when time has been recorded
 	silent   []*session    // whose timers to start, if they are still silent by then
 	heard    []renewal     // whose timers to stop
@@ -45,80 +49,81 @@ type deadline struct {
 	due time.Time
 }
 
-func (r *reign) keepsTimers() bool { return r.machine.Version() >= wire.CellVersion2 }
+func (t *timers) possible() bool { return t.machine.Version() >= wire.CellVersion2 }
 
-func (r *reign) wantElapse() {
-	r.timers.wanted = true
-	r.wakeProposer()
-}
+func (t *timers) record() { t.proposer.addLastMinute(t.takeElapse) }
 
-func (r *reign) recordTimeAfter(wait time.Duration) {
-	r.at(time.Now().Add(wait), func() {
-		if r.machine.HasTimers() {
-			r.wantElapse()
+// recordAfter starts to record the passing of time, for as long as any timer runs.
+func (t *timers) recordAfter(wait time.Duration) {
+	t.alarms.after(wait, func() {
+		if t.machine.HasTimers() {
+			t.record()
 		}
-		r.recordTimeAfter(min(max(r.served.now()/64, shortestElapse), longestElapse))
+		t.recordAfter(min(max(t.alarms.served.now()/64, shortestElapse), longestElapse))
 	})
 }
 
-// decideAfter proposes a command once a timer has run out, and goes on from an earlier master's record of it.
-func (r *reign) decideAfter(id uint64, wait time.Duration, c *wire.Command) {
-	remaining, running := r.machine.Timer(id)
+// proposeAfter proposes a command once a timer has run out, and goes on from an earlier master's record of it.
+func (t *timers) proposeAfter(id uint64, wait time.Duration, c *wire.Command) {
+	remaining, running := t.machine.Timer(id)
 	if running {
 		wait = remaining
 	}
 	due := time.Now().Add(wait)
-	r.at(due, func() { r.decide(c, nil) })
-	if !running && r.keepsTimers() {
-		r.timers.others = append(r.timers.others, deadline{id, due})
-		r.wantElapse()
+	t.alarms.at(due, func() { t.proposer.propose(c, nil) })
+	if !running && t.possible() {
+		t.others = append(t.others, deadline{id, due})
+		t.record()
 	}
 }
 
-func (r *reign) startTimer(s *session) {
-	if !s.timed && !s.timerQueued && r.keepsTimers() {
+// start records how long a silent session has left.
+func (t *timers) start(s *session) {
+	if !s.timed && !s.timerQueued && t.possible() {
 		s.timerQueued = true
-		r.timers.silent = append(r.timers.silent, s)
-		r.wantElapse()
+		t.silent = append(t.silent, s)
+		t.record()
 	}
 }
 
 // whenRenewable runs grant once a lease is safe to give: after a quorum round, or after the commit
 // that stops the session's timer, which serves as one.
-func (r *reign) whenRenewable(st *stream, grant func()) {
+func (t *timers) whenRenewable(st *stream, grant func()) {
 	if !st.session.timed {
-		r.confirm(st, grant)
-	} else if st.owe(0) {
-		r.timers.heard = append(r.timers.heard, renewal{st.session, st.later(grant)})
-		r.wantElapse()
+		t.rounds.confirm(st, grant)
+		return
 	}
+	st.await(func(stopped func()) { t.heard = append(t.heard, renewal{st.session, stopped}) }, grant)
+	t.record()
 }
 
 // takeElapse makes the command as its entry is put together. So it never waits behind clients' commands,
 // and its figures take in every lease that has been promised.
-func (r *reign) takeElapse() proposal {
-	t, now := &r.timers, r.served.now()
+func (t *timers) takeElapse() proposal {
+	now := t.alarms.served.now()
 	passed := (now - t.recorded).Truncate(time.Millisecond)
-	if t.recorded += passed; r.crowded() {
+	if t.recorded += passed; t.crowd.present() {
 		passed /= crowdedSlowdown
 	}
 	elapse := &wire.Elapse{Ms: uint64(passed.Milliseconds())}
-	heard := take(&t.heard, maxTimersPerEntry)
-	ticket := r.lastTicket + 1
+	heard := takeFront(&t.heard, maxTimersPerEntry)
+	ticket := t.proposer.lastTicket + 1
 	for _, h := range heard {
 		elapse.Stopped = append(elapse.Stopped, h.session.id)
 	}
-	for _, s := range take(&t.silent, maxTimersPerEntry) {
-		if s.timerQueued = false; !s.ending && r.untilSilent(s) <= 0 {
+	for _, s := range takeFront(&t.silent, maxTimersPerEntry) {
+		if s.timerQueued = false; !s.ending && s.untilSilent(now) <= 0 {
 			s.timed, s.timedBy = true, ticket
 			elapse.Started = append(elapse.Started, timerOf(s.id, s.deadline-now))
 		}
 	}
-	for _, d := range take(&t.others, maxTimersPerEntry) {
+	for _, d := range takeFront(&t.others, maxTimersPerEntry) {
 		elapse.Started = append(elapse.Started, timerOf(d.id, time.Until(d.due)))
 	}
-	t.wanted = len(t.heard)+len(t.silent)+len(t.others) > 0
-	return r.own(&wire.Command{Op: &wire.Command_Elapse{Elapse: elapse}}, func(*wire.Result) {
+	if len(t.heard)+len(t.silent)+len(t.others) > 0 {
+		t.record()
+	}
+	return t.proposer.own(&wire.Command{Op: &wire.Command_Elapse{Elapse: elapse}}, func(*wire.Result) {
 		for _, h := range heard {
 			h.session.timed = h.session.timedBy == ticket // this very command may have started it again
 			h.grant()
@@ -131,8 +136,8 @@ func timerOf(id uint64, remaining time.Duration) *wire.Timer {
 	return &wire.Timer{Id: id, RemainingMs: uint64(max(0, remaining.Milliseconds()+2))}
 }
 
-// take removes and returns up to n items from the front of a queue.
-func take[T any](queue *[]T, n int) (front []T) {
+// takeFront removes and returns up to n items from the front of a queue.
+func takeFront[T any](queue *[]T, n int) (front []T) {
 	if len(*queue) <= n {
 		front, *queue = *queue, nil
 	} else {

@@ -2,20 +2,23 @@ package master
 
 import (
 	"chubby/daemon/master/watch"
-	"chubby/internal/state"
 	"chubby/internal/wire"
 )
 
 // streamWatch is a watch of one client, on one stream.
 type streamWatch = watch.Watch[*stream]
 
-// MayRead implements watch.Subscriber.
-func (st *stream) MayRead(acl *state.ACL) bool { return st.reign.machine.MayRead(st.session.id, acl) }
+// watches sends clients the events that they have asked for.
+type watches struct {
+	*tenure
+	history *watch.History
+	table   watch.Table[*stream]
+}
 
-// watch starts a watch, after the events that it missed if it is coming back.
-func (r *reign) watch(st *stream, q *wire.Query) {
-	r.unwatch(st, q.Id)
-	answer := r.machine.Query(st.session.id, q)
+// start begins a watch. One that is coming back on a new stream first gets the events that it missed.
+func (ws *watches) start(st *stream, q *wire.Query) {
+	ws.stop(st, q.Id)
+	answer := ws.machine.Query(st.session.id, q)
 	if answer.Error == nil && len(st.watches) >= wire.MaxWatches {
 		answer.Error = wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the session has %d watches, which is the limit; watch a directory instead of its files", wire.MaxWatches)
 	}
@@ -25,11 +28,11 @@ func (r *reign) watch(st *stream, q *wire.Query) {
 			st.watches = map[uint64]*streamWatch{}
 		}
 		st.watches[w.ID] = w
-		r.watchers.Add(w)
-		answer.Index = r.machine.Index()
+		ws.table.Add(w)
+		answer.Index = ws.machine.Index()
 		if q.AfterNumber != 0 {
-			w.Replay(&r.history, q.AfterNumber)
-			if r.flush(w); w.Pending() {
+			w.Replay(ws.history, q.AfterNumber)
+			if ws.flush(w); w.Pending() { // the client must not take itself for up to date yet
 				answer.Index = q.AfterNumber
 			}
 		}
@@ -37,63 +40,62 @@ func (r *reign) watch(st *stream, q *wire.Query) {
 	st.answer(q, answer)
 }
 
-func (r *reign) unwatch(st *stream, id uint64) {
+func (ws *watches) stop(st *stream, id uint64) {
 	if w := st.watches[id]; w != nil {
 		delete(st.watches, id)
-		r.watchers.Remove(w)
+		ws.table.Remove(w)
 	}
 }
 
-func (r *reign) unwatchAll(st *stream) {
+func (ws *watches) stopAll(st *stream) {
 	for id := range st.watches {
-		r.unwatch(st, id)
+		ws.stop(st, id)
 	}
 }
 
 // publish sends one entry's changes: to each watch, one message.
-func (r *reign) publish(changes []watch.Change) {
-	told, doubtful := r.watchers.Publish(changes)
+func (ws *watches) publish(changes []watch.Change) {
+	told, doubtful := ws.table.Publish(changes)
 	for _, w := range told {
-		r.flush(w)
+		ws.flush(w)
 	}
 	for _, w := range doubtful {
-		r.endIfUnreadable(w)
+		ws.endIfUnreadable(w)
 	}
 }
 
 // endIfUnreadable ends a watch whose principal has lost the right to read its path. Otherwise the watch
 // would just fall silent, and a follower would take its old copy for the current one.
-func (r *reign) endIfUnreadable(w *streamWatch) {
+func (ws *watches) endIfUnreadable(w *streamWatch) {
 	st := w.Subscriber
-	if st.closed || st.MayRead(r.machine.ACLAt(w.Path)) {
+	if st.closed || st.MayRead(ws.machine.ACLAt(w.Path)) {
 		return
 	}
 	q := &wire.Query{Id: w.ID, Kind: wire.Query_WATCH, Path: w.Path}
-	r.unwatch(st, w.ID)
-	st.answer(q, r.machine.Query(st.session.id, q))
+	ws.stop(st, w.ID)
+	st.answer(q, ws.machine.Query(st.session.id, q))
 }
 
-// flush sends a watch's events. For a client that is not reading, all merges into a later resync.
-func (r *reign) flush(w *streamWatch) {
+// flush sends a watch's events. A client that is not reading would make them pile up here, so it gets one
+// resync instead, when it reads again.
+func (ws *watches) flush(w *streamWatch) {
 	st := w.Subscriber
 	if !w.Pending() {
 		return
 	}
 	if st.link.Unsent() <= 2*wire.PauseUnsentBytes {
-		r.sendEvents(w)
+		ws.send(w)
 		return
 	}
 	w.Merge()
-	st.lagging++
-	if st.owe(0) {
-		st.link.whenClear(st.later(func() {
-			st.lagging--
-			r.sendEvents(w)
-		}))
-	}
+	st.laggingWatches++
+	st.await(st.link.inTurn, func() {
+		st.laggingWatches--
+		ws.send(w)
+	})
 }
 
-func (r *reign) sendEvents(w *streamWatch) {
-	events := &wire.Events{Watch: w.ID, Index: r.machine.Index(), Events: w.Take()}
+func (ws *watches) send(w *streamWatch) {
+	events := &wire.Events{Watch: w.ID, Index: ws.machine.Index(), Events: w.Take()}
 	w.Subscriber.send(&wire.ServerMessage{Body: &wire.ServerMessage_Events{Events: events}})
 }

@@ -49,13 +49,13 @@ func (m *Machine) spend(work int) bool {
 type taskKind uint8
 
 const (
-	taskEndSession  taskKind = iota // orphan the session's files, free its locks, and forget it
-	taskDoom                        // take a doomed session out of its queues
-	taskDoomRevoked                 // doom the sessions that came through what is revoked
-	taskSettle                      // grant the lock at path to those who may have it
-	taskThaw                        // settle the locks after path
-	taskForce                       // force the holds of the lock at path
-	taskCollect                     // take a deleted subtree out of the totals
+	taskEndSession    taskKind = iota // orphan the session's files, free its locks, and forget it
+	taskLeaveQueues                   // take an expiring session out of its queues
+	taskExpireRevoked                 // expire the sessions that came through what is revoked
+	taskSettle                        // grant the lock at path to those who may have it
+	taskThaw                          // settle the locks after path
+	taskForce                         // force the holds of the lock at path
+	taskCollect                       // take a deleted subtree out of the totals
 )
 
 // task is some work, and how far it has come.
@@ -71,11 +71,11 @@ type task struct {
 	trash   *node  // taskCollect: what is left of the subtree
 }
 
-// start begins a task. It returns the task's result, or parked if that comes later.
+// start begins a task. It returns the task's result, or pending if that comes later.
 func (m *Machine) start(t task) *wire.Result {
 	if !m.advance(&t) {
 		m.putOff(t)
-		return parked
+		return pending
 	}
 	return t.result()
 }
@@ -110,11 +110,11 @@ func (m *Machine) continueBacklog() {
 func (m *Machine) advance(t *task) (finished bool) {
 	switch t.kind {
 	case taskEndSession:
-		return m.windUp(t)
-	case taskDoom:
+		return m.takeApart(t)
+	case taskLeaveQueues:
 		return m.leaveQueues(t)
-	case taskDoomRevoked:
-		return m.doomRevoked()
+	case taskExpireRevoked:
+		return m.expireRevoked()
 	case taskSettle:
 		if l, ok := m.locks.Get(t.path); ok {
 			m.unsettle(l, false)

@@ -55,8 +55,8 @@ func drain(t *testing.T, m *Machine, c *wire.Command, each func(*Effects)) {
 	entries := 0
 	for more := true; more; entries++ {
 		e := apply(m, c)
-		if items := len(e.Replies) + len(e.Changes) + len(e.Orphans) + len(e.Doomed); items > 2*maxItems || len(e.Broken) > maxItems {
-			t.Fatalf("one entry has %d effects", items+len(e.Broken))
+		if items := len(e.Replies) + len(e.Changes) + len(e.Orphans) + len(e.Expiring); items > 2*maxItems || len(e.Forced) > maxItems {
+			t.Fatalf("one entry has %d effects", items+len(e.Forced))
 		}
 		each(e)
 		if more, c = e.Backlog, (&wire.Command{Op: &wire.Command_Continue{}}); entries == 0 {
@@ -115,7 +115,7 @@ func TestCrowdOfReadersIsLetInAndForcedOutInParts(t *testing.T) {
 	}
 	broken, reported := 0, uint64(0)
 	drain(t, m, admin.numbered(&wire.Command{Op: &wire.Command_ForceRelease{ForceRelease: &wire.ForceRelease{Path: "/l"}}}), func(e *Effects) {
-		broken += len(e.Broken)
+		broken += len(e.Forced)
 		for _, r := range e.Replies {
 			if r.Session == admin.id && broken == n {
 				reported = r.Result.Count
@@ -127,20 +127,20 @@ func TestCrowdOfReadersIsLetInAndForcedOutInParts(t *testing.T) {
 	}
 }
 
-func TestRevocationDoomsACrowdInPartsAndAnswersLast(t *testing.T) {
+func TestRevocationExpiresACrowdInPartsAndAnswersLast(t *testing.T) {
 	const n = 30000
 	m := Found(founder)
 	admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
 	admin.call(&wire.Command{Op: &wire.Command_AddCredential{AddCredential: &wire.Credential{Id: "c", Name: "app"}}})
 	apply(m, slices.Repeat([]*wire.Command{openCommand(&wire.OpenSession{Via: "c"})}, n)...)
-	doomed, doomedAtReply := 0, 0
+	expiring, expiringAtReply := 0, 0
 	drain(t, m, admin.numbered(&wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: &wire.Revoke{Name: "app"}}}), func(e *Effects) {
-		if doomed += len(e.Doomed); slices.ContainsFunc(e.Replies, func(r Reply) bool { return r.Session == admin.id }) {
-			doomedAtReply = doomed
+		if expiring += len(e.Expiring); slices.ContainsFunc(e.Replies, func(r Reply) bool { return r.Session == admin.id }) {
+			expiringAtReply = expiring
 		}
 	})
-	if doomedAtReply != n {
-		t.Fatalf("the reply came with %d of %d sessions doomed", doomedAtReply, doomed)
+	if expiringAtReply != n {
+		t.Fatalf("the reply came with %d of %d sessions expiring", expiringAtReply, expiring)
 	}
 }
 

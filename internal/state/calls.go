@@ -12,8 +12,8 @@ const maxOpenCalls = 2 * wire.MaxCallsInFlight
 // A session's numbers from nextSeq on have not been seen. An earlier one is open while it is in
 // calls, and finished after that. An open number has its result, or one of these.
 var (
-	unseen *wire.Result     // a later number came first
-	parked = &wire.Result{} // a lock request that waits, or a call whose task is unfinished
+	unseen  *wire.Result     // a later number came first
+	pending = &wire.Result{} // a lock request that waits, or a call whose task is unfinished
 )
 
 // tooManyCalls is the one result that is not kept, as there is no room for it.
@@ -61,7 +61,7 @@ func (m *Machine) reach(s *session, seq uint64) bool {
 		return false
 	}
 	if m.isReckless(s, seq) {
-		m.doom(s)
+		m.startExpiry(s)
 		return false
 	}
 	for m.ownSession(s); s.nextSeq <= seq; s.nextSeq++ {
@@ -97,7 +97,7 @@ func (m *Machine) answer(s *session, seq uint64, result *wire.Result) {
 		return
 	}
 	m.setCall(s, seq, result)
-	if result != parked {
+	if result != pending {
 		m.reply(s.id, seq, result)
 	}
 }
@@ -107,7 +107,7 @@ func (m *Machine) abandon(s *session, seq uint64) *wire.Result {
 		return tooManyCalls
 	}
 	if r := s.request(seq); r != nil {
-		m.withdraw(r, s.doomed)
+		m.withdraw(r, s.expiring)
 	}
 	m.orphanFiles(s.id, seq, seq, func() bool { return true }) // no more than one transaction made
 	return done

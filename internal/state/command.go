@@ -28,7 +28,7 @@ func (m *Machine) apply(c *wire.Command) {
 	m.acknowledge(s, c.Acks)
 	if _, closing := c.Op.(*wire.Command_CloseSession); closing {
 		if !s.finished(c.Seq) {
-			m.endSession(s, s.doomed)
+			m.endSession(s, s.expiring)
 		}
 		return
 	}
@@ -37,7 +37,7 @@ func (m *Machine) apply(c *wire.Command) {
 		return
 	}
 	switch result, open := s.calls[c.Seq]; {
-	case !open, result == parked:
+	case !open, result == pending:
 	case result == unseen:
 		m.answer(s, c.Seq, m.runForSession(s, c))
 	default:
@@ -57,8 +57,8 @@ func (m *Machine) runForMaster(c *wire.Command) *wire.Result {
 		}
 	case *wire.Command_Sweep:
 		m.sweep(op.Sweep.GetInstance())
-	case *wire.Command_Reap:
-		m.reap(op.Reap.GetSession(), op.Reap.GetRequest())
+	case *wire.Command_Evict:
+		m.evict(op.Evict.GetSession(), op.Evict.GetRequest())
 	case *wire.Command_EndDelay:
 		m.endDelay(op.EndDelay.GetPath(), op.EndDelay.GetToken())
 	case *wire.Command_Thaw:
@@ -100,7 +100,7 @@ func (m *Machine) runForMasterSince2(c *wire.Command) *wire.Result {
 	return done
 }
 
-// runForSession returns the command's result, or parked if that comes later.
+// runForSession returns the command's result, or pending if that comes later.
 func (m *Machine) runForSession(s *session, c *wire.Command) *wire.Result {
 	if err := validate(c); err != nil {
 		return &wire.Result{Error: err}
@@ -111,7 +111,7 @@ func (m *Machine) runForSession(s *session, c *wire.Command) *wire.Result {
 	case *wire.Command_Abandon:
 		return m.abandon(s, op.Abandon.GetSeq())
 	}
-	if s.doomed {
+	if s.expiring {
 		return expired
 	}
 	if !m.hasRoomForReply(s, c) {
@@ -154,18 +154,18 @@ func (m *Machine) administer(s *session, c *wire.Command) *wire.Result {
 
 // validate repeats the master's check, so that nothing in the log can harm the machine.
 func validate(c *wire.Command) *wire.Error {
-	var hollow bool
+	var incomplete bool
 	switch op := c.Op.(type) {
 	case *wire.Command_Edit:
-		hollow = op.Edit == nil || slices.Contains(op.Edit.Steps, nil) || slices.Contains(op.Edit.Guards, nil)
+		incomplete = op.Edit == nil || slices.Contains(op.Edit.Steps, nil) || slices.Contains(op.Edit.Guards, nil)
 	case *wire.Command_Acquire:
-		hollow = op.Acquire == nil
+		incomplete = op.Acquire == nil
 	case *wire.Command_SetNote:
-		hollow = op.SetNote == nil
+		incomplete = op.SetNote == nil
 	case *wire.Command_ForceRelease:
-		hollow = op.ForceRelease == nil
+		incomplete = op.ForceRelease == nil
 	}
-	if hollow {
+	if incomplete {
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the call lacks its arguments")
 	}
 	return c.Validate()

@@ -12,11 +12,11 @@ type Effects struct {
 	Replies []Reply  // every completion: first results, repeats to duplicates and later grants
 	Changes []Change // in order
 
-	Opened []uint64 // sessions
-	Doomed []uint64
-	Ended  []uint64
+	Opened   []uint64 // sessions
+	Expiring []uint64
+	Ended    []uint64
 
-	Broken  []Forced       // forced holds, to reap unless their owners release them
+	Forced  []Forced       // forced holds, to evict unless their owners release them
 	Delays  []Delay        // to end when they have run
 	Orphans []*wire.Orphan // to sweep
 
@@ -66,14 +66,14 @@ func (m *Machine) Outstanding() *Effects {
 	e := &Effects{Orphans: m.orphans.Values(), Frozen: m.frozen, Backlog: m.backlog.Len() > 0}
 	for id, s := range m.sessionLog.Scan {
 		e.Opened = append(e.Opened, id)
-		if s.doomed {
-			e.Doomed = append(e.Doomed, id)
+		if s.expiring {
+			e.Expiring = append(e.Expiring, id)
 		}
 	}
 	for _, r := range m.requestLog.Scan {
 		switch r.phase {
 		case forced:
-			e.Broken = append(e.Broken, r.forced())
+			e.Forced = append(e.Forced, r.forced())
 		case delayed:
 			e.Delays = append(e.Delays, r.delay())
 		}

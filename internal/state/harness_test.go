@@ -61,7 +61,7 @@ func connect(m *Machine, principal string) *client {
 	return &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Principal: principal})).Opened[0]}
 }
 
-// call returns nil for a command that is parked.
+// call returns nil for a command that is pending.
 func (c *client) call(command *wire.Command) *wire.Result {
 	c.seq++
 	command.Session, command.Seq, command.Acks, c.acks = c.id, c.seq, c.acks, nil
@@ -156,8 +156,8 @@ func auditLock(t tester, m *Machine, l *lock) {
 		if (r.phase == waiting) != (i >= l.holders) || 0 < i && i < l.holders && r.token <= queue[i-1].token {
 			t.Fatalf("request %d overtook another for %s", r.number, l.path)
 		}
-		if r.phase == waiting && r.owner.doomed && m.backlog.Len() == 0 {
-			t.Fatalf("a doomed session waits for %s", l.path)
+		if r.phase == waiting && r.owner.expiring && m.backlog.Len() == 0 {
+			t.Fatalf("an expiring session waits for %s", l.path)
 		}
 	}
 }
@@ -167,7 +167,7 @@ func indexes(m *Machine) string {
 	fmt.Fprintln(&b, m.Stats(), slices.Sorted(maps.Keys(m.tokens)), slices.Sorted(maps.Keys(m.revoked)))
 	for _, id := range slices.Sorted(maps.Keys(m.sessions)) {
 		s := m.sessions[id]
-		fmt.Fprintln(&b, id, s.holds, s.waits, s.files, s.requests.Keys(), m.BrokenRequests(id), s.replyBytes, s.ending)
+		fmt.Fprintln(&b, id, s.holds, s.waits, s.files, s.requests.Keys(), m.ForcedRequests(id), s.replyBytes, s.ending)
 	}
 	for path, l := range m.locks.Scan {
 		fmt.Fprintln(&b, path, l.queue.Keys(), l.holders, l.delays, l.limits.Keys(), l.limits.Values())

@@ -43,8 +43,8 @@ func (l *Load) workOf(m *Machine, c *wire.Command) int {
 		if work += s.requestWork(op.Abandon.GetSeq()); s != nil {
 			work += orphanWork * min(int(s.files), wire.MaxEditSteps)
 		}
-	case *wire.Command_Reap:
-		work += m.sessions[op.Reap.GetSession()].requestWork(op.Reap.GetRequest())
+	case *wire.Command_Evict:
+		work += m.sessions[op.Evict.GetSession()].requestWork(op.Evict.GetRequest())
 	case *wire.Command_Sweep, *wire.Command_EndDelay, *wire.Command_ForceRelease, *wire.Command_Elapse, *wire.Command_SetCaching:
 		work += 2 * c.SizeVT()
 	case *wire.Command_AddInvitation, *wire.Command_RevokeInvitation, *wire.Command_AddCredential, *wire.Command_Enrol:

@@ -24,7 +24,7 @@ func (m *Machine) acquire(s *session, seq uint64, a *wire.Acquire) *wire.Result 
 		path: a.Path, note: a.Note, shared: a.Shared, limit: a.Limit, delayMs: a.LockDelayMs,
 	})
 	m.unsettle(r.lock, false)
-	return parked
+	return pending
 }
 
 func (m *Machine) checkAcquire(s *session, a *wire.Acquire) *wire.Error {
@@ -75,7 +75,7 @@ func (m *Machine) release(s *session, seq uint64) *wire.Result {
 	} else if !r.stands() {
 		result = r.lost()
 	}
-	m.withdraw(r, s.doomed)
+	m.withdraw(r, s.expiring)
 	return result
 }
 
@@ -173,19 +173,19 @@ func (m *Machine) forceHolders(t *task) (finished bool) {
 func (m *Machine) force(r *request) {
 	m.ownRequest(r)
 	r.phase = forced
-	r.owner.mark(r.seq, true)
+	r.owner.noteForced(r.seq, true)
 	m.unsettle(r.lock, true)
-	m.effects.Broken = append(m.effects.Broken, r.forced())
+	m.effects.Forced = append(m.effects.Forced, r.forced())
 }
 
-func (m *Machine) reap(session, seq uint64) {
+func (m *Machine) evict(session, seq uint64) {
 	s := m.sessions[session]
 	if s == nil {
 		return
 	}
 	if r := s.request(seq); r != nil && r.phase == forced {
 		m.withdraw(r, true)
-		m.addRequest(&requestRecord{epoch: m.epoch, phase: reaped, number: m.nextNumber(), session: session, seq: seq, path: r.path})
+		m.addRequest(&requestRecord{epoch: m.epoch, phase: evicted, number: m.nextNumber(), session: session, seq: seq, path: r.path})
 	}
 }
 

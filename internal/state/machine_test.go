@@ -33,7 +33,7 @@ func TestMalformedCommandsAreRefused(t *testing.T) {
 	before := indexes(m)
 	e := apply(m, nil, &wire.Command{Op: &wire.Command_OpenSession{}}, &wire.Command{Op: &wire.Command_Enrol{}},
 		&wire.Command{Op: &wire.Command_AddInvitation{}}, &wire.Command{Op: &wire.Command_AddCredential{}},
-		&wire.Command{Op: &wire.Command_Sweep{}}, &wire.Command{Op: &wire.Command_Reap{}}, &wire.Command{Op: &wire.Command_EndDelay{}},
+		&wire.Command{Op: &wire.Command_Sweep{}}, &wire.Command{Op: &wire.Command_Evict{}}, &wire.Command{Op: &wire.Command_EndDelay{}},
 		&wire.Command{Op: &wire.Command_EndSession{}}, &wire.Command{Op: &wire.Command_SetCaching{}}, &wire.Command{Op: &wire.Command_RemoveMember{}})
 	if len(e.Replies) != 10 || indexes(m) != before || e.RosterChanged {
 		t.Fatalf("empty commands gave %q", renderer{}.effects(e))

@@ -98,8 +98,8 @@ func drawCommand(t *rapid.T, m *Machine) *wire.Command {
 // chores returns the commands that a master owes.
 func chores(e *Effects) []*wire.Command {
 	var list []*wire.Command
-	for _, ref := range e.Broken {
-		list = append(list, &wire.Command{Op: &wire.Command_Reap{Reap: ref.RequestRef}})
+	for _, ref := range e.Forced {
+		list = append(list, &wire.Command{Op: &wire.Command_Evict{Evict: ref.RequestRef}})
 	}
 	for _, d := range e.Delays {
 		list = append(list, &wire.Command{Op: &wire.Command_EndDelay{EndDelay: &wire.EndDelay{Path: d.Path, Token: d.Token}}})

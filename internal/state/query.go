@@ -28,7 +28,7 @@ func (m *Machine) Query(session uint64, q *wire.Query) *wire.Answer {
 func (m *Machine) QueryPart(session uint64, q *wire.Query) (answer *wire.Answer, rest *wire.Query) {
 	p := page{Answer: &wire.Answer{Id: q.GetId()}}
 	switch s := m.sessions[session]; {
-	case s == nil || s.doomed:
+	case s == nil || s.expiring:
 		p.Error = expired.Error
 	case q == nil:
 		p.Error = wire.Errorf(wire.Code_INVALID_ARGUMENT, "the query is empty")
@@ -222,6 +222,6 @@ func (s *session) describe() *wire.Session {
 	return &wire.Session{
 		Id: s.id, Principal: s.info.Principal, Host: s.info.Host, Pid: s.info.Pid, LeaseMs: s.info.LeaseMs,
 		SinceUnixMs: s.sinceUnixMs, Holds: uint32(s.holds), Waits: uint32(s.waits), Files: uint32(s.files),
-		Witnessed: s.info.Witnessed, Doomed: s.doomed,
+		Witnessed: s.info.Witnessed, Expiring: s.expiring,
 	}
 }

@@ -14,9 +14,9 @@ type phase uint8
 const (
 	waiting phase = iota
 	held
-	forced  // marked as broken, but still among the holders
-	reaped  // a mark alone: it has a session and no lock
-	delayed // a place alone: it has a lock and no session
+	forced  // released by force, but among the holders until its owner knows
+	evicted // was forced and has left its lock; kept so that its session can still be told
+	delayed // the place of a failed holder during its lock-delay; it has no session
 )
 
 // requestRecord is the stored part of a request. Call ownRequest before changing it.
@@ -38,7 +38,7 @@ type requestRecord struct {
 type request struct {
 	*requestRecord
 	owner *session // nil when delayed
-	lock  *lock    // nil when reaped
+	lock  *lock    // nil when evicted
 }
 
 // lock exists while it has a request. Since nobody overtakes, its holders are the front of its queue.
@@ -62,7 +62,7 @@ func (r *requestRecord) delay() Delay {
 }
 
 // stands reports whether the request is a hold that passes checks.
-func (r *request) stands() bool { return r.phase == held && !r.owner.doomed }
+func (r *request) stands() bool { return r.phase == held && !r.owner.expiring }
 
 func (l *lock) waiters() int { return l.queue.Len() - l.holders }
 
@@ -99,7 +99,7 @@ func (m *Machine) addRequest(record *requestRecord) *request {
 		r.owner = m.sessions[r.session]
 		r.owner.requests.Set(r.seq, r)
 	}
-	if r.phase != reaped {
+	if r.phase != evicted {
 		if r.lock, _ = m.locks.Get(r.path); r.lock == nil {
 			r.lock = &lock{path: r.path}
 			m.locks.Set(r.path, r.lock)
@@ -142,8 +142,8 @@ func (m *Machine) count(r *request, sign int) {
 		r.lock.delays += sign
 		m.countHolder(r, sign)
 	}
-	if r.phase == forced || r.phase == reaped {
-		r.owner.mark(r.seq, sign > 0)
+	if r.phase == forced || r.phase == evicted {
+		r.owner.noteForced(r.seq, sign > 0)
 	}
 }
 
@@ -164,14 +164,14 @@ func (m *Machine) countHolder(r *request, sign int) {
 	}
 }
 
-func (s *session) mark(seq uint64, marked bool) {
+func (s *session) noteForced(seq uint64, forced bool) {
 	switch {
-	case !marked:
-		delete(s.marks, seq)
-	case s.marks == nil:
-		s.marks = map[uint64]bool{seq: true}
+	case !forced:
+		delete(s.forcedSeqs, seq)
+	case s.forcedSeqs == nil:
+		s.forcedSeqs = map[uint64]bool{seq: true}
 	default:
-		s.marks[seq] = true
+		s.forcedSeqs[seq] = true
 	}
 }
 
@@ -205,12 +205,12 @@ func (m *Machine) settleLocks() {
 func (m *Machine) admitWaiters(l *lock) {
 	for first := true; !m.frozen && l.waiters() > 0; first = false {
 		switch _, next, _ := l.queue.GetAt(l.holders); {
-		case !next.owner.doomed && !l.admits(next.shared, next.limit):
+		case !next.owner.expiring && !l.admits(next.shared, next.limit):
 			return
 		case !first && !m.spend(grantWork):
 			m.putOff(task{kind: taskSettle, path: l.path})
 			return
-		case next.owner.doomed: // and the backlog has not got to this request yet
+		case next.owner.expiring: // and the backlog has not got to this request yet
 			m.dropWaiter(next)
 		default:
 			m.grant(next)

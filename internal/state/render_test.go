@@ -36,13 +36,13 @@ func (r renderer) effects(e *Effects) (lines []string) {
 			}
 		}
 	}
-	for i, ids := range [][]uint64{e.Opened, e.Doomed, e.Ended} {
+	for i, ids := range [][]uint64{e.Opened, e.Expiring, e.Ended} {
 		for _, id := range ids {
-			add("%s %s", []string{"opened", "doomed", "ended"}[i], r.name(id))
+			add("%s %s", []string{"opened", "expiring", "ended"}[i], r.name(id))
 		}
 	}
-	for _, ref := range e.Broken {
-		add("broken %s#%d", r.name(ref.Session), ref.Request)
+	for _, ref := range e.Forced {
+		add("forced %s#%d", r.name(ref.Session), ref.Request)
 	}
 	for _, d := range e.Delays {
 		add("delay %s token=%d %v", d.Path, d.Token, d.Duration)

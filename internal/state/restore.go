@@ -76,7 +76,7 @@ func (l *loader) task() {
 	}
 	switch t.kind {
 	case taskEndSession:
-		if s := l.m.sessions[t.session]; l.require(s != nil && s.doomed && !s.ending, "a session that is ending is not there") {
+		if s := l.m.sessions[t.session]; l.require(s != nil && s.expiring && !s.ending, "a session that is ending is not there") {
 			s.ending = true
 		}
 	case taskCollect:
@@ -98,15 +98,15 @@ func isClean(path string) bool {
 func (l *loader) session() {
 	s := &sessionRecord{id: l.issued(), info: &wire.OpenSession{}}
 	l.message(s.info)
-	s.sinceUnixMs, s.caching, s.doomed, s.nextSeq = int64(l.number()), l.flag(), l.flag(), l.upTo(math.MaxInt64)
+	s.sinceUnixMs, s.caching, s.expiring, s.nextSeq = int64(l.number()), l.flag(), l.flag(), l.upTo(math.MaxInt64)
 	for range l.each {
 		if s.calls == nil {
 			s.calls = map[uint64]*wire.Result{}
 		}
 		seq, result := l.number(), unseen
 		switch l.upTo(callAnswered) {
-		case callParked:
-			result = parked
+		case callPending:
+			result = pending
 		case callAnswered:
 			result = &wire.Result{}
 			l.message(result)
@@ -131,7 +131,7 @@ func (l *loader) request() {
 		s := l.m.sessions[r.session]
 		l.require(s != nil && s.mayOwn(r.seq), "a lock request does not fit its session")
 	}
-	if r.phase != waiting && r.phase != reaped {
+	if r.phase != waiting && r.phase != evicted {
 		queue, _ := l.m.locks.Get(r.path)
 		l.require(r.token != 0 && l.m.tokens[r.token] == nil, "a hold has no token of its own")
 		l.require(queue == nil || queue.waiters() == 0 && queue.admits(r.shared, r.limit), "the holds of a lock conflict")

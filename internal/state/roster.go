@@ -129,17 +129,17 @@ func retireName(r *wire.Roster, member *wire.Member) {
 	}
 }
 
-// revoke installs a draft roster with further IDs revoked, and dooms the sessions that used them.
+// revoke installs a draft roster with further IDs revoked, and expires the sessions that used them.
 func (m *Machine) revoke(by *session, seq uint64, r *wire.Roster, ids ...string) *wire.Result {
 	r.Revoked = with(r.Revoked, ids...)
 	m.setRoster(r)
-	return m.start(task{kind: taskDoomRevoked, session: by.id, seq: seq})
+	return m.start(task{kind: taskExpireRevoked, session: by.id, seq: seq})
 }
 
-func (m *Machine) doomRevoked() (finished bool) {
+func (m *Machine) expireRevoked() (finished bool) {
 	var ids []uint64
 	for id, s := range m.sessionLog.Scan {
-		if !s.doomed && m.revoked[s.info.Via] {
+		if !s.expiring && m.revoked[s.info.Via] {
 			ids = append(ids, id)
 		}
 	}
@@ -147,7 +147,7 @@ func (m *Machine) doomRevoked() (finished bool) {
 		if !m.spend(sessionWork) {
 			return false
 		}
-		m.doom(m.sessions[id])
+		m.startExpiry(m.sessions[id])
 	}
 	m.spend(len(m.sessions)) // for the search
 	return true

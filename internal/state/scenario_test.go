@@ -26,7 +26,7 @@ var update = flag.Bool("update", false, "rewrite the results in testdata/*.txt")
 //	NAME[#SEQ] OP FIELDS      a command, by its name in command.proto; NAME may be master
 //	NAME[#SEQ] STEP ; STEP    an edit: each STEP is a kind of step, or guard, and FIELDS
 //	NAME? KIND FIELDS         a query
-//	marks NAME, outstanding, stats, members, clock MS, quota BYTES, reincarnate FLOOR
+//	forced NAME, outstanding, stats, members, clock MS, quota BYTES, reincarnate FLOOR
 //
 // A field is /a/path, a flag, or name=value, with dots for nested names and commas for lists.
 // Bytes may be given as *SIZE.
@@ -131,8 +131,8 @@ func (s *story) run(words []string) []string {
 			return nil
 		}
 		return s.effects(e)
-	case verb == "marks":
-		return []string{fmt.Sprint(s.m.BrokenRequests(s.number(words[1])))}
+	case verb == "forced":
+		return []string{fmt.Sprint(s.m.ForcedRequests(s.number(words[1])))}
 	case verb == "outstanding":
 		return s.effects(s.m.Outstanding())
 	case verb == "stats":

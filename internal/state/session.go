@@ -22,13 +22,13 @@ type sessionRecord struct {
 	calls       map[uint64]*wire.Result // copied on write apart from the record, as it may be large
 	callsEpoch  uint64
 	caching     bool
-	doomed      bool
+	expiring    bool
 }
 
 type session struct {
 	*sessionRecord
 	requests   btree.Map[uint64, *request] // by seq
-	marks      map[uint64]bool             // the requests that were forced, reaped or not
+	forcedSeqs map[uint64]bool             // the requests that were forced, evicted or not
 	holds      int32
 	waits      int32
 	files      int32
@@ -45,8 +45,8 @@ func (s *session) request(seq uint64) *request {
 // SessionInfo is what the master needs to know of a session.
 type SessionInfo struct {
 	*wire.OpenSession
-	Caching bool
-	Doomed  bool
+	Caching  bool
+	Expiring bool
 }
 
 // Session describes a session, if it exists.
@@ -55,16 +55,16 @@ func (m *Machine) Session(id uint64) (info SessionInfo, ok bool) {
 	if s == nil {
 		return SessionInfo{}, false
 	}
-	return SessionInfo{OpenSession: s.info, Caching: s.caching, Doomed: s.doomed}, true
+	return SessionInfo{OpenSession: s.info, Caching: s.caching, Expiring: s.expiring}, true
 }
 
-// BrokenRequests returns, in order, the session's forced requests that it has not yet released.
-func (m *Machine) BrokenRequests(session uint64) []uint64 {
+// ForcedRequests returns, in order, the session's forced requests that it has not yet released.
+func (m *Machine) ForcedRequests(session uint64) []uint64 {
 	s := m.sessions[session]
-	if s == nil || len(s.marks) == 0 {
+	if s == nil || len(s.forcedSeqs) == 0 {
 		return nil
 	}
-	return slices.Sorted(maps.Keys(s.marks))
+	return slices.Sorted(maps.Keys(s.forcedSeqs))
 }
 
 // ownSession makes the session's record safe to change.
@@ -116,20 +116,20 @@ func (m *Machine) expireSession(id uint64) *wire.Result {
 	if s == nil {
 		return failure(wire.Code_NOT_FOUND, "there is no session %d; it may have ended already", id)
 	}
-	m.doom(s)
+	m.startExpiry(s)
 	return done
 }
 
-// doom takes the session out of every queue. Its holds keep their places, since it may still
-// believe in them.
-func (m *Machine) doom(s *session) {
-	if s.doomed {
+// startExpiry is for an administrator's order or a revocation. The session leaves every queue at once. Its
+// holds keep their places, since its client has not heard yet and still takes them for valid.
+func (m *Machine) startExpiry(s *session) {
+	if s.expiring {
 		return
 	}
 	m.ownSession(s)
-	s.doomed = true
-	m.effects.Doomed = append(m.effects.Doomed, s.id)
-	m.start(task{kind: taskDoom, session: s.id})
+	s.expiring = true
+	m.effects.Expiring = append(m.effects.Expiring, s.id)
+	m.start(task{kind: taskLeaveQueues, session: s.id})
 }
 
 func (m *Machine) leaveQueues(t *task) (finished bool) {
@@ -152,7 +152,7 @@ func (m *Machine) leaveQueues(t *task) (finished bool) {
 	return true
 }
 
-// dropWaiter takes the request of a doomed session out of its queue.
+// dropWaiter takes the request of an expiring session out of its queue.
 func (m *Machine) dropWaiter(r *request) {
 	m.answer(r.owner, r.seq, expired)
 	m.withdraw(r, false)
@@ -160,15 +160,15 @@ func (m *Machine) dropWaiter(r *request) {
 
 // endSession frees the session's locks, after their lock-delays if it failed.
 func (m *Machine) endSession(s *session, failed bool) {
-	if !s.ending && m.start(task{kind: taskEndSession, session: s.id, failed: failed}) == parked {
+	if !s.ending && m.start(task{kind: taskEndSession, session: s.id, failed: failed}) == pending {
 		m.ownSession(s)
-		s.ending, s.doomed = true, true // so that it gains nothing while it is taken apart
+		s.ending, s.expiring = true, true // so that it gains nothing while it is taken apart
 	}
 }
 
-// windUp orphans all of the files before it frees any lock, since whoever is granted a dead session's
+// takeApart orphans all of the files before it frees any lock, since whoever is granted a dead session's
 // lock must not find that session's files.
-func (m *Machine) windUp(t *task) (finished bool) {
+func (m *Machine) takeApart(t *task) (finished bool) {
 	s := m.sessions[t.session]
 	if !m.orphanFiles(s.id, 0, math.MaxUint64, func() bool { return m.spend(orphanWork) }) {
 		return false

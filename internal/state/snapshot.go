@@ -17,7 +17,7 @@ const (
 
 const (
 	callUnseen = iota
-	callParked
+	callPending
 	callAnswered
 )
 
@@ -102,7 +102,7 @@ func (e *encoder) session(s *sessionRecord) {
 	e.message(s.info)
 	e.number(uint64(s.sinceUnixMs))
 	e.flag(s.caching)
-	e.flag(s.doomed)
+	e.flag(s.expiring)
 	e.number(s.nextSeq)
 	e.count(len(s.calls))
 	for _, seq := range slices.Sorted(maps.Keys(s.calls)) {
@@ -110,8 +110,8 @@ func (e *encoder) session(s *sessionRecord) {
 		switch result := s.calls[seq]; result {
 		case unseen:
 			e.number(callUnseen)
-		case parked:
-			e.number(callParked)
+		case pending:
+			e.number(callPending)
 		default:
 			e.number(callAnswered)
 			e.message(result)

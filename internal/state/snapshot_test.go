@@ -25,7 +25,7 @@ func sample(t *testing.T) *Machine {
 		{"master", "enrol", "invitation=i", "secret_hash=s", "member.id=m2", "member.name=two", "member.agent"},
 		{"c", "create", "/e", "ephemeral"}, {"c", "acquire", "/l", "lock_delay_ms=5"}, {"master", "end_session", "session=c"},
 		{"b", "acquire", "/l", "note=n"}, {"b", "acquire", "/m"}, {"b", "acquire", "/n"}, {"b#5", "acquire", "/s", "shared", "limit=2"},
-		{"a", "force_release", "/m"}, {"a", "force_release", "/n"}, {"master", "reap", "session=b", "request=3"},
+		{"a", "force_release", "/m"}, {"a", "force_release", "/n"}, {"master", "evict", "session=b", "request=3"},
 		{"master", "set_caching", "sessions=b", "caching"},
 	} {
 		s.run(line)
@@ -44,8 +44,8 @@ func TestFormatIsStable(t *testing.T) {
 	m := restore(t, stored)
 	audit(t, m)
 	const b = 3
-	if info, _ := m.Session(b); !info.Caching || !slices.Equal(m.BrokenRequests(b), []uint64{2, 3}) {
-		t.Errorf("session: %v, marks: %v", info, m.BrokenRequests(b))
+	if info, _ := m.Session(b); !info.Caching || !slices.Equal(m.ForcedRequests(b), []uint64{2, 3}) {
+		t.Errorf("session: %v, marks: %v", info, m.ForcedRequests(b))
 	}
 	if a := m.Query(b, &wire.Query{Path: "/d/f"}); string(a.Data) != "contents" {
 		t.Errorf("read %v", a)

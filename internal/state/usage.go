@@ -66,10 +66,10 @@ func longLockBytes(path string, note []byte) int64 {
 	return int64(max(0, len(path)+len(note)-wire.PlainLockBytes))
 }
 
-// callBytes is what an open call costs. One that is parked is counted as the request that waits.
+// callBytes is what an open call costs. One that is pending is counted as the request that waits.
 func callBytes(result *wire.Result) int64 {
 	switch result {
-	case parked:
+	case pending:
 		return 0
 	case unseen:
 		return callOverheadBytes

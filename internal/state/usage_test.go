@@ -37,8 +37,8 @@ func TestUnacknowledgedRepliesAreBoundedAndCostNobodyElseALock(t *testing.T) {
 	skipper := connect(m, "skipper")
 	skipper.seq += maxOpenCalls / 2
 	wantCode(t, skipper.call(editCommand()), wire.Code_LIMIT_EXCEEDED)
-	if info, _ := m.Session(skipper.id); !info.Doomed || len(m.sessions[skipper.id].calls) > 0 {
-		t.Fatalf("doomed: %v, with %d calls", info.Doomed, len(m.sessions[skipper.id].calls))
+	if info, _ := m.Session(skipper.id); !info.Expiring || len(m.sessions[skipper.id].calls) > 0 {
+		t.Fatalf("expiring: %v, with %d calls", info.Expiring, len(m.sessions[skipper.id].calls))
 	}
 	wantCode(t, bystander.call(releaseCommand(1)), wire.Code_OK)
 	m.usage.replyBytes -= wire.MaxReplyBytes

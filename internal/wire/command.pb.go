@@ -345,7 +345,7 @@ type Command struct {
 	//	*Command_OpenSession
 	//	*Command_EndSession
 	//	*Command_Sweep
-	//	*Command_Reap
+	//	*Command_Evict
 	//	*Command_EndDelay
 	//	*Command_Thaw
 	//	*Command_SetCaching
@@ -562,10 +562,10 @@ func (x *Command) GetSweep() *Orphan {
 	return nil
 }
 
-func (x *Command) GetReap() *RequestRef {
+func (x *Command) GetEvict() *RequestRef {
 	if x != nil {
-		if x, ok := x.Op.(*Command_Reap); ok {
-			return x.Reap
+		if x, ok := x.Op.(*Command_Evict); ok {
+			return x.Evict
 		}
 	}
 	return nil
@@ -723,8 +723,8 @@ type Command_Sweep struct {
 	Sweep *Orphan `protobuf:"bytes,42,opt,name=sweep,proto3,oneof"`
 }
 
-type Command_Reap struct {
-	Reap *RequestRef `protobuf:"bytes,43,opt,name=reap,proto3,oneof"`
+type Command_Evict struct {
+	Evict *RequestRef `protobuf:"bytes,43,opt,name=evict,proto3,oneof"`
 }
 
 type Command_EndDelay struct {
@@ -796,7 +796,7 @@ func (*Command_EndSession) isCommand_Op() {}
 
 func (*Command_Sweep) isCommand_Op() {}
 
-func (*Command_Reap) isCommand_Op() {}
+func (*Command_Evict) isCommand_Op() {}
 
 func (*Command_EndDelay) isCommand_Op() {}
 
@@ -1661,8 +1661,8 @@ func (*CloseSession) Descriptor() ([]byte, []int) {
 	return file_command_proto_rawDescGZIP(), []int{15}
 }
 
-// ForceRelease marks the path's holds as broken. They fail checks at once, but keep their
-// place until their owner releases them or the master reaps them.
+// ForceRelease marks the path's holds as forced. They fail checks at once, but keep their
+// place until their owner releases them or the master evicts them.
 type ForceRelease struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -1715,7 +1715,7 @@ func (x *ForceRelease) GetToken() uint64 {
 	return 0
 }
 
-// ExpireSession dooms a session: its waiters leave their queues, its holds fail checks but keep
+// ExpireSession makes a session expiring: its waiters leave their queues, its holds fail checks but keep
 // their place, and it may only close. The master stops renewing it and ends it after its lease.
 type ExpireSession struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1968,8 +1968,8 @@ func (x *Orphan) GetSession() uint64 {
 	return 0
 }
 
-// RequestRef names a lock request. Reaping takes a broken hold out of its lock (its lock-delay
-// applies), but the session keeps the mark until it releases the request.
+// RequestRef names a lock request. Evicting takes a forced hold out of its lock (its lock-delay
+// applies), but the session goes on being told of it until it releases the request.
 type RequestRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -2766,7 +2766,7 @@ func (x *Invitation) GetTtlMs() uint64 {
 }
 
 // Revoke names an invitation (by ID), credentials (all of that name) or a member (by name or ID).
-// The sessions that came through revoked credentials or a removed member are doomed.
+// The sessions that came through revoked credentials or a removed member become expiring.
 type Revoke struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2886,7 +2886,7 @@ const file_command_proto_rawDesc = "" +
 	"\vquota_bytes\x18\x03 \x01(\x04R\n" +
 	"quotaBytes\x12+\n" +
 	"\bcommands\x18\x04 \x03(\v2\x0f.chubby.CommandR\bcommands\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\rR\aversion\"\x80\v\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\"\x82\v\n" +
 	"\aCommand\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x12\n" +
@@ -2908,8 +2908,8 @@ const file_command_proto_rawDesc = "" +
 	"\fopen_session\x18( \x01(\v2\x13.chubby.OpenSessionH\x00R\vopenSession\x125\n" +
 	"\vend_session\x18) \x01(\v2\x12.chubby.EndSessionH\x00R\n" +
 	"endSession\x12&\n" +
-	"\x05sweep\x18* \x01(\v2\x0e.chubby.OrphanH\x00R\x05sweep\x12(\n" +
-	"\x04reap\x18+ \x01(\v2\x12.chubby.RequestRefH\x00R\x04reap\x12/\n" +
+	"\x05sweep\x18* \x01(\v2\x0e.chubby.OrphanH\x00R\x05sweep\x12*\n" +
+	"\x05evict\x18+ \x01(\v2\x12.chubby.RequestRefH\x00R\x05evict\x12/\n" +
 	"\tend_delay\x18, \x01(\v2\x10.chubby.EndDelayH\x00R\bendDelay\x12\"\n" +
 	"\x04thaw\x18- \x01(\v2\f.chubby.ThawH\x00R\x04thaw\x125\n" +
 	"\vset_caching\x18. \x01(\v2\x12.chubby.SetCachingH\x00R\n" +
@@ -3181,7 +3181,7 @@ var file_command_proto_depIdxs = []int32{
 	20, // 15: chubby.Command.open_session:type_name -> chubby.OpenSession
 	21, // 16: chubby.Command.end_session:type_name -> chubby.EndSession
 	22, // 17: chubby.Command.sweep:type_name -> chubby.Orphan
-	23, // 18: chubby.Command.reap:type_name -> chubby.RequestRef
+	23, // 18: chubby.Command.evict:type_name -> chubby.RequestRef
 	24, // 19: chubby.Command.end_delay:type_name -> chubby.EndDelay
 	25, // 20: chubby.Command.thaw:type_name -> chubby.Thaw
 	26, // 21: chubby.Command.set_caching:type_name -> chubby.SetCaching
@@ -3234,7 +3234,7 @@ func file_command_proto_init() {
 		(*Command_OpenSession)(nil),
 		(*Command_EndSession)(nil),
 		(*Command_Sweep)(nil),
-		(*Command_Reap)(nil),
+		(*Command_Evict)(nil),
 		(*Command_EndDelay)(nil),
 		(*Command_Thaw)(nil),
 		(*Command_SetCaching)(nil),

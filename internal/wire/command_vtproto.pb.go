@@ -523,15 +523,15 @@ func (m *Command_Sweep) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
-func (m *Command_Reap) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Command_Evict) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Command_Reap) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Command_Evict) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	i := len(dAtA)
-	if m.Reap != nil {
-		size, err := m.Reap.MarshalToSizedBufferVT(dAtA[:i])
+	if m.Evict != nil {
+		size, err := m.Evict.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -2878,14 +2878,14 @@ func (m *Command_Sweep) SizeVT() (n int) {
 	}
 	return n
 }
-func (m *Command_Reap) SizeVT() (n int) {
+func (m *Command_Evict) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	if m.Reap != nil {
-		l = m.Reap.SizeVT()
+	if m.Evict != nil {
+		l = m.Evict.SizeVT()
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	return n
@@ -4784,7 +4784,7 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 43:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Reap", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Evict", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -4811,8 +4811,8 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Op.(*Command_Reap); ok {
-				if err := oneof.Reap.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Op.(*Command_Evict); ok {
+				if err := oneof.Evict.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
@@ -4820,7 +4820,7 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Op = &Command_Reap{Reap: v}
+				m.Op = &Command_Evict{Evict: v}
 			}
 			iNdEx = postIndex
 		case 44:

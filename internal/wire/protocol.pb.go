@@ -400,7 +400,7 @@ type ServerMessage struct {
 	//	*ServerMessage_CacheRenewal
 	//	*ServerMessage_Invalidate
 	//	*ServerMessage_Events
-	//	*ServerMessage_Broken
+	//	*ServerMessage_Forced
 	//	*ServerMessage_Pong
 	//	*ServerMessage_Addresses
 	//	*ServerMessage_Digest
@@ -536,10 +536,10 @@ func (x *ServerMessage) GetEvents() *Events {
 	return nil
 }
 
-func (x *ServerMessage) GetBroken() *Broken {
+func (x *ServerMessage) GetForced() *Forced {
 	if x != nil {
-		if x, ok := x.Body.(*ServerMessage_Broken); ok {
-			return x.Broken
+		if x, ok := x.Body.(*ServerMessage_Forced); ok {
+			return x.Forced
 		}
 	}
 	return nil
@@ -585,7 +585,7 @@ type ServerMessage_Redirect struct {
 }
 
 type ServerMessage_Refusal struct {
-	Refusal *Error `protobuf:"bytes,3,opt,name=refusal,proto3,oneof"` // final for this Hello. SESSION_EXPIRED also later, when the session is doomed or has ended
+	Refusal *Error `protobuf:"bytes,3,opt,name=refusal,proto3,oneof"` // final for this Hello. SESSION_EXPIRED also later, when the session is expiring or has ended
 }
 
 type ServerMessage_Status struct {
@@ -616,8 +616,8 @@ type ServerMessage_Events struct {
 	Events *Events `protobuf:"bytes,10,opt,name=events,proto3,oneof"`
 }
 
-type ServerMessage_Broken struct {
-	Broken *Broken `protobuf:"bytes,11,opt,name=broken,proto3,oneof"`
+type ServerMessage_Forced struct {
+	Forced *Forced `protobuf:"bytes,11,opt,name=forced,proto3,oneof"`
 }
 
 type ServerMessage_Pong struct {
@@ -652,7 +652,7 @@ func (*ServerMessage_Invalidate) isServerMessage_Body() {}
 
 func (*ServerMessage_Events) isServerMessage_Body() {}
 
-func (*ServerMessage_Broken) isServerMessage_Body() {}
+func (*ServerMessage_Forced) isServerMessage_Body() {}
 
 func (*ServerMessage_Pong) isServerMessage_Body() {}
 
@@ -1172,11 +1172,11 @@ func (x *Redirect) GetNewestVersion() uint32 {
 	return 0
 }
 
-// Attach makes this the session's stream, unless one with a higher epoch has been.
+// Attach makes this the session's stream, unless one with a higher number has been.
 // It also says that the client has emptied its cache.
 type Attach struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"` // counts the session's streams
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1211,9 +1211,9 @@ func (*Attach) Descriptor() ([]byte, []int) {
 	return file_protocol_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *Attach) GetEpoch() uint64 {
+func (x *Attach) GetNumber() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.Number
 	}
 	return 0
 }
@@ -1266,7 +1266,7 @@ func (x *Renew) GetStamp() int64 {
 type Renewal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stamp         int64                  `protobuf:"varint,1,opt,name=stamp,proto3" json:"stamp,omitempty"`
-	Broken        []uint64               `protobuf:"varint,2,rep,packed,name=broken,proto3" json:"broken,omitempty"` // forced releases not yet acknowledged
+	Forced        []uint64               `protobuf:"varint,2,rep,packed,name=forced,proto3" json:"forced,omitempty"` // the requests that were released by force, until the client releases them too
 	Index         uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`          // every event up to this log index has been sent
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1309,9 +1309,9 @@ func (x *Renewal) GetStamp() int64 {
 	return 0
 }
 
-func (x *Renewal) GetBroken() []uint64 {
+func (x *Renewal) GetForced() []uint64 {
 	if x != nil {
-		return x.Broken
+		return x.Forced
 	}
 	return nil
 }
@@ -1323,27 +1323,28 @@ func (x *Renewal) GetIndex() uint64 {
 	return 0
 }
 
-type Broken struct {
+// Forced tells a client at once of holds that were released by force.
+type Forced struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Requests      []uint64               `protobuf:"varint,1,rep,packed,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Broken) Reset() {
-	*x = Broken{}
+func (x *Forced) Reset() {
+	*x = Forced{}
 	mi := &file_protocol_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Broken) String() string {
+func (x *Forced) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Broken) ProtoMessage() {}
+func (*Forced) ProtoMessage() {}
 
-func (x *Broken) ProtoReflect() protoreflect.Message {
+func (x *Forced) ProtoReflect() protoreflect.Message {
 	mi := &file_protocol_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1355,12 +1356,12 @@ func (x *Broken) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Broken.ProtoReflect.Descriptor instead.
-func (*Broken) Descriptor() ([]byte, []int) {
+// Deprecated: Use Forced.ProtoReflect.Descriptor instead.
+func (*Forced) Descriptor() ([]byte, []int) {
 	return file_protocol_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *Broken) GetRequests() []uint64 {
+func (x *Forced) GetRequests() []uint64 {
 	if x != nil {
 		return x.Requests
 	}
@@ -1924,7 +1925,7 @@ type Request struct {
 	Token         uint64                 `protobuf:"varint,8,opt,name=token,proto3" json:"token,omitempty"`
 	Shared        bool                   `protobuf:"varint,9,opt,name=shared,proto3" json:"shared,omitempty"`
 	Limit         uint32                 `protobuf:"varint,10,opt,name=limit,proto3" json:"limit,omitempty"`
-	Broken        bool                   `protobuf:"varint,11,opt,name=broken,proto3" json:"broken,omitempty"` // forced, or its session is doomed
+	Broken        bool                   `protobuf:"varint,11,opt,name=broken,proto3" json:"broken,omitempty"` // forced, or its session is expiring
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2132,7 +2133,7 @@ type Session struct {
 	Waits         uint32                 `protobuf:"varint,8,opt,name=waits,proto3" json:"waits,omitempty"`
 	Files         uint32                 `protobuf:"varint,9,opt,name=files,proto3" json:"files,omitempty"`
 	Witnessed     bool                   `protobuf:"varint,10,opt,name=witnessed,proto3" json:"witnessed,omitempty"`
-	Doomed        bool                   `protobuf:"varint,11,opt,name=doomed,proto3" json:"doomed,omitempty"`
+	Expiring      bool                   `protobuf:"varint,11,opt,name=expiring,proto3" json:"expiring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2237,9 +2238,9 @@ func (x *Session) GetWitnessed() bool {
 	return false
 }
 
-func (x *Session) GetDoomed() bool {
+func (x *Session) GetExpiring() bool {
 	if x != nil {
-		return x.Doomed
+		return x.Expiring
 	}
 	return false
 }
@@ -2680,7 +2681,7 @@ const file_protocol_proto_rawDesc = "" +
 	"invalidate\x12(\n" +
 	"\x06events\x18\n" +
 	" \x01(\v2\x0e.chubby.EventsH\x00R\x06events\x12(\n" +
-	"\x06broken\x18\v \x01(\v2\x0e.chubby.BrokenH\x00R\x06broken\x12\x14\n" +
+	"\x06forced\x18\v \x01(\v2\x0e.chubby.ForcedH\x00R\x06forced\x12\x14\n" +
 	"\x04pong\x18\f \x01(\bH\x00R\x04pong\x121\n" +
 	"\taddresses\x18\r \x01(\v2\x11.chubby.AddressesH\x00R\taddresses\x12(\n" +
 	"\x06digest\x18\x0e \x01(\v2\x0e.chubby.DigestH\x00R\x06digestB\x06\n" +
@@ -2729,16 +2730,16 @@ const file_protocol_proto_rawDesc = "" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12 \n" +
 	"\vrevocations\x18\x04 \x01(\x04R\vrevocations\x12%\n" +
-	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\"\x1e\n" +
-	"\x06Attach\x12\x14\n" +
-	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\x1d\n" +
+	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\" \n" +
+	"\x06Attach\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\"\x1d\n" +
 	"\x05Renew\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x03R\x05stamp\"M\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x03R\x05stamp\x12\x16\n" +
-	"\x06broken\x18\x02 \x03(\x04R\x06broken\x12\x14\n" +
+	"\x06forced\x18\x02 \x03(\x04R\x06forced\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\"$\n" +
-	"\x06Broken\x12\x1a\n" +
+	"\x06Forced\x12\x1a\n" +
 	"\brequests\x18\x01 \x03(\x04R\brequests\"A\n" +
 	"\x05Reply\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12&\n" +
@@ -2823,7 +2824,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\awaiters\x18\x03 \x03(\v2\x0f.chubby.RequestR\awaiters\x12!\n" +
 	"\fholder_count\x18\x04 \x01(\rR\vholderCount\x12!\n" +
 	"\fwaiter_count\x18\x05 \x01(\rR\vwaiterCount\x12\x18\n" +
-	"\adelayed\x18\x06 \x01(\bR\adelayed\"\x94\x02\n" +
+	"\adelayed\x18\x06 \x01(\bR\adelayed\"\x98\x02\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12\x12\n" +
@@ -2835,8 +2836,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\x05waits\x18\b \x01(\rR\x05waits\x12\x14\n" +
 	"\x05files\x18\t \x01(\rR\x05files\x12\x1c\n" +
 	"\twitnessed\x18\n" +
-	" \x01(\bR\twitnessed\x12\x16\n" +
-	"\x06doomed\x18\v \x01(\bR\x06doomed\"[\n" +
+	" \x01(\bR\twitnessed\x12\x1a\n" +
+	"\bexpiring\x18\v \x01(\bR\bexpiring\"[\n" +
 	"\x06Events\x12\x14\n" +
 	"\x05watch\x18\x01 \x01(\x04R\x05watch\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12%\n" +
@@ -2919,7 +2920,7 @@ var file_protocol_proto_goTypes = []any{
 	(*Attach)(nil),        // 10: chubby.Attach
 	(*Renew)(nil),         // 11: chubby.Renew
 	(*Renewal)(nil),       // 12: chubby.Renewal
-	(*Broken)(nil),        // 13: chubby.Broken
+	(*Forced)(nil),        // 13: chubby.Forced
 	(*Reply)(nil),         // 14: chubby.Reply
 	(*Invalidate)(nil),    // 15: chubby.Invalidate
 	(*Query)(nil),         // 16: chubby.Query
@@ -2960,7 +2961,7 @@ var file_protocol_proto_depIdxs = []int32{
 	11, // 13: chubby.ServerMessage.cache_renewal:type_name -> chubby.Renew
 	15, // 14: chubby.ServerMessage.invalidate:type_name -> chubby.Invalidate
 	24, // 15: chubby.ServerMessage.events:type_name -> chubby.Events
-	13, // 16: chubby.ServerMessage.broken:type_name -> chubby.Broken
+	13, // 16: chubby.ServerMessage.forced:type_name -> chubby.Forced
 	8,  // 17: chubby.ServerMessage.addresses:type_name -> chubby.Addresses
 	30, // 18: chubby.ServerMessage.digest:type_name -> chubby.Digest
 	5,  // 19: chubby.Hello.peer:type_name -> chubby.Peer
@@ -3021,7 +3022,7 @@ func file_protocol_proto_init() {
 		(*ServerMessage_CacheRenewal)(nil),
 		(*ServerMessage_Invalidate)(nil),
 		(*ServerMessage_Events)(nil),
-		(*ServerMessage_Broken)(nil),
+		(*ServerMessage_Forced)(nil),
 		(*ServerMessage_Pong)(nil),
 		(*ServerMessage_Addresses)(nil),
 		(*ServerMessage_Digest)(nil),

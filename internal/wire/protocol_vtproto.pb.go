@@ -465,15 +465,15 @@ func (m *ServerMessage_Events) MarshalToSizedBufferVT(dAtA []byte) (int, error) 
 	}
 	return len(dAtA) - i, nil
 }
-func (m *ServerMessage_Broken) MarshalToVT(dAtA []byte) (int, error) {
+func (m *ServerMessage_Forced) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *ServerMessage_Broken) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *ServerMessage_Forced) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	i := len(dAtA)
-	if m.Broken != nil {
-		size, err := m.Broken.MarshalToSizedBufferVT(dAtA[:i])
+	if m.Forced != nil {
+		size, err := m.Forced.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -1014,8 +1014,8 @@ func (m *Attach) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.Epoch != 0 {
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Epoch))
+	if m.Number != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Number))
 		i--
 		dAtA[i] = 0x8
 	}
@@ -1095,14 +1095,14 @@ func (m *Renewal) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x18
 	}
-	if len(m.Broken) > 0 {
+	if len(m.Forced) > 0 {
 		var pksize2 int
-		for _, num := range m.Broken {
+		for _, num := range m.Forced {
 			pksize2 += protohelpers.SizeOfVarint(uint64(num))
 		}
 		i -= pksize2
 		j1 := i
-		for _, num := range m.Broken {
+		for _, num := range m.Forced {
 			for num >= 1<<7 {
 				dAtA[j1] = uint8(uint64(num)&0x7f | 0x80)
 				num >>= 7
@@ -1123,7 +1123,7 @@ func (m *Renewal) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *Broken) MarshalVT() (dAtA []byte, err error) {
+func (m *Forced) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1136,12 +1136,12 @@ func (m *Broken) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *Broken) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Forced) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Broken) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Forced) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -1928,9 +1928,9 @@ func (m *Session) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.Doomed {
+	if m.Expiring {
 		i--
-		if m.Doomed {
+		if m.Expiring {
 			dAtA[i] = 1
 		} else {
 			dAtA[i] = 0
@@ -2613,14 +2613,14 @@ func (m *ServerMessage_Events) SizeVT() (n int) {
 	}
 	return n
 }
-func (m *ServerMessage_Broken) SizeVT() (n int) {
+func (m *ServerMessage_Forced) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	if m.Broken != nil {
-		l = m.Broken.SizeVT()
+	if m.Forced != nil {
+		l = m.Forced.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	return n
@@ -2847,8 +2847,8 @@ func (m *Attach) SizeVT() (n int) {
 	}
 	var l int
 	_ = l
-	if m.Epoch != 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(m.Epoch))
+	if m.Number != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Number))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2876,9 +2876,9 @@ func (m *Renewal) SizeVT() (n int) {
 	if m.Stamp != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Stamp))
 	}
-	if len(m.Broken) > 0 {
+	if len(m.Forced) > 0 {
 		l = 0
-		for _, e := range m.Broken {
+		for _, e := range m.Forced {
 			l += protohelpers.SizeOfVarint(uint64(e))
 		}
 		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
@@ -2890,7 +2890,7 @@ func (m *Renewal) SizeVT() (n int) {
 	return n
 }
 
-func (m *Broken) SizeVT() (n int) {
+func (m *Forced) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -3236,7 +3236,7 @@ func (m *Session) SizeVT() (n int) {
 	if m.Witnessed {
 		n += 2
 	}
-	if m.Doomed {
+	if m.Expiring {
 		n += 2
 	}
 	n += len(m.unknownFields)
@@ -4218,7 +4218,7 @@ func (m *ServerMessage) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 11:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Broken", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Forced", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -4245,16 +4245,16 @@ func (m *ServerMessage) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Body.(*ServerMessage_Broken); ok {
-				if err := oneof.Broken.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Body.(*ServerMessage_Forced); ok {
+				if err := oneof.Forced.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				v := &Broken{}
+				v := &Forced{}
 				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Body = &ServerMessage_Broken{Broken: v}
+				m.Body = &ServerMessage_Forced{Forced: v}
 			}
 			iNdEx = postIndex
 		case 12:
@@ -5546,9 +5546,9 @@ func (m *Attach) UnmarshalVT(dAtA []byte) error {
 		switch fieldNum {
 		case 1:
 			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Epoch", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Number", wireType)
 			}
-			m.Epoch = 0
+			m.Number = 0
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -5558,7 +5558,7 @@ func (m *Attach) UnmarshalVT(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				m.Epoch |= uint64(b&0x7F) << shift
+				m.Number |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -5720,7 +5720,7 @@ func (m *Renewal) UnmarshalVT(dAtA []byte) error {
 						break
 					}
 				}
-				m.Broken = append(m.Broken, v)
+				m.Forced = append(m.Forced, v)
 			} else if wireType == 2 {
 				var packedLen int
 				for shift := uint(0); ; shift += 7 {
@@ -5755,8 +5755,8 @@ func (m *Renewal) UnmarshalVT(dAtA []byte) error {
 					}
 				}
 				elementCount = count
-				if elementCount != 0 && len(m.Broken) == 0 {
-					m.Broken = make([]uint64, 0, elementCount)
+				if elementCount != 0 && len(m.Forced) == 0 {
+					m.Forced = make([]uint64, 0, elementCount)
 				}
 				for iNdEx < postIndex {
 					var v uint64
@@ -5774,10 +5774,10 @@ func (m *Renewal) UnmarshalVT(dAtA []byte) error {
 							break
 						}
 					}
-					m.Broken = append(m.Broken, v)
+					m.Forced = append(m.Forced, v)
 				}
 			} else {
-				return fmt.Errorf("proto: wrong wireType = %d for field Broken", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Forced", wireType)
 			}
 		case 3:
 			if wireType != 0 {
@@ -5820,7 +5820,7 @@ func (m *Renewal) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Broken) UnmarshalVT(dAtA []byte) error {
+func (m *Forced) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -5843,10 +5843,10 @@ func (m *Broken) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Broken: wiretype end group for non-group")
+			return fmt.Errorf("proto: Forced: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Broken: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: Forced: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -8059,7 +8059,7 @@ func (m *Session) UnmarshalVT(dAtA []byte) error {
 			m.Witnessed = bool(v != 0)
 		case 11:
 			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Doomed", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Expiring", wireType)
 			}
 			var v int
 			for shift := uint(0); ; shift += 7 {
@@ -8076,7 +8076,7 @@ func (m *Session) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
-			m.Doomed = bool(v != 0)
+			m.Expiring = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

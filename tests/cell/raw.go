@@ -55,7 +55,7 @@ func (r *Raw) Attach(hello *wire.Hello) *wire.Welcome {
 	r.t.Helper()
 	answer := r.Hello(hello)
 	Expect(r.t, answer.GetWelcome() != nil, "the answer to a Hello is %v", answer)
-	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Epoch: uint64(time.Now().UnixNano())}}})
+	r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Number: uint64(time.Now().UnixNano())}}})
 	return answer.GetWelcome()
 }
 

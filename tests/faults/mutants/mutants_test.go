@@ -30,12 +30,12 @@ func simulate(name string, finding error, patches ...overlay.Patch) mutant {
 var mutants = []mutant{
 	simulate("keepalive-without-quorum-round", check.ErrOverlap, overlay.Patch{
 		File: "daemon/master/leases.go",
-		Old:  "r.whenRenewable(st, func() {",
+		Old:  "l.timers.whenRenewable(st, func() {",
 		New:  "func(answer func()) { answer() }(func() {",
 	}),
 	simulate("write-without-invalidation", check.ErrFiles, overlay.Patch{
 		File: "daemon/master/gate.go",
-		Old:  "r.invalidate(change.steps, invalid)",
+		Old:  "g.cacheLeases.invalidate(change.steps, invalid)",
 	}),
 	simulate("no-deduplication", check.ErrOnce, overlay.Patch{
 		File: "internal/state/command.go",
@@ -48,8 +48,8 @@ var mutants = []mutant{
 		New:  "b.Term != term && b.Commands[0].GetEndSession() == nil {",
 	}),
 	simulate("new-master-ignores-cache-leases", check.ErrFiles, overlay.Patch{
-		File: "daemon/master/reign.go",
-		Old:  "r.awaitInheritedCaches()",
+		File: "daemon/master/cacheleases.go",
+		Old:  "c.inheritedGone.holdUp(invalid)",
 	}),
 	simulate("heartbeat-fast-path", check.ErrRaft, overlay.Patch{
 		File: "daemon/consensus/node.go",

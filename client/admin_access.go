@@ -31,11 +31,11 @@ type Credential struct {
 
 // Invite returns a token with which one replica, or any number of agents, can join.
 // The cell keeps only a hash of its secret.
-func (s *Session) Invite(ctx context.Context, agent bool, ttl time.Duration) (token string, err error) {
+func (a Admin) Invite(ctx context.Context, agent bool, ttl time.Duration) (token string, err error) {
 	if ttl < time.Millisecond {
 		return "", wire.Errorf(wire.Code_INVALID_ARGUMENT, "an invitation needs a positive time to live, such as 1h")
 	}
-	addresses, fingerprint, err := s.directions(ctx)
+	addresses, fingerprint, err := a.directions(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -46,15 +46,15 @@ func (s *Session) Invite(ctx context.Context, agent bool, ttl time.Duration) (to
 	invitation := pki.NewInvitation(fingerprint, addresses, role, time.Now().Add(ttl))
 	hash := sha256.Sum256(invitation.Secret)
 	record := &wire.Invitation{Id: invitation.ID, SecretHash: hash[:], Agent: agent, TtlMs: uint64(ttl.Milliseconds())}
-	if _, err := s.command(ctx, &wire.Command{Op: &wire.Command_AddInvitation{AddInvitation: record}}); err != nil {
+	if _, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_AddInvitation{AddInvitation: record}}); err != nil {
 		return "", err
 	}
 	return invitation.Token(), nil
 }
 
 // directions returns what a newcomer needs to find the cell and to know it.
-func (s *Session) directions(ctx context.Context) (addresses []string, ca pki.Fingerprint, err error) {
-	status, err := askStatus(ctx, &s.opts, s.endpoints)
+func (a Admin) directions(ctx context.Context) (addresses []string, ca pki.Fingerprint, err error) {
+	status, err := askStatus(ctx, &a.session.opts, a.session.endpoints)
 	if err != nil {
 		return nil, ca, err
 	}
@@ -71,8 +71,8 @@ func (s *Session) directions(ctx context.Context) (addresses []string, ca pki.Fi
 }
 
 // Invitations lists the invitations that can still be used.
-func (s *Session) Invitations(ctx context.Context) ([]Invitation, error) {
-	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_ROSTER})
+func (a Admin) Invitations(ctx context.Context) ([]Invitation, error) {
+	answer, err := a.session.query(ctx, &wire.Query{Kind: wire.Query_ROSTER})
 	var invitations []Invitation
 	for _, i := range answer.GetRoster().GetInvitations() {
 		invitations = append(invitations, Invitation{i.Id, i.Agent, time.UnixMilli(i.ExpiresUnixMs)})
@@ -81,14 +81,14 @@ func (s *Session) Invitations(ctx context.Context) ([]Invitation, error) {
 }
 
 // RevokeInvitation makes an invitation useless.
-func (s *Session) RevokeInvitation(ctx context.Context, id string) error {
-	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_RevokeInvitation{RevokeInvitation: &wire.Revoke{Name: id}}})
+func (a Admin) RevokeInvitation(ctx context.Context, id string) error {
+	_, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_RevokeInvitation{RevokeInvitation: &wire.Revoke{Name: id}}})
 	return err
 }
 
 // IssueCredentials returns a credentials file for a principal. Its key never leaves this process.
 // The file names the given addresses, each HOST or HOST:PORT, or else those of the present replicas.
-func (s *Session) IssueCredentials(ctx context.Context, name string, admin bool, addresses ...string) (file []byte, err error) {
+func (a Admin) IssueCredentials(ctx context.Context, name string, admin bool, addresses ...string) (file []byte, err error) {
 	if err := pki.ValidName(name); err != nil {
 		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
 	}
@@ -98,11 +98,11 @@ func (s *Session) IssueCredentials(ctx context.Context, name string, admin bool,
 		return nil, err
 	}
 	if addresses = record.Addresses; len(addresses) == 0 {
-		if addresses, _, err = s.directions(ctx); err != nil {
+		if addresses, _, err = a.directions(ctx); err != nil {
 			return nil, err
 		}
 	}
-	result, err := s.command(ctx, &wire.Command{Op: &wire.Command_AddCredential{AddCredential: record}})
+	result, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_AddCredential{AddCredential: record}})
 	if err != nil {
 		return nil, err
 	}
@@ -118,12 +118,12 @@ func (s *Session) IssueCredentials(ctx context.Context, name string, admin bool,
 }
 
 // Credentials lists the credentials that are in force.
-func (s *Session) Credentials(ctx context.Context) ([]Credential, error) {
-	pages, err := s.pages(ctx, func(last *wire.Answer) *wire.Query {
+func (a Admin) Credentials(ctx context.Context) ([]Credential, error) {
+	pages, err := a.session.pages(ctx, func(last *wire.Answer) *wire.Query {
 		return &wire.Query{Kind: wire.Query_CREDENTIALS, After: lastOf(last.GetRoster().GetCredentials()).GetId()}
 	})
 	if errors.Is(err, ErrInvalidArgument) { // the cell is still of version 1
-		pages, err = s.pages(ctx, func(*wire.Answer) *wire.Query { return &wire.Query{Kind: wire.Query_ROSTER} })
+		pages, err = a.session.pages(ctx, func(*wire.Answer) *wire.Query { return &wire.Query{Kind: wire.Query_ROSTER} })
 	}
 	var credentials []Credential
 	for _, page := range pages {
@@ -131,12 +131,12 @@ func (s *Session) Credentials(ctx context.Context) ([]Credential, error) {
 			credentials = append(credentials, Credential{c.Id, c.Name, c.Admin, time.UnixMilli(c.IssuedUnixMs), c.Addresses})
 		}
 	}
-	slices.SortStableFunc(credentials, func(a, b Credential) int { return a.Issued.Compare(b.Issued) })
+	slices.SortStableFunc(credentials, func(x, y Credential) int { return x.Issued.Compare(y.Issued) })
 	return credentials, err
 }
 
 // RevokeCredentials shuts out all credentials of that name and expires their sessions.
-func (s *Session) RevokeCredentials(ctx context.Context, name string) error {
-	_, err := s.command(ctx, &wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: &wire.Revoke{Name: name}}})
+func (a Admin) RevokeCredentials(ctx context.Context, name string) error {
+	_, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: &wire.Revoke{Name: name}}})
 	return err
 }

@@ -9,8 +9,9 @@ import (
 	"chubby/internal/wire"
 )
 
-// settleTimeout is how long a caller that gives up waits for the cell to agree. Nothing depends
-// on it, but those whom the caller tells next should not find it still in a queue.
+// settleTimeout is how long a caller that gives up waits for the cell to agree. Nothing depends on it. But
+// a program whose lock request has timed out may tell another to go ahead, which should not find the
+// first still in the queue.
 const settleTimeout = 40 * time.Millisecond
 
 // run sends a call and waits for its end or that of the context.
@@ -19,85 +20,69 @@ func (s *Session) run(ctx context.Context, c *call) error {
 		return interrupted(ctx)
 	}
 	s.mu.Lock()
-	if s.inFlight() >= wire.MaxCallsInFlight {
+	if s.calls.inFlight() >= wire.MaxCallsInFlight {
 		s.mu.Unlock()
 		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the session has %d calls in flight, which is the limit; wait for some to end", wire.MaxCallsInFlight)
 	}
-	s.start(c)
+	s.calls.start(c)
 	s.mu.Unlock()
 	select {
 	case <-c.done:
-		if c.withheld && (c.answer != nil || c.result != nil) {
-			return s.tooOld(ctx, c)
-		}
-		return c.err
 	case <-ctx.Done():
 	}
-	abandon, err := s.giveUp(ctx, c)
+	if !c.finished() {
+		if err := s.giveUp(ctx, c); err != nil {
+			return err
+		}
+	}
+	if c.withheld && (c.answer != nil || c.result != nil) {
+		return s.tooOld(ctx, c)
+	}
+	return c.err
+}
+
+// giveUp withdraws a call and says why, or returns nil if the call has just finished.
+func (s *Session) giveUp(ctx context.Context, c *call) error {
+	s.mu.Lock()
+	if c.finished() {
+		s.mu.Unlock()
+		return nil
+	}
+	err, abandon := c.unanswered(s.whyUnansweredLocked(ctx)), s.calls.withdraw(c)
+	s.mu.Unlock()
 	if abandon != nil {
 		sleep(context.Background(), settleTimeout, abandon.done)
 	}
 	return err
 }
 
-// giveUp withdraws a call, unless it has just ended. It returns the abandon that it sent, if any.
-func (s *Session) giveUp(ctx context.Context, c *call) (*call, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c.finished() {
-		return nil, c.err
-	}
-	err := c.givenUp(s.whyUnanswered(ctx))
-	switch {
-	case c.number == 0:
-		s.waiting[c.lane()] = slices.DeleteFunc(s.waiting[c.lane()], func(w *call) bool { return w == c })
-		s.pump()
-	case c.query != nil:
-		c.unwanted = true
-	default:
-		s.forget(c)
-		s.acks = append(s.acks, c.command.Acks...) // it may never arrive
-		abandon := &call{
-			command: &wire.Command{Op: &wire.Command_Abandon{Abandon: &wire.Abandon{Seq: c.number}}},
-			done:    make(chan struct{}),
-		}
-		s.transmit(abandon)
-		s.makeBarrier(abandon)
-		s.pump()
-		if s.link != nil {
-			return abandon, err
-		}
-	}
-	return nil, err
-}
-
-// givenUp is the error of a call that gets no answer. A lock request is always undone, so only
-// other commands leave a doubt.
-func (c *call) givenUp(cause error) error {
-	if c.command != nil && c.number != 0 && c.hold == nil {
-		return outcomeUnknown(cause)
-	}
-	return cause
-}
-
-func (s *Session) whyUnanswered(ctx context.Context) error {
+func (s *Session) whyUnansweredLocked(ctx context.Context) error {
 	err := interrupted(ctx)
-	if errors.Is(err, ErrTimeout) && (s.stopSearch != nil || s.state == Jeopardy) {
+	if errors.Is(err, ErrTimeout) && (s.conn.searching() || s.status.state == Jeopardy) {
 		return wire.Errorf(wire.Code_UNAVAILABLE, "the cell has no master that can be reached; `chubby status` shows which members are running")
 	}
 	return err
 }
 
-// makeBarrier holds back the calls that start from now on until c is answered.
-func (s *Session) makeBarrier(c *call) {
-	s.lastBarrier++
-	c.barrier = s.lastBarrier
-	s.barriers = append(s.barriers, c.barrier)
+// tooOld is the error of a call that was withheld. It names the replicas to upgrade, as a later master would.
+func (s *Session) tooOld(ctx context.Context, c *call) error {
+	status, _ := askStatus(ctx, &s.opts, s.endpoints) // the error will do without the names
+	var outdated []string
+	for _, m := range status.GetMembers() {
+		if m.Role != "agent" && m.Version < c.needs() {
+			outdated = append(outdated, m.Name)
+		}
+	}
+	err := wire.TooOld(c.needs(), outdated)
+	if len(outdated) > 0 && !slices.ContainsFunc(status.Members, func(m *wire.MemberStatus) bool { return m.Version != 0 }) {
+		err.Message += "; a member of version 1 has answered, and cannot tell which of them are done"
+	}
+	return err
 }
 
-// letGo waits for a command that frees something. It goes on after the context ends, and reports
-// whether it was answered in time.
-func (s *Session) letGo(ctx context.Context, c *call) bool {
+// awaitRelease waits for a command that frees a lock or a file, and reports whether it was answered in time.
+// Such a command is never withdrawn: if the context ends first, it goes on as a barrier.
+func (s *Session) awaitRelease(ctx context.Context, c *call) bool {
 	ctx, cancel := s.opts.bound(ctx)
 	defer cancel()
 	select {
@@ -108,7 +93,7 @@ func (s *Session) letGo(ctx context.Context, c *call) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !c.finished() {
-		s.makeBarrier(c)
+		s.calls.makeBarrier(c)
 	}
 	return c.result != nil
 }

@@ -1,0 +1,216 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+// This file takes a session from one link to the next, and handles what comes on each.
+
+// attachLocked goes on with the session on a link that the master has welcomed.
+func (s *Session) attachLocked(to *contact) {
+	welcome := to.reply.GetWelcome()
+	s.conn.slow = s.conn.up() && welcome.Term == s.conn.term && s.calls.unanswered()
+	s.detachLocked()
+	s.endpoints.learn(to.address, welcome.Addresses)
+	if failedOver := s.conn.attach(to); failedOver {
+		s.watches.tell(Failover)
+	}
+	// The lease comes first, so that no large call delays the KeepAlive.
+	if s.lease.onNewLink(); welcome.Renewal != nil {
+		s.renewLocked(to.sentAt, nil)
+	} else {
+		now := s.opts.Clock()
+		s.lease.keepAlive(now)
+		s.lease.schedule(now)
+	}
+	s.calls.resend()
+	s.watches.resume()
+	if s.closing != nil {
+		s.conn.send(s.closing)
+	}
+	go s.listen(to.link)
+}
+
+// detachLocked drops the link, and the cache that belonged to it.
+func (s *Session) detachLocked() {
+	s.conn.close()
+	s.cache.drop()
+}
+
+// searchLocked looks for the master. A link that is merely silent stays in use meanwhile.
+func (s *Session) searchLocked() {
+	if s.conn.searching() {
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.conn.stopSearch = stop
+	hello, pace, patience := s.hello(), s.paceLocked(), s.conn.patience(&s.lease)
+	go func() {
+		found, err := findMember(ctx, &s.opts, s.endpoints, hello, pace)
+		if err == nil && patience > 0 && found.reply.GetWelcome().GetTerm() == hello.Term {
+			sleep(ctx, patience, nil)
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if ctx.Err() == nil && err == nil && found.reply.GetWelcome() != nil {
+			s.attachLocked(found)
+			return
+		}
+		if err == nil {
+			found.link.Close()
+			err = refusal(found.reply)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if wire.CodeOf(err) != wire.Code_SESSION_EXPIRED {
+			err = wire.Errorf(wire.Code_SESSION_EXPIRED, "the session cannot go on: %v", err)
+		}
+		s.detachLocked()
+		s.expireLocked(err)
+	}()
+}
+
+// paceLocked lets an idle session on the network put off each attempt by a third of what is left of its lease.
+//
+// Several such waits can add up, as when the old master's host has fallen silent and is tried first.
+// `chubby lock` ends its command with a quarter of the lease left, so the search hurries at a third.
+func (s *Session) paceLocked() pace {
+	p := pace{leaseLeft: s.lease.left}
+	spare := s.lease.left() - s.opts.Lease/3
+	awaited := s.closing != nil || s.calls.inFlight() > 0 || s.calls.unanswered() || len(s.watches.byID) > 0 || s.opts.Clock() < s.cache.readingUntil
+	switch {
+	case s.conn.up():
+		p.avoid = s.conn.address
+	case !s.endpoints.local && !awaited && spare > 0:
+		hurry := make(chan struct{})
+		s.conn.hurry, p.hurry, p.slack = hurry, hurry, min(spare, s.lease.left()/3)
+		time.AfterFunc(spare, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.conn.hurry == hurry {
+				s.conn.hurrySearch()
+			}
+		})
+	}
+	return p
+}
+
+// listen handles a link's messages in order, until that link is no longer the session's.
+func (s *Session) listen(link *wire.Link) {
+	for {
+		message, err := receive(link)
+		s.mu.Lock()
+		current := s.conn.link == link
+		switch {
+		case !current:
+		case err == nil:
+			s.handleLocked(message)
+		case s.status.state == Expired:
+			s.hangUpLocked()
+		default:
+			s.detachLocked()
+			s.searchLocked()
+		}
+		s.mu.Unlock()
+		if !current || err != nil {
+			return
+		}
+	}
+}
+
+func (s *Session) handleLocked(message *wire.ServerMessage) {
+	s.lease.heard = true
+	s.conn.endSearch()
+	if s.status.ended() {
+		if message.GetRefusal() != nil && s.closing != nil { // which is how the cell confirms a close
+			s.hangUpLocked()
+		}
+		return
+	}
+	switch m := message.Body.(type) {
+	case *wire.ServerMessage_Reply:
+		if c := s.calls.takeReply(m.Reply); c != nil {
+			if c.hold != nil && c.result.Error == nil {
+				s.holds.onGrant(c.hold, c.result.Token)
+			}
+			s.calls.finish(c, c.result.Error.Err())
+		}
+	case *wire.ServerMessage_Answer:
+		s.watches.onAnswer(m.Answer)
+		if c := s.calls.takeAnswer(m.Answer); c != nil {
+			c.leased = c.query.Leased && s.cache.onAnswer(c, s.opts.Clock())
+			s.calls.finish(c, nil)
+		}
+	case *wire.ServerMessage_Renewal:
+		s.renewLocked(time.Duration(m.Renewal.GetStamp()), m.Renewal.GetForced())
+		s.watches.advance(m.Renewal.GetIndex())
+	case *wire.ServerMessage_CacheRenewal:
+		s.cache.onRenewal(time.Duration(m.CacheRenewal.GetStamp()))
+	case *wire.ServerMessage_Invalidate:
+		s.cache.onInvalidate(m.Invalidate)
+	case *wire.ServerMessage_Events:
+		s.watches.onEvents(m.Events)
+	case *wire.ServerMessage_Addresses:
+		s.endpoints.learn(s.conn.address, m.Addresses.GetReplicas())
+	case *wire.ServerMessage_Forced:
+		s.holds.onForced(m.Forced.GetRequests())
+	case *wire.ServerMessage_Refusal:
+		s.expireLocked(wire.Errorf(wire.Code_SESSION_EXPIRED, "%v", m.Refusal))
+	}
+}
+
+// renewLocked takes a lease. The master evicts a forced hold when the leases from before the force are over,
+// so such a hold must be marked lost before this lease can make it read valid.
+func (s *Session) renewLocked(askedAt time.Duration, forced []uint64) {
+	s.holds.onForced(forced)
+	now := s.opts.Clock()
+	s.noticeLapseLocked(now)
+	s.lease.extend(askedAt)
+	if s.status.state == Jeopardy && now < s.lease.end() {
+		s.status.set(Safe)
+		s.watches.tell(SafeAgain)
+	}
+	s.lease.schedule(now)
+}
+
+func (s *Session) noticeLapseLocked(now time.Duration) {
+	if s.status.state == Safe && s.lease.lapsed(now) {
+		s.status.set(Jeopardy)
+		s.watches.tell(InJeopardy)
+	}
+}
+
+// tick does whatever the lease timer says is due.
+func (s *Session) tick() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.opts.Clock()
+	if err := checkClock(now, wire.Code_SESSION_EXPIRED); err != nil {
+		s.detachLocked()
+		s.expireLocked(err)
+	}
+	s.noticeLapseLocked(now)
+	if s.lease.graceIsOver(now) {
+		s.detachLocked() // first, or the cell might be sent a clean close, which skips the lock-delays
+		s.expireLocked(wire.Errorf(wire.Code_SESSION_EXPIRED, "the cell was out of reach for the whole grace period of %v; connect again", s.opts.Grace))
+	}
+	if s.lease.stopped {
+		return
+	}
+	if now >= s.lease.nextKeepAlive {
+		if silent := s.lease.keepAlive(now); silent {
+			s.searchLocked()
+		}
+		s.calls.flushAcks()
+	}
+	if s.lease.nextProbe != 0 && now >= s.lease.nextProbe {
+		if silent := s.lease.probe(now, s.calls.unanswered() || s.cache.renewed != nil || s.closing != nil); silent {
+			s.searchLocked()
+		}
+	}
+	s.lease.schedule(now)
+}

@@ -1,0 +1,65 @@
+package client
+
+import "chubby/internal/wire"
+
+// watchTable is a session's watches.
+type watchTable struct {
+	conn *connection
+	byID map[uint64]*Watch
+}
+
+// onAnswer looks for the answer that starts a watch on a link, or that ends it.
+func (t *watchTable) onAnswer(answer *wire.Answer) {
+	switch w := t.byID[answer.GetId()]; {
+	case w == nil:
+	case answer.Error != nil:
+		w.fail(answer.Error)
+	default:
+		w.active, w.index = true, max(w.index, answer.Index)
+	}
+}
+
+func (t *watchTable) onEvents(m *wire.Events) {
+	w := t.byID[m.GetWatch()]
+	if w == nil {
+		return
+	}
+	w.index = max(w.index, m.Index)
+	for _, e := range m.Events {
+		w.push(Event{EventKind(e.Kind), e.Path, e.Instance})
+	}
+}
+
+// tell gives every watch that has started an event about the session.
+func (t *watchTable) tell(kind EventKind) {
+	for _, w := range t.byID {
+		if w.index != 0 {
+			w.push(Event{Kind: kind, Path: w.path})
+		}
+	}
+}
+
+// advance notes that the master has sent every event up to a log index. Otherwise a watch on a quiet path
+// would come back from a fail-over with an index so old that it needed a resync.
+func (t *watchTable) advance(index uint64) {
+	for _, w := range t.byID {
+		if w.active {
+			w.index = max(w.index, index)
+		}
+	}
+}
+
+// resume asks a new link's master for what the watches have missed.
+func (t *watchTable) resume() {
+	for _, w := range t.byID {
+		if w.active = false; w.index != 0 {
+			t.conn.send(queryMessage(w.query()))
+		}
+	}
+}
+
+func (t *watchTable) failAll(cause error) {
+	for _, w := range t.byID {
+		w.fail(cause)
+	}
+}

@@ -1,0 +1,72 @@
+// Package master serves a replica's clients. On every replica it feeds the replicated machine from the
+// log. On the one that leads, it also keeps what only a master knows: leases, caches and watches.
+//
+// # Terms
+//
+// docs/design.md has the glossary. Besides:
+//
+//	link      a connection: a client's own, or a relay's, which carries many clients
+//	stream    one client's conversation on a link
+//	leader    all that this member knows as the master of one Raft term; it is thrown away when that ends
+//	proposal  a command on its way into the log
+//	round     a quorum round: proof that this member was still the master after some moment
+//	gate      where a change to files waits until no cache can serve what it would alter
+//	sweep     the deletion of an ephemeral file whose session has ended
+//
+// # Parts
+//
+// Server owns the machine and the links. While it leads it has a leader, which is made of these. Each
+// uses only those above it.
+//
+//	alarms       timed work, and the clock that leases run out on
+//	proposer     puts commands into log entries
+//	rounds       shares quorum rounds
+//	crowd        notices when clients hold one another up
+//	timers       records running timers in the log, for the next master
+//	leases       sessions: KeepAlives, expiry, forced releases
+//	cacheLeases  who may cache, and invalidations (package cache)
+//	gate         holds back changes, and sweeps
+//	watches      events (package watch)
+//	reads        queries
+//	greeter      Hellos
+//
+// # Goroutines
+//
+//   - One for each link reads its messages and handles them (link.serve). A link with answers that wait
+//     their turn has a second (link.drain).
+//   - Raft's calls Apply with each committed entry.
+//   - A leader has one that proposes entries (proposer.run), one that runs rounds (rounds.run), and that of
+//     its timer (alarms.ring).
+//   - Short ones do what may block: a status, a backup's page, preparing a command, a comparison.
+//
+// # Mutexes
+//
+// Server.mu guards everything: the machine, the links, the streams, and the leader with all its parts.
+// Every unexported method needs it, except those that start a goroutine's work, which take it. Nothing
+// waits while it is held. Sending only queues, under the link's own mutex.
+//
+// The order is Server.slowWork, Server.mu, a link's.
+//
+// # Invariants
+//
+//   - A session's deadline here is never before the one that its client counts on, under this master or the next.
+//   - No lease is sent unless a round or a commit began after the request for it arrived.
+//   - A change to files is proposed only when no cache can serve what it would alter, and until it has
+//     applied, none of that is cached anew.
+//   - A cache lease is sent only while the machine has the session's caching flag, so that the next master
+//     knows to wait for it.
+//   - Replies and events come from applying an entry, never from proposing it.
+//   - Only one entry is on its way at a time.
+//
+// # Example: a write to a file that another client has cached
+//
+//  1. The writer's link hands the command to leader.onCommand, which passes it to gate.submit.
+//  2. The gate lists it as pending. From now on, reads of that file get the old value but may not keep it.
+//  3. cacheLeases.invalidate asks the cache table who has the file, sends the reader an Invalidate, and sets
+//     an alarm for the end of the reader's cache lease, at most a second away.
+//  4. The reader's acknowledgement, or else that alarm, reaches cacheLeases.acknowledge. The table returns
+//     the write, and the gate hands it to the proposer.
+//  5. The proposer puts it into the next entry. Raft commits that, and calls Server.Apply.
+//  6. leader.act sends the events and the writer's reply. The proposer then tells the gate, and the file may
+//     be cached again.
+package master

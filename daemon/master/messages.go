@@ -1,0 +1,191 @@
+package master
+
+import (
+	"cmp"
+
+	"chubby/internal/wire"
+)
+
+// This file takes clients' messages to the part of the leader that deals with each.
+
+// greet takes up a Hello.
+func (l *leader) greet(st *stream) {
+	delete(l.server.lobby.streams, st)
+	st.leader, st.link.served = l, true
+	l.greeter.greet(st)
+}
+
+// handle takes a message of a stream that has been welcomed. One that is out of place closes the stream.
+func (l *leader) handle(st *stream, message *wire.ClientMessage) {
+	s := st.session
+	if attach := message.GetAttach(); attach != nil {
+		l.attach(st, attach.Number)
+		return
+	}
+	if s.stream != st {
+		st.close()
+		return
+	}
+	switch m := message.Body.(type) {
+	case *wire.ClientMessage_Command:
+		l.onCommand(st, m.Command)
+	case *wire.ClientMessage_Query:
+		l.onQuery(st, m.Query)
+	case *wire.ClientMessage_KeepAlive:
+		l.leases.onKeepAlive(st, m.KeepAlive.Stamp)
+	case *wire.ClientMessage_RenewCache:
+		l.cacheLeases.onRenew(st, m.RenewCache.Stamp)
+	case *wire.ClientMessage_Invalidated:
+		l.cacheLeases.acknowledge(s.cache, m.Invalidated)
+	case *wire.ClientMessage_CacheEmptied:
+		l.cacheLeases.onEmptied(s)
+	case *wire.ClientMessage_Unwatch:
+		l.watches.stop(st, m.Unwatch)
+	case *wire.ClientMessage_Ping:
+		st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Pong{Pong: true}})
+	default:
+		st.close()
+	}
+}
+
+// attach makes st the session's stream. Its client has emptied its cache.
+func (l *leader) attach(st *stream, number uint64) {
+	s := st.session
+	if l.leases.sessions[s.id] != s {
+		st.refuse(errExpired)
+		return
+	}
+	if number <= s.streamNumber { // it was held up in the network, and the client has moved on to another stream
+		st.close()
+		return
+	}
+	if s.stream != nil {
+		s.stream.close()
+	}
+	l.cacheLeases.drop(s)
+	s.stream, s.streamNumber = st, number
+	if !s.arrived {
+		s.arrived = true
+		l.crowd.noteArrival()
+	}
+	if s.expiring {
+		st.sendRefusal(errExpiring)
+	}
+}
+
+// detach is called when a session's stream has closed.
+func (l *leader) detach(s *session) {
+	l.watches.stopAll(s.stream)
+	l.cacheLeases.onStreamClosed(s)
+	s.stream = nil
+}
+
+// onCommand takes a session's command. Unless it is refused here, its reply comes from the machine.
+func (l *leader) onCommand(st *stream, c *wire.Command) {
+	c.Session = st.session.id
+	if err := cmp.Or(l.checkVersion(c.Needs()), c.Validate()); err != nil {
+		st.reply(c.Seq, &wire.Result{Error: err})
+		l.forwardAcks(st, c)
+		return
+	}
+	p, ok := l.proposer.accept(st, c)
+	if !ok {
+		return
+	}
+	l.counters.Commands++
+	switch edit, acquire := c.GetEdit(), c.GetAcquire(); {
+	case edit != nil && l.machine.CheckEdit(edit) == nil: // one that fails that check changes nothing
+		queued := len(l.proposer.queue)
+		if l.gate.submit(p, edit.Steps); len(l.proposer.queue) == queued { // it has to wait for caches
+			l.forwardAcks(st, c)
+		}
+	case c.NeedsPreparing() && st.session.Admin:
+		go l.prepare(p)
+	case acquire != nil && l.machine.WouldWait(acquire):
+		l.proposer.enqueuePatiently(p)
+	default:
+		l.proposer.enqueue(p)
+	}
+}
+
+// forwardAcks logs the acknowledgements of a command that is refused or waits at the gate, under no
+// number. The client sends each only once. If they were lost, the replies that the machine keeps would
+// in the end leave no room for the session's calls, releases included.
+func (l *leader) forwardAcks(st *stream, c *wire.Command) {
+	if len(c.Acks) == 0 || len(c.Acks) > wire.MaxCallsInFlight {
+		return
+	}
+	if p, ok := l.proposer.accept(st, &wire.Command{Session: c.Session, Acks: c.Acks}); ok {
+		l.proposer.enqueuePatiently(p)
+	}
+}
+
+// prepare has the rest of the member work on a command first, which may take seconds.
+func (l *leader) prepare(p proposal) {
+	err := l.config.Host.Prepare(l.ctx, p.command)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.ended():
+	case err != nil:
+		p.from.reply(p.command.Seq, &wire.Result{Error: wire.ToError(err)})
+		l.proposer.settle(p)
+		l.forwardAcks(p.from, p.command)
+	default:
+		l.proposer.enqueue(p)
+	}
+}
+
+func (l *leader) onQuery(st *stream, q *wire.Query) {
+	l.counters.Queries++
+	if len(q.After) > wire.MaxPathBytes || q.SizeVT() > 4*wire.MaxPathBytes { // no client makes such a query
+		st.close()
+		return
+	}
+	switch err := cmp.Or(l.checkVersion(q.Needs()), q.Validate()); {
+	case err != nil:
+		st.answer(q, &wire.Answer{Error: err})
+	case q.Kind == wire.Query_WATCH:
+		l.watches.start(st, q)
+	case q.Kind == wire.Query_BACKUP:
+		l.reads.onBackup(st, q)
+	case q.Kind == wire.Query_VERIFY:
+		l.onVerify(st, q)
+	default:
+		l.reads.start(st, q)
+	}
+}
+
+func (l *leader) onVerify(st *stream, q *wire.Query) {
+	switch verifier := l.config.Verifier; {
+	case !st.isAdmin():
+		st.answer(q, &wire.Answer{Error: wire.Errorf(wire.Code_PERMISSION_DENIED, "only an administrator may compare the replicas; run it as root on a replica, or with admin credentials")})
+	case verifier == nil:
+		st.answer(q, &wire.Answer{Error: wire.Errorf(wire.Code_UNAVAILABLE, "this member does not compare states")})
+	default:
+		answer := &wire.Answer{}
+		st.await(func(send func()) {
+			go func() {
+				verification, err := verifier.Verify(l.ctx)
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				answer.Verification, answer.Error = verification, wire.ToError(err)
+				send()
+			}()
+		}, func() { st.answer(q, answer) })
+	}
+}
+
+// checkVersion refuses what the cell's version does not know, and names the replicas that hold it back.
+func (l *leader) checkVersion(needs uint32) *wire.Error {
+	if needs <= l.machine.Version() {
+		return nil
+	}
+	var outdated []string
+	for _, m := range l.machine.Roster().Members {
+		if versionOf := l.config.VersionOf; !m.Agent && (versionOf == nil || versionOf(m.Id) < needs) {
+			outdated = append(outdated, m.Name)
+		}
+	}
+	return wire.TooOld(needs, outdated)
+}
