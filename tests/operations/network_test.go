@@ -3,6 +3,7 @@ package operations
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -55,8 +56,12 @@ var namedHost atomic.Pointer[netip.Addr]
 
 func init() {
 	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		host := namedHost.Load()
+		if host == nil { // a session of another test has learnt a member's name
+			return nil, errors.New("this test gives its own process no name server")
+		}
 		near, far := net.Pipe()
-		go answerDNS(far, *namedHost.Load())
+		go answerDNS(far, *host)
 		return near, nil
 	}}
 }
