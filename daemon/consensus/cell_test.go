@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"chubby/internal/testkit/memstore"
 )
 
 const timeout = DefaultFailoverTimeout
@@ -83,7 +85,7 @@ func (b *lockedBuffer) String() string {
 type cell struct {
 	testing.TB
 	config  Config // the settings that all members share
-	net     *memNet
+	net     network
 	listen  func(id string) Network
 	stores  map[string]Store
 	nodes   map[string]*Node
@@ -111,10 +113,10 @@ func simulate(t *testing.T, voters int, config Config, test func(*cell)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		c := newCell(t, config)
-		c.net = newMemNet(t.Context())
-		c.listen = func(id string) Network { return c.net.listen(id) }
+		c.net = newNetwork()
+		c.listen = c.net.listen
 		for _, id := range "abcdef" {
-			c.stores[string(id)] = newMemStore(t.Context())
+			c.stores[string(id)] = memstore.NewDisk(0).Open(t.Context())
 		}
 		c.form(voters)
 		test(c)
@@ -192,9 +194,11 @@ func (c *cell) isolate(id string) {
 	}
 }
 
-func (c *cell) disk(id string) *memStore { return c.stores[id].(*memStore) }
-func (c *cell) state(id string) string   { return c.nodes[id].config.Machine.(*words).String() }
-func (c *cell) leader() string           { return c.term.node.config.ID }
+var errDisk = errors.New("the disk is broken")
+
+func (c *cell) disk(id string) *memstore.Store { return c.stores[id].(*memstore.Store) }
+func (c *cell) state(id string) string         { return c.nodes[id].config.Machine.(*words).String() }
+func (c *cell) leader() string                 { return c.term.node.config.ID }
 
 // elected waits for the next Term.
 func (c *cell) elected() *Term {
@@ -284,4 +288,16 @@ func inBackground(do func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- do() }()
 	return result
+}
+
+// copySnapshot puts one member's newest snapshot on another's disk, and leaves the log there as it is.
+func (c *cell) copySnapshot(from, to string) {
+	meta, err := newestSnapshot(c.stores[from])
+	c.must(err)
+	_, contents, err := c.stores[from].Snapshots().Open(meta.ID)
+	c.must(err)
+	sink, err := c.stores[to].Snapshots().Create(meta.Version, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, nil)
+	c.must(err)
+	_, err = io.Copy(sink, contents)
+	c.must(errors.Join(err, sink.Close()))
 }

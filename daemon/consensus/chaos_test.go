@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"chubby/internal/testkit/memstore"
 )
 
 // ledger is what the users of a cell have been told.
@@ -45,10 +47,10 @@ func (c *cell) upset(random *rand.Rand, members string) {
 	case c.nodes[id] == nil:
 		c.start(id)
 	case fault == 0:
-		c.disk(id).inject(faults{})
+		c.disk(id).Inject(memstore.Faults{})
 		c.kill(id)
 	case fault == 1:
-		c.disk(id).inject(faults{})
+		c.disk(id).Inject(memstore.Faults{})
 		c.stop(id)
 	case fault == 2:
 		c.isolate(id)
@@ -57,7 +59,7 @@ func (c *cell) upset(random *rand.Rand, members string) {
 	case fault == 4:
 		c.net.reject(id, pick())
 	case fault == 5:
-		c.disk(id).inject(faults{delay: time.Duration(random.Int64N(int64(8 * timeout)))})
+		c.disk(id).Inject(memstore.Faults{Delay: time.Duration(random.Int64N(int64(8 * timeout)))})
 	default:
 		c.mend()
 	}
@@ -66,7 +68,7 @@ func (c *cell) upset(random *rand.Rand, members string) {
 func (c *cell) mend() {
 	c.net.heal()
 	for id := range c.stores {
-		c.disk(id).inject(faults{})
+		c.disk(id).Inject(memstore.Faults{})
 	}
 }
 

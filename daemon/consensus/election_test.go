@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"chubby/internal/testkit/memstore"
 )
 
 func TestLoneVoterLeadsAtOnce(t *testing.T) {
@@ -126,7 +128,7 @@ func TestShorterLogDoesNotDelayTimerElection(t *testing.T) {
 
 func TestStopHandsOverToMostCurrentVoterThatAnswers(t *testing.T) {
 	simulate(t, 5, Config{}, func(c *cell) {
-		c.disk("c").inject(faults{delay: timeout})
+		c.disk("c").Inject(memstore.Faults{Delay: timeout})
 		c.write(20, 0)
 		c.isolate("b")
 		old := c.term

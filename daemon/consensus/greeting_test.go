@@ -17,7 +17,7 @@ func (c *cell) acquaint() {
 // clone copies a member's disk to the host of its name in capitals.
 func (c *cell) clone(id string) (host string) {
 	host = strings.ToUpper(id)
-	c.stores[host] = c.disk(id).clone()
+	c.stores[host] = c.disk(id).Clone().Open(c.Context())
 	return host
 }
 

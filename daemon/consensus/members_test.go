@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 	"time"
+
+	"chubby/internal/testkit/memstore"
 )
 
 func TestStandbyIsPromotedOnlyWhenCurrentAndAnswering(t *testing.T) {
@@ -17,7 +19,7 @@ func TestStandbyIsPromotedOnlyWhenCurrentAndAnswering(t *testing.T) {
 		c.wantError(n.Promote(c.briefly(), "b"), "has not caught up")
 
 		c.write(1, 0)
-		c.disk("b").inject(faults{delay: 3 * timeout})
+		c.disk("b").Inject(memstore.Faults{Delay: 3 * timeout})
 		c.start("b")
 		promoted := inBackground(func() error { return n.Promote(c.Context(), "b") })
 		time.Sleep(2 * timeout)
@@ -76,9 +78,9 @@ func TestLeaderLeavesItsRemovalToItsSuccessor(t *testing.T) {
 // Were a's demotion in its log alone, a could not stand, and would not vote for b's shorter log.
 func TestLeaderThatFallsWhileGivingUpItsVoteLeavesACellThatElects(t *testing.T) {
 	simulate(t, 2, Config{}, func(c *cell) {
-		c.disk("a").inject(faults{delay: 8 * timeout})
+		c.disk("a").Inject(memstore.Faults{Delay: 8 * timeout})
 		c.wantError(c.nodes["a"].Demote(c.Context(), "a"), ErrNotLeader.Error())
-		c.disk("a").inject(faults{})
+		c.disk("a").Inject(memstore.Faults{})
 		c.elected()
 		c.write(1, 0)
 	})

@@ -7,13 +7,15 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/testkit/memstore"
 )
 
-func (c *cell) putBack(id string, old *memStore) {
+func (c *cell) putBack(id string, old *memstore.Disk) {
 	if c.nodes[id] != nil {
 		c.kill(id)
 	}
-	c.stores[id] = old.clone()
+	c.stores[id] = old.Clone().Open(c.Context())
 	c.start(id)
 }
 
@@ -46,7 +48,7 @@ func TestFolderThatWentBackElectsNobodyUntilItHasCaughtUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 3, Config{}, func(c *cell) {
 				c.acquaint()
-				old := c.disk("b").clone()
+				old := c.disk("b").Clone()
 				goOn(c)
 				time.Sleep(3 * pingInterval)
 				c.kill("c")
@@ -85,7 +87,7 @@ func TestFolderThatWentBackByATermIsFoundOut(t *testing.T) {
 		c.acquaint()
 		c.leaveOnly("abc")
 		c.kill("a")
-		old := c.disk("b").clone()
+		old := c.disk("b").Clone()
 		c.nodes["c"].stand()
 		time.Sleep(3 * pingInterval)
 		c.putBack("b", old)
@@ -99,7 +101,7 @@ func TestFolderThatWentBackCountsForNoCommitOrRound(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		c.acquaint()
 		c.kill("c")
-		old := c.disk("b").clone()
+		old := c.disk("b").Clone()
 		c.write(1, 0)
 		c.putBack("b", old)
 		confirmed := inBackground(c.term.Confirm)
@@ -117,7 +119,7 @@ func TestFolderThatWentBackCountsForNoCommitOrRound(t *testing.T) {
 func TestRecoveringMemberAgreesToNoSurvey(t *testing.T) {
 	simulate(t, 5, Config{}, func(c *cell) {
 		c.acquaint()
-		old := c.disk("b").clone()
+		old := c.disk("b").Clone()
 		c.write(1, 0)
 		c.acquaint()
 		for _, id := range []string{"c", "d", "e"} {
@@ -137,7 +139,7 @@ func TestRecoveryUnderLoadDisturbsNobody(t *testing.T) {
 	for _, config := range []Config{{}, {SnapshotEntries: 20}} {
 		simulate(t, 3, config, func(c *cell) {
 			c.acquaint()
-			old := c.disk("b").clone()
+			old := c.disk("b").Clone()
 			c.write(200, 0)
 			c.acquaint()
 			c.putBack("b", old)
@@ -154,14 +156,14 @@ func TestRecoveryUnderLoadDisturbsNobody(t *testing.T) {
 func TestRecoveryWaitsUntilTheLeadersLogIsStored(t *testing.T) {
 	simulate(t, 5, Config{}, func(c *cell) {
 		c.acquaint()
-		old := c.disk("b").clone()
+		old := c.disk("b").Clone()
 		c.kill("b")
 		c.start("b")
 		c.acquaint()
 		c.write(10*maxBatchEntries, 0)
 		c.kill("b")
-		c.stores["b"] = old
-		old.inject(faults{delay: timeout / 2})
+		c.stores["b"] = old.Open(c.Context())
+		old.Inject(memstore.Faults{Delay: timeout / 2})
 		c.start("b")
 		c.await("the recovery", func() bool { return strings.Contains(c.log.String(), "counts as before") })
 		if last, _ := old.LastIndex(); last < c.term.node.Stats().LastIndex {
@@ -174,7 +176,7 @@ func TestRecoveryWaitsUntilTheLeadersLogIsStored(t *testing.T) {
 func TestMemberThatMissedARecoveryCausesNoOther(t *testing.T) {
 	simulate(t, 5, Config{}, func(c *cell) {
 		c.acquaint()
-		old := c.disk("b").clone()
+		old := c.disk("b").Clone()
 		for range 3 {
 			c.kill("b")
 			c.start("b")
@@ -192,11 +194,11 @@ func TestMemberThatMissedARecoveryCausesNoOther(t *testing.T) {
 func TestFolderThatWasReplacedByARecoveredOneMustRecoverInTurn(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		c.acquaint()
-		old := c.disk("b").clone()
+		old := c.disk("b").Clone()
 		c.kill("b")
 		c.start("b")
 		c.acquaint()
-		lost := c.disk("b").clone()
+		lost := c.disk("b").Clone()
 		c.putBack("b", old)
 		c.awaitRecovery("b")
 		c.kill("a")
@@ -211,10 +213,10 @@ func TestFolderThatWasReplacedByARecoveredOneMustRecoverInTurn(t *testing.T) {
 func TestUndoingARestoreNeedsNoRecovery(t *testing.T) {
 	simulate(t, 2, Config{}, func(c *cell) {
 		c.acquaint()
-		old := c.disk("b").clone()
+		old := c.disk("b").Clone()
 		c.write(1, 0)
 		c.acquaint()
-		right := c.disk("b").clone()
+		right := c.disk("b").Clone()
 		c.putBack("b", old)
 		c.wantNoLeader()
 		c.putBack("b", right)
@@ -225,7 +227,7 @@ func TestUndoingARestoreNeedsNoRecovery(t *testing.T) {
 
 func TestFolderFromWhenItsMemberWasAloneIsQuarantined(t *testing.T) {
 	simulate(t, 1, Config{}, func(c *cell) {
-		old := c.disk("a").clone()
+		old := c.disk("a").Clone()
 		c.reshape("+b +c")
 		c.acquaint()
 		c.kill("a")
@@ -254,7 +256,7 @@ func TestMemberThatALeaderContradictsIsQuarantined(t *testing.T) {
 			simulate(t, 3, test.config, func(c *cell) {
 				c.acquaint()
 				c.kill("c")
-				old := c.disk("b").clone()
+				old := c.disk("b").Clone()
 				c.write(50, 0)
 				c.acquaint()
 				want := c.state("a")

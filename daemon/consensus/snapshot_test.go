@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/testkit/memstore"
 )
 
 func TestLogLevelsOff(t *testing.T) {
@@ -15,12 +17,12 @@ func TestLogLevelsOff(t *testing.T) {
 				for range 50 {
 					c.write(10, 1000)
 					for id := range c.nodes {
-						if length := c.disk(id).logLength(); length > 110 {
+						if length := len(c.disk(id).Logs()); length > 110 {
 							c.Fatalf("%s keeps %d entries", id, length)
 						}
 					}
 				}
-				if length := c.disk("a").logLength(); length < 45 {
+				if length := len(c.disk("a").Logs()); length < 45 {
 					c.Fatalf("only %d entries are left for followers that lag", length)
 				}
 				c.kill("b")
@@ -38,7 +40,7 @@ func TestLargeStateIsSnapshotLessOften(t *testing.T) {
 		c.elected()
 		c.write(400, 0)
 		time.Sleep(timeout)
-		if got := c.disk("a").snapshotCount() - 1; got != 1 {
+		if got := len(c.disk("a").SnapshotMetas()) - 1; got != 1 {
 			c.Fatalf("took %d snapshots, want 1", got)
 		}
 	})
@@ -46,14 +48,14 @@ func TestLargeStateIsSnapshotLessOften(t *testing.T) {
 
 func TestUnfinishedSnapshotKeepsTheLog(t *testing.T) {
 	simulate(t, 1, Config{SnapshotEntries: 50}, func(c *cell) {
-		c.disk("a").inject(faults{closing: errDisk})
+		c.disk("a").Inject(memstore.Faults{Snapshot: errDisk})
 		c.write(200, 0)
 		time.Sleep(timeout)
 		if first, _ := c.disk("a").FirstIndex(); first != 2 || !strings.Contains(c.log.String(), errDisk.Error()) {
 			c.Fatalf("the log starts at %d", first)
 		}
-		c.disk("a").inject(faults{})
-		c.await("a retry", func() bool { return c.disk("a").snapshotCount() == 2 })
+		c.disk("a").Inject(memstore.Faults{})
+		c.await("a retry", func() bool { return len(c.disk("a").SnapshotMetas()) == 2 })
 	})
 }
 
@@ -65,7 +67,7 @@ func TestFollowerFarBehindGetsOneSnapshot(t *testing.T) {
 		c.start("b")
 		c.within(atOnce, "catching up", func() { c.awaitLog("b") })
 		c.settle()
-		if got := c.disk("b").snapshotCount() - 1; got != 1 {
+		if got := len(c.disk("b").SnapshotMetas()) - 1; got != 1 {
 			c.Fatalf("b has %d new snapshots", got)
 		}
 	})
@@ -76,9 +78,7 @@ func TestCrashBetweenSnapshotAndEmptyingTheLog(t *testing.T) {
 		c.kill("b")
 		c.write(100, 0)
 		c.settle()
-		meta, err := newestSnapshot(c.stores["a"])
-		c.must(err)
-		c.disk("b").metas, c.disk("b").data[meta.ID] = []*raft.SnapshotMeta{meta}, c.disk("a").data[meta.ID]
+		c.copySnapshot("a", "b")
 		c.start("b")
 		c.settle()
 	})

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"chubby/internal/testkit/memstore"
 )
 
 func (c *cell) wantFailure(id, text string) {
@@ -15,7 +17,7 @@ func (c *cell) wantFailure(id, text string) {
 
 func TestLeaderWithBrokenDiskStopsAndIsReplaced(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
-		c.disk("a").inject(faults{write: errDisk})
+		c.disk("a").Inject(memstore.Faults{Write: errDisk})
 		c.wantError(c.term.Propose([]byte("x")), ErrNotLeader.Error())
 		c.wantFailure("a", errDisk.Error())
 		c.elected()
@@ -25,7 +27,7 @@ func TestLeaderWithBrokenDiskStopsAndIsReplaced(t *testing.T) {
 
 func TestVoterThatCannotStoreItsTermDoesNotVote(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
-		c.disk("c").inject(faults{write: errDisk})
+		c.disk("c").Inject(memstore.Faults{Write: errDisk})
 		c.kill("a")
 		c.wantFailure("c", errDisk.Error())
 		if c.nodes["b"].term.Load() != nil {
@@ -37,7 +39,7 @@ func TestVoterThatCannotStoreItsTermDoesNotVote(t *testing.T) {
 func TestUnreadableEntryStopsFollowerWithoutSkippingIt(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		m := c.nodes["b"].config.Machine.(*words)
-		c.disk("b").inject(faults{read: errDisk})
+		c.disk("b").Inject(memstore.Faults{Read: errDisk})
 		c.write(3, 0)
 		c.wantFailure("b", errDisk.Error())
 		if m.String() != "first " {
@@ -48,7 +50,7 @@ func TestUnreadableEntryStopsFollowerWithoutSkippingIt(t *testing.T) {
 
 func TestBackgroundStoreFailureStopsMember(t *testing.T) {
 	simulate(t, 1, Config{}, func(c *cell) {
-		close(c.disk("a").failed)
+		c.disk("a").Fail(errDisk)
 		c.wantFailure("a", errDisk.Error())
 		c.wantError(c.term.Confirm(), ErrNotLeader.Error())
 	})
@@ -71,14 +73,14 @@ func TestFailedRestoreStopsFollower(t *testing.T) {
 
 func TestLeaderWithHungDiskStepsAside(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
-		c.disk("a").inject(faults{delay: time.Hour})
+		c.disk("a").Inject(memstore.Faults{Delay: time.Hour})
 		c.within(6*timeout, "stepping aside", func() { c.wantError(c.term.Propose([]byte("x")), ErrNotLeader.Error()) })
 		if leader, _ := c.nodes["a"].Leader(); leader == "a" {
 			c.Fatal("a still names itself")
 		}
 		c.elected()
 		c.write(1, 0)
-		c.disk("a").inject(faults{})
+		c.disk("a").Inject(memstore.Faults{})
 		c.undisturbed(10 * timeout)
 		c.settle()
 	})
@@ -86,7 +88,7 @@ func TestLeaderWithHungDiskStepsAside(t *testing.T) {
 
 func TestLoneVoterWaitsForItsDisk(t *testing.T) {
 	simulate(t, 1, Config{}, func(c *cell) {
-		c.disk("a").inject(faults{delay: time.Minute})
+		c.disk("a").Inject(memstore.Faults{Delay: time.Minute})
 		began := time.Now()
 		c.write(1, 0)
 		if took := time.Since(began); took < time.Minute {
@@ -98,7 +100,7 @@ func TestLoneVoterWaitsForItsDisk(t *testing.T) {
 func TestSlowDisksCauseNoElection(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		for id := range c.nodes {
-			c.disk(id).inject(faults{delay: 3 * timeout})
+			c.disk(id).Inject(memstore.Faults{Delay: 3 * timeout})
 		}
 		c.write(20, 0)
 	})
@@ -106,7 +108,7 @@ func TestSlowDisksCauseNoElection(t *testing.T) {
 
 func TestStopIsBoundedWithHungDisk(t *testing.T) {
 	simulate(t, 1, Config{}, func(c *cell) {
-		c.disk("a").inject(faults{delay: time.Hour})
+		c.disk("a").Inject(memstore.Faults{Delay: time.Hour})
 		inBackground(func() error { return c.term.Propose([]byte("x")) })
 		time.Sleep(hop)
 		c.within(20*timeout, "stopping", func() { c.wantError(c.nodes["a"].Stop(), "gave up") })

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/testkit/memstore"
 )
 
 // reshape makes changes such as "+d" (a new voter), "?d" (a new standby), "^d" (promote), "vd" (demote) and "-d".
@@ -86,9 +88,7 @@ func TestMemberThatMissedItsOwnPromotionVotes(t *testing.T) {
 					c.settle()
 					c.kill("e")
 				case "only the founder":
-					meta, err := newestSnapshot(c.stores["a"])
-					c.must(err)
-					c.disk("e").metas, c.disk("e").data[meta.ID] = []*raft.SnapshotMeta{meta}, c.disk("a").data[meta.ID]
+					c.copySnapshot("a", "e")
 				}
 				c.must(c.term.node.raft.AddVoter("e", "e", 0, 0).Error())
 				c.reshape("+f vb")
@@ -103,12 +103,12 @@ func TestMemberThatMissedItsOwnPromotionVotes(t *testing.T) {
 
 func TestEarlyElectionCountsAVoterThatMissedChanges(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
-		c.disk("c").inject(faults{delay: time.Hour})
+		c.disk("c").Inject(memstore.Faults{Delay: time.Hour})
 		c.net.hold("a", "c")
 		c.reshape("+d -b")
 		c.awaitLog("d")
 		c.net.reject("a", "c")
-		c.disk("c").inject(faults{})
+		c.disk("c").Inject(memstore.Faults{})
 		if slices.Contains(c.nodes["c"].voters(), "d") {
 			c.Fatal("c has heard of d")
 		}
@@ -127,7 +127,7 @@ func TestWithdrawalThatIsNotCommittedLeavesACellThatElects(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 4, Config{}, func(c *cell) {
 				a, before := c.nodes["a"], c.nodes["a"].Stats().LastIndex
-				c.disk("a").inject(faults{delay: timeout / 4}) // places the cut between the survey and the entry
+				c.disk("a").Inject(memstore.Faults{Delay: timeout / 4}) // places the cut between the survey and the entry
 				inBackground(func() error { return withdraw(a, c) })
 				time.Sleep(timeout / 8)
 				c.net.reject("a", "b")
@@ -199,7 +199,7 @@ func TestAnyMajorityElectsAfterRandomChanges(t *testing.T) {
 					c.write(1, 0)
 				}
 				before, change, subject := a.voters(), changes[random.IntN(len(changes))], pick()
-				c.disk("a").inject(faults{delay: timeout / 4})
+				c.disk("a").Inject(memstore.Faults{Delay: timeout / 4})
 				inBackground(func() error { return change(a, c, subject) })
 				time.Sleep(timeout / 8)
 				for range 6 {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/testkit/memstore"
 )
 
 func TestTermIsDeliveredOnlyWhenMachineIsCurrent(t *testing.T) {
@@ -135,7 +137,7 @@ func TestConfirmIgnoresAnswersToEarlierMessages(t *testing.T) {
 func TestConfirmRejectsAnswersFromLaterTerm(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		old := c.depose()
-		c.disk("a").inject(faults{delay: 2 * timeout}) // keeps its Raft from stepping down
+		c.disk("a").Inject(memstore.Faults{Delay: 2 * timeout}) // keeps its Raft from stepping down
 		inBackground(func() error { return old.Propose([]byte("x")) })
 		time.Sleep(hop)
 		c.net.heal()
@@ -158,7 +160,7 @@ func TestConfirmFollowsTheConfiguration(t *testing.T) {
 func TestHeartbeatNeverChangesTermBesideMainLoop(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		old := c.term
-		c.disk("a").inject(faults{delay: 2 * timeout})
+		c.disk("a").Inject(memstore.Faults{Delay: 2 * timeout})
 		pending := inBackground(func() error { return old.Propose([]byte("x")) })
 		time.Sleep(hop)
 		inBackground(func() error { return old.Propose([]byte("y")) }) // the main loop waits for x to be stored
@@ -172,7 +174,7 @@ func TestHeartbeatNeverChangesTermBesideMainLoop(t *testing.T) {
 		if got := c.term.node.Servers()[0]; !got.LastContact.IsZero() {
 			c.Fatalf("a accepted a message of a term that it has not entered: %+v", got)
 		}
-		c.disk("a").inject(faults{})
+		c.disk("a").Inject(memstore.Faults{})
 		if err := <-pending; !errors.Is(err, ErrNotLeader) {
 			c.Fatalf("the proposal returned %v", err)
 		}

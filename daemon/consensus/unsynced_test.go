@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/testkit/memstore"
 )
 
 func TestCommitTakesTheTimeOfOneSync(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		const sync = timeout / 4
 		for id := range c.nodes {
-			c.disk(id).inject(faults{delay: sync})
+			c.disk(id).Inject(memstore.Faults{Delay: sync})
 		}
 		c.within(sync+atOnce, "a commit", func() { c.write(1, 0) })
 	})
@@ -22,7 +24,7 @@ func TestCommitTakesTheTimeOfOneSync(t *testing.T) {
 func TestEntryThatTheLeaderHasNotStoredIsNeitherAppliedNorAcknowledged(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		c.isolate("c")
-		c.disk("a").inject(faults{delay: 3 * timeout, write: errDisk})
+		c.disk("a").Inject(memstore.Faults{Delay: 3 * timeout, Write: errDisk})
 		proposed := inBackground(func() error { return c.term.Propose([]byte("x")) })
 		time.Sleep(2 * timeout)
 		c.awaitLog("b")
@@ -38,7 +40,7 @@ func TestEntryThatTheLeaderHasNotStoredIsNeitherAppliedNorAcknowledged(t *testin
 func TestDeposedLeaderVouchesOnlyForWhatItHasStored(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		a, term := c.nodes["a"], c.term.number
-		c.disk("a").inject(faults{delay: timeout / 2})
+		c.disk("a").Inject(memstore.Faults{Delay: timeout / 2})
 		inBackground(func() error { return c.term.Propose([]byte("x")) })
 		time.Sleep(atOnce)
 		index := a.Stats().LastIndex

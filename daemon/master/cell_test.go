@@ -15,6 +15,7 @@ import (
 	"chubby/client"
 	"chubby/daemon/consensus"
 	"chubby/daemon/master"
+	"chubby/internal/testkit/memnet"
 	"chubby/internal/wire"
 )
 
@@ -135,55 +136,17 @@ func (c *cell) failOver() {
 
 func (c *cell) stats() master.Stats { return c.servers[c.leader].Stats() }
 
-// valve holds back one direction of a client's traffic, and lets it all through when opened.
+// valve is one direction of a client's traffic. What it holds back gets through when it is opened.
 type valve struct {
-	mu      sync.Mutex
-	shut    chan struct{}
-	perByte time.Duration
+	network *memnet.Network
+	route   memnet.Route
 }
 
-func (v *valve) throttle(bytesPerSecond int) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.perByte = time.Second / time.Duration(bytesPerSecond)
-}
+func (v valve) close() { v.network.Block(v.route) }
+func (v valve) open()  { v.network.Heal(v.route) }
 
-func (v *valve) close() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.shut == nil {
-		v.shut = make(chan struct{})
-	}
-}
-
-func (v *valve) open() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.shut != nil {
-		close(v.shut)
-		v.shut = nil
-	}
-}
-
-func (v *valve) carry(from, to net.Conn) {
-	defer to.Close()
-	defer from.Close()
-	for buf := make([]byte, 4096); ; {
-		n, err := from.Read(buf)
-		v.mu.Lock()
-		shut, perByte := v.shut, v.perByte
-		v.mu.Unlock()
-		time.Sleep(time.Duration(n) * perByte)
-		if shut != nil {
-			<-shut
-		}
-		if err == nil {
-			_, err = to.Write(buf[:n])
-		}
-		if err != nil {
-			return
-		}
-	}
+func (v valve) throttle(bytesPerSecond int) {
+	v.network.Impose(memnet.Fault{BytesPerSecond: bytesPerSecond}, v.route)
 }
 
 // user is a session whose network the test controls.
@@ -229,7 +192,8 @@ func (c *cell) connectAs(name string) *user {
 }
 
 func (c *cell) tryConnect(name string) (*user, error) {
-	u := &user{}
+	network, route := memnet.New(memnet.Options{WindowBytes: 4096}), memnet.Route{From: name, To: "cell"}
+	u := &user{up: valve{network, route}, down: valve{network, route.Back()}}
 	dial := func(ctx context.Context, address string) (net.Conn, error) {
 		if u.stalls.Swap(false) {
 			<-ctx.Done()
@@ -240,11 +204,8 @@ func (c *cell) tryConnect(name string) (*user, error) {
 		if u.only != "" && u.only != address {
 			return nil, errors.New("no route")
 		}
-		near, nearProxy := net.Pipe()
-		farProxy, far := net.Pipe()
+		near, far := network.Pipe(route)
 		u.conns = append(u.conns, near)
-		go u.up.carry(nearProxy, farProxy)
-		go u.down.carry(farProxy, nearProxy)
 		go c.servers[address[0]-'a'].Serve(far, master.Origin{ID: name, Name: name, Admin: name == "admin"})
 		return near, nil
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"maps"
 	"net"
 	"os/exec"
 	"path/filepath"
@@ -29,16 +28,17 @@ func (c *Cell) partition(side []*Member, onlyGossip bool) {
 		c.t.Fatal("a partition needs Options.Proxied")
 	}
 	for _, m := range c.Members {
-		m.Proxy.edit(func(f *faults) {
-			barred := map[*Process]string{}
-			maps.Copy(barred, f.barred)
-			for _, other := range c.Members {
-				if other.Running() && slices.Contains(side, other) != slices.Contains(side, m) {
-					barred[other.Process()] = other.Listen
-				}
+		for _, other := range c.Members {
+			if !other.Running() || slices.Contains(side, other) == slices.Contains(side, m) {
+				continue
 			}
-			f.barred, f.onlyGossip = barred, onlyGossip
-		})
+			host := hostOf(other.Process())
+			routes := slices.Concat(BothWays.routes(host+gossipSuffix), BothWays.routes(other.Listen)) // datagrams come from that
+			if !onlyGossip {
+				routes = append(routes, BothWays.routes(host)...)
+			}
+			m.Proxy.network.Block(routes...)
+		}
 	}
 }
 
@@ -147,9 +147,8 @@ func (p *Proxy) returnPackets(back net.Conn, front net.PacketConn, sender net.Ad
 }
 
 func (p *Proxy) passPacket(d Direction, sender net.Addr, data []byte, send func([]byte)) {
-	faults, _ := p.current()
-	if faults.dropped&d == 0 && !faults.noPackets && !slices.Contains(slices.Collect(maps.Values(faults.barred)), sender.String()) {
+	if fault := p.network.FaultOn(d.routes(sender.String())[0]); !fault.Blocked && !p.noPackets.Load() {
 		data = slices.Clone(data)
-		time.AfterFunc(faults.delays[d], func() { send(data) })
+		time.AfterFunc(fault.Delay, func() { send(data) })
 	}
 }

@@ -56,6 +56,7 @@ func (p *Process) finish() {
 	log := p.Stderr()
 	if strings.Contains(log, "WARNING: DATA RACE") || strings.Contains("\n"+log, "\npanic: ") {
 		p.t.Errorf("%q has crashed or raced", p.cmd.Args[1:])
+		p.waited.Store(false) // whoever waited has not shown why
 	}
 	if p.t.Failed() && log != "" && !p.waited.Load() {
 		p.t.Logf("standard error of %.200q:\n%s", p.cmd.Args[1:], log[max(0, len(log)-maxShownBytes):])

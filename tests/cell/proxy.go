@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"io"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"chubby/internal/pki"
+	"chubby/internal/testkit/memnet"
 )
 
 // Direction is one or both ways through a proxy.
@@ -23,43 +25,34 @@ const (
 )
 
 const (
-	chunkBytes      = 32 << 10
-	maxQueuedChunks = 256
+	chunkBytes  = 32 << 10
+	windowBytes = 8 << 20
+
+	// In a proxy's network the member is one host. Each dialling daemon is two more, named by hostOf,
+	// and all other callers share one.
+	memberHost   = "member"
+	clientHost   = "client"
+	gossipSuffix = "'s gossip"
 )
 
-// Proxy is a stretch of network whose faults a test controls. Its methods are safe from any goroutine.
+// Proxy is a stretch of network whose faults a test controls. It leads real connections through a
+// network in memory. Its methods are safe from any goroutine.
 type Proxy struct {
 	Address string // as --cell takes it; empty for a session's own
 
 	t         testing.TB
 	diallerOf func(net.Conn) *Process // set only in front of a member
+	network   *memnet.Network
+	noPackets atomic.Bool
 
 	mu        sync.Mutex
-	changed   chan struct{} // closed and replaced when faults change
-	faults    faults
 	listeners []io.Closer
-	paths     map[*path]bool
-}
-
-type faults struct {
-	dropped    Direction
-	noPackets  bool
-	onlyGossip bool // is what barred cuts off
-	delays     map[Direction]time.Duration
-	barred     map[*Process]string // members that are cut off from this one, with their listening addresses
-}
-
-// path is one connection through a proxy.
-type path struct {
-	front, back net.Conn
-	cut         chan struct{}
-	gossip      atomic.Bool // its handshake named that service
-	forgotten   atomic.Bool
-	dialler     *Process // nil unless a daemon made it
+	conns     map[net.Conn]bool
+	undelay   map[memnet.Route]func()
 }
 
 func newProxy(t testing.TB) *Proxy {
-	p := &Proxy{t: t, changed: make(chan struct{}), paths: map[*path]bool{}}
+	p := &Proxy{t: t, network: memnet.New(memnet.Options{WindowBytes: windowBytes}), conns: map[net.Conn]bool{}, undelay: map[memnet.Route]func(){}}
 	t.Cleanup(func() {
 		p.stopListening()
 		p.Cut()
@@ -67,66 +60,58 @@ func newProxy(t testing.TB) *Proxy {
 	return p
 }
 
+func hostOf(daemon *Process) string { return strconv.Itoa(daemon.PID()) }
+
+// routes returns those between the member and a host.
+func (d Direction) routes(host string) (routes []memnet.Route) {
+	if d&ToMember != 0 {
+		routes = append(routes, memnet.Route{From: host, To: memberHost})
+	}
+	if d&FromMember != 0 {
+		routes = append(routes, memnet.Route{From: memberHost, To: host})
+	}
+	return routes
+}
+
 // Drop lets nothing through in a direction. As on a real network, datagrams are lost, while
 // connections stall, hear of no close, and catch up after Heal.
-func (p *Proxy) Drop(d Direction) { p.edit(func(f *faults) { f.dropped |= d }) }
+func (p *Proxy) Drop(d Direction) { p.network.Block(d.routes(memnet.Any)...) }
 
 // DropPackets loses the datagrams, which are gossip, and leaves connections alone.
-func (p *Proxy) DropPackets() { p.edit(func(f *faults) { f.noPackets = true }) }
+func (p *Proxy) DropPackets() { p.noPackets.Store(true) }
 
-// Delay holds back what enters the proxy from now on.
+// Delay holds back what enters the proxy from now on, in place of any earlier delay.
 func (p *Proxy) Delay(d Direction, delay time.Duration) {
-	p.edit(func(f *faults) {
-		f.delays = map[Direction]time.Duration{ToMember: f.delays[ToMember], FromMember: f.delays[FromMember]}
-		f.delays[d&ToMember], f.delays[d&FromMember] = delay, delay
-	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, route := range d.routes(memnet.Any) {
+		if undo := p.undelay[route]; undo != nil {
+			undo()
+		}
+		p.undelay[route] = p.network.Impose(memnet.Fault{Delay: delay}, route)
+	}
 }
 
 // Heal ends every fault.
-func (p *Proxy) Heal() { p.edit(func(f *faults) { *f = faults{} }) }
+func (p *Proxy) Heal() {
+	p.noPackets.Store(false)
+	p.network.Heal()
+}
 
 // Cut closes the present connections at both ends, and loses what they held back.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for path := range p.paths {
-		p.closeLocked(path)
+	for conn := range p.conns {
+		conn.Close()
 	}
+	clear(p.conns)
+	p.network.Reset(memnet.Any)
 }
 
 // Forget stalls the present connections for good and tells neither end, as a firewall that has lost
 // its state does. New connections work.
-func (p *Proxy) Forget() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for path := range p.paths {
-		path.forgotten.Store(true)
-	}
-}
-
-func (p *Proxy) closeLocked(path *path) {
-	if p.paths[path] {
-		delete(p.paths, path)
-		close(path.cut)
-		path.front.Close()
-		path.back.Close()
-	}
-}
-
-// edit changes the faults. Their maps are replaced, never changed.
-func (p *Proxy) edit(change func(*faults)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change(&p.faults)
-	close(p.changed)
-	p.changed = make(chan struct{})
-}
-
-func (p *Proxy) current() (faults, <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.faults, p.changed
-}
+func (p *Proxy) Forget() { p.network.Forget() }
 
 // serve passes TCP and UDP from one address on to another.
 func (p *Proxy) serve(address, target string) {
@@ -180,76 +165,40 @@ func (p *Proxy) stopListening() {
 	p.listeners = nil
 }
 
+// connect joins two connections. The caller's first bytes show whether it has come to gossip.
 func (p *Proxy) connect(front, back net.Conn) {
-	path := &path{front: front, back: back, cut: make(chan struct{})}
+	host := clientHost
 	if p.diallerOf != nil {
-		path.dialler = p.diallerOf(front)
+		if daemon := p.diallerOf(front); daemon != nil {
+			host = hostOf(daemon)
+		}
 	}
 	p.mu.Lock()
-	p.paths[path] = true
+	p.conns[front], p.conns[back] = true, true
 	p.mu.Unlock()
-	go p.pass(path, ToMember, front, back)
-	go p.pass(path, FromMember, back, front)
+	go func() {
+		first := make([]byte, chunkBytes)
+		n, _ := front.Read(first)
+		if bytes.Contains(first[:n], []byte(pki.ServiceGossip)) {
+			host += gossipSuffix
+		}
+		near, far := p.network.Pipe(memnet.Route{From: host, To: memberHost})
+		_, _ = near.Write(first[:n])
+		go p.join(front, near)
+		p.join(back, far)
+	}()
 }
 
-// chunk is some bytes under way. An empty one is the end of the connection.
-type chunk struct {
-	data []byte
-	due  time.Time
-}
-
-func (p *Proxy) pass(path *path, d Direction, from, to net.Conn) {
-	queue := make(chan chunk, maxQueuedChunks)
-	go p.deliver(path, d, queue, to)
-	for buffer, n := make([]byte, chunkBytes), 1; n > 0; {
-		n, _ = from.Read(buffer)
-		if bytes.Contains(buffer[:n], []byte(pki.ServiceGossip)) {
-			path.gossip.Store(true)
-		}
-		faults, _ := p.current()
-		select {
-		case queue <- chunk{append([]byte(nil), buffer[:n]...), time.Now().Add(faults.delays[d])}:
-		case <-path.cut:
-			return
-		}
-	}
-}
-
-func (p *Proxy) deliver(path *path, d Direction, queue <-chan chunk, to net.Conn) {
-	for {
-		select {
-		case <-path.cut:
-			return
-		case next := <-queue:
-			if !p.await(path, d, next.due) {
-				return
-			}
-			if len(next.data) == 0 {
-				p.mu.Lock()
-				defer p.mu.Unlock()
-				p.closeLocked(path)
-				return
-			}
-			_, _ = to.Write(next.data) // the other direction notices a failure
-		}
-	}
-}
-
-// await returns true once a chunk is due and the way is open, and false if the path is cut first.
-func (p *Proxy) await(path *path, d Direction, due time.Time) bool {
-	for {
-		faults, changed := p.current()
-		var timer <-chan time.Time
-		if wait := time.Until(due); wait > 0 {
-			timer = time.After(wait)
-		} else if faults.dropped&d == 0 && !path.forgotten.Load() && (faults.barred[path.dialler] == "" || faults.onlyGossip && !path.gossip.Load()) {
-			return true
-		}
-		select {
-		case <-timer:
-		case <-changed:
-		case <-path.cut:
-			return false
-		}
-	}
+// join copies both ways between a real connection and one in memory, and closes both when either ends.
+func (p *Proxy) join(outer, inMemory net.Conn) {
+	go func() {
+		_, _ = io.Copy(inMemory, outer)
+		inMemory.Close()
+	}()
+	_, _ = io.Copy(outer, inMemory)
+	_, _ = io.Copy(io.Discard, inMemory) // after a failed write, the other direction may still have last words to read
+	outer.Close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.conns, outer)
 }

@@ -8,16 +8,15 @@ import (
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"chubby/client"
 	"chubby/daemon/consensus"
 	"chubby/internal/state"
+	"chubby/internal/testkit/memnet"
+	"chubby/internal/testkit/memstore"
 	"chubby/internal/wire"
 	"chubby/tests/faults/history"
 	"chubby/tests/faults/workload"
@@ -32,7 +31,7 @@ const (
 type cell struct {
 	t       *testing.T
 	random  *rand.Rand // for the test's goroutine alone
-	network *network
+	network *memnet.Network
 	referee referee
 	began   time.Time
 	last    atomic.Int64 // the latest reading of the true clock
@@ -48,7 +47,6 @@ type cell struct {
 	installed atomic.Int64 // snapshots, since the founding
 	trap      atomic.Pointer[trap]
 	changing  atomic.Int64 // goroutines that are changing the members
-	misled    sync.Map     // by a route to a member, the host of the copy that is dialled instead
 	committed committedVoters
 	restored  *member // the last whose disk was put back
 }
@@ -62,14 +60,14 @@ type user struct {
 func newCell(t *testing.T, random *rand.Rand) *cell {
 	c := &cell{
 		t: t, random: random, began: time.Now(), referee: referee{entries: map[[2]uint64]string{}},
-		network:         newNetwork(workload.Pick(random, 100*time.Microsecond, time.Millisecond, 5*time.Millisecond)),
+		network:         memnet.New(memnet.Options{Latency: workload.Pick(random, 100*time.Microsecond, time.Millisecond, 5*time.Millisecond)}),
 		failoverTimeout: workload.Pick(random, 250*time.Millisecond, 400*time.Millisecond),
 		snapshotEntries: workload.Pick[uint64](random, 8, 32, 1000),
 	}
 	c.joined = workload.Pick(random, 3, 3, 5)
 	for i := range c.joined + spares {
 		name := fmt.Sprint("m", i)
-		d := &disk{InmemStore: raft.NewInmemStore(), keys: map[string]bool{}, name: name, referee: &c.referee, latency: workload.Pick(random, 0, time.Millisecond, 4*time.Millisecond)}
+		d := memstore.NewDisk(workload.Pick(random, 0, time.Millisecond, 4*time.Millisecond))
 		c.members, c.memberNames, c.addresses = append(c.members, &member{name: name, host: name, disk: d}), append(c.memberNames, name), append(c.addresses, name+":1")
 	}
 	for i := range 3 {
@@ -95,7 +93,7 @@ func (c *cell) newUser(name string) *user {
 	options := client.Options{
 		Cell: strings.Join(c.addresses, ","), Getenv: func(string) string { return "" }, Timeout: 2 * time.Second,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
-			return c.network.dial(ctx, name, strings.TrimSuffix(address, ":1"), "client")
+			return c.network.Dial(ctx, memnet.Route{From: name, To: strings.TrimSuffix(address, ":1")}, "client")
 		},
 		Clock: func() time.Duration {
 			return time.Hour + time.Duration(float64(time.Since(c.began))*rate) + time.Duration(u.leap.Load())
@@ -113,8 +111,8 @@ func (c *cell) newUser(name string) *user {
 func (c *cell) newMortal() *workload.Mortal {
 	mortal := c.newUser("mortal")
 	return &workload.Mortal{Caller: mortal, Heir: c.newUser("heir"), Kill: func() (bury func()) {
-		heal := c.network.separate([]string{mortal.Name}, c.memberNames)
-		c.network.reset(mortal.Name)
+		heal := c.network.Separate([]string{mortal.Name}, c.memberNames)
+		c.network.Reset(mortal.Name)
 		return func() {
 			mortal.Call(history.Request{Verb: history.Close})
 			heal()
@@ -124,7 +122,7 @@ func (c *cell) newMortal() *workload.Mortal {
 
 func (c *cell) found() {
 	first := c.members[0]
-	if err := consensus.Bootstrap(&store{disk: first.disk}, first.name, state.Found(&wire.Member{Id: first.name, Name: first.name}).Snapshot()); err != nil {
+	if err := consensus.Bootstrap(c.open(first), first.name, state.Found(&wire.Member{Id: first.name, Name: first.name}).Snapshot()); err != nil {
 		c.t.Fatal(err)
 	}
 	for _, m := range c.present() {

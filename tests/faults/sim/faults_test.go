@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"chubby/daemon/consensus"
+	"chubby/internal/testkit/memnet"
 	"chubby/tests/faults/history"
 	"chubby/tests/faults/workload"
 )
@@ -80,7 +81,7 @@ func (c *cell) pause(f *history.Fault) func() {
 	}
 	// Unlike those of a stopped process, its timers run: it may see leases end, and say so afterwards.
 	f.Target, f.Severs = m.name, c.userNames
-	return together(p.doze(), m.disk.stall(), c.network.separate([]string{m.name}, c.hosts()))
+	return together(p.doze(), m.disk.Stall(), c.network.Separate([]string{m.name}, c.hosts()))
 }
 
 // split leaves a client alone with a master that does not notice.
@@ -90,14 +91,14 @@ func (c *cell) split(f *history.Fault) func() {
 		return nil
 	}
 	f.Target, f.Severs = p.name+"+"+name, c.userNames
-	return together(p.doze(), c.network.separate([]string{p.name, name}, c.hosts()))
+	return together(p.doze(), c.network.Separate([]string{p.name, name}, c.hosts()))
 }
 
 func (c *cell) partition(f *history.Fault) func() {
 	side := c.minority()
 	f.Target = fmt.Sprint(side)
 	// Apart from the others, or from only one of them.
-	return c.network.separate(side, workload.Pick(c.random, c.memberNames, c.memberNames, []string{c.anyMember().name}))
+	return c.network.Separate(side, workload.Pick(c.random, c.memberNames, c.memberNames, []string{c.anyMember().name}))
 }
 
 func (c *cell) oneWay(f *history.Fault) func() {
@@ -110,26 +111,26 @@ func (c *cell) oneWay(f *history.Fault) func() {
 		from, to = to, from
 	}
 	f.Target = fmt.Sprint(from, " to ", to)
-	return c.network.block(from, to)
+	return c.network.Block(memnet.Routes(from, to)...)
 }
 
 func (c *cell) flap(f *history.Fault) func() {
 	side, period := c.minority(), workload.Between(c.random, 20*time.Millisecond, 500*time.Millisecond)
 	f.Target = fmt.Sprint(side, " every ", period)
-	return workload.Flap(period, func() func() { return c.network.separate(side, c.memberNames) })
+	return workload.Flap(period, func() func() { return c.network.Separate(side, c.memberNames) })
 }
 
 func (c *cell) delay(f *history.Fault) func() {
 	host, by := workload.Pick(c.random, c.hosts()...), workload.Between(c.random, 0, 200*time.Millisecond)
 	f.Target, f.Severs = fmt.Sprint(host, " by ", by), c.userNames
-	return c.network.delay(host, by)
+	return c.network.Impose(memnet.Fault{Delay: by}, memnet.Route{From: host, To: memnet.Any}, memnet.Route{From: memnet.Any, To: host})
 }
 
 func (c *cell) reset(f *history.Fault) func() {
 	f.Target, f.Severs = workload.Pick(c.random, c.hosts()...), c.userNames
 	host := f.Target
 	return workload.Flap(workload.Between(c.random, 20*time.Millisecond, 200*time.Millisecond), func() func() {
-		c.network.reset(host)
+		c.network.Reset(host)
 		return func() {}
 	})
 }
@@ -137,7 +138,7 @@ func (c *cell) reset(f *history.Fault) func() {
 func (c *cell) stall(f *history.Fault) func() {
 	m := c.victim()
 	f.Target = m.name
-	return m.disk.stall()
+	return m.disk.Stall()
 }
 
 // changeMembership takes a member's vote or its place, and gives it back. Either may fail.
@@ -188,7 +189,7 @@ func (c *cell) handOvers(f *history.Fault) func() {
 func (c *cell) suspend(f *history.Fault) func() {
 	u, leap := workload.Pick(c.random, c.users...), workload.Pick(c.random, 0, 300*time.Millisecond, 5*time.Second)
 	f.Target, f.Severs = u.Name, []string{u.Name}
-	return together(func() { u.leap.Add(int64(leap)) }, c.network.separate(f.Severs, c.hosts()))
+	return together(func() { u.leap.Add(int64(leap)) }, c.network.Separate(f.Severs, c.hosts()))
 }
 
 // straggler carries a proposal over into a later term: any, or the expiry of a client that then comes back.
@@ -197,7 +198,7 @@ func (c *cell) straggler(f *history.Fault) func() {
 	if t.expiry {
 		f.Target = workload.Pick(c.random, c.userNames...)
 		f.Severs = []string{f.Target}
-		t.sprung = sync.OnceFunc(c.network.separate(f.Severs, c.hosts()))
+		t.sprung = sync.OnceFunc(c.network.Separate(f.Severs, c.hosts()))
 	}
 	c.trap.Store(t)
 	return together(t.sprung, func() { c.trap.CompareAndSwap(t, nil) })

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"chubby/daemon/consensus"
+	"chubby/internal/testkit/memnet"
 	"chubby/tests/faults/history"
 )
 
@@ -22,7 +23,7 @@ const (
 // settle waits for a sound cell of three voters or more. It returns the master and the other voters in
 // a random order, or nil.
 func (c *cell) settle() (master *member, followers []*member) {
-	c.eventually(func() bool { return c.network.whole() && c.changing.Load() == 0 })
+	c.eventually(func() bool { return c.network.Whole() && c.changing.Load() == 0 })
 	time.Sleep(pinged)
 	p := c.master()
 	if p == nil {
@@ -56,7 +57,7 @@ func (c *cell) rollBack(f *history.Fault) func() {
 	if c.random.IntN(4) == 0 {
 		victim = master
 	}
-	old := victim.disk.clone()
+	old := victim.disk.Clone()
 	if c.random.IntN(2) == 0 {
 		c.halt(f, false, victim)()
 		time.Sleep(c.failoverTimeout)
@@ -72,7 +73,7 @@ func (c *cell) rollBack(f *history.Fault) func() {
 	for _, m := range behind {
 		side = append(side, m.name)
 	}
-	heal := c.network.separate(side, c.memberNames)
+	heal := c.network.Separate(side, c.memberNames)
 	f.Target += ", back "
 	revive := c.halt(f, false, victim)
 	victim.disk, c.restored = old, victim
@@ -88,9 +89,9 @@ func (c *cell) clone(f *history.Fault) func() {
 		return nil
 	}
 	original := followers[0]
-	twin := &member{name: original.name, host: original.name + copySuffix, disk: original.disk.clone()}
+	twin := &member{name: original.name, host: original.name + copySuffix, disk: original.disk.Clone()}
 	f.Target = twin.host + " with " + master.name
-	c.misled.Store(route{master.host, twin.name}, twin.host)
+	undivert := c.network.Impose(memnet.Fault{DivertedTo: twin.host}, memnet.Route{From: master.host, To: twin.name})
 	c.start(twin)
 	if p := twin.running.Load(); p != nil {
 		select {
@@ -101,11 +102,11 @@ func (c *cell) clone(f *history.Fault) func() {
 	}
 	c.stop(twin, false)
 	time.Sleep(c.failoverTimeout / 2) // until nobody is still considering it
-	heal := c.network.separate([]string{master.host, twin.host}, c.memberNames)
+	heal := c.network.Separate([]string{master.host, twin.host}, c.memberNames)
 	c.start(twin)
 	return func() {
 		c.stop(twin, false)
-		c.misled.Clear()
+		undivert()
 		heal()
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"chubby/daemon/consensus"
+	"chubby/internal/testkit/memnet"
+	"chubby/internal/testkit/memstore"
 	"chubby/tests/faults/history"
 	"chubby/tests/faults/workload"
 )
@@ -19,7 +21,7 @@ type voters struct {
 }
 
 // configurations returns those in the snapshot and the log.
-func (d *disk) configurations() (all []voters) {
+func configurations(d *memstore.Disk) (all []voters) {
 	add := func(index uint64, configuration raft.Configuration) {
 		v := voters{index: index}
 		for _, s := range configuration.Servers {
@@ -29,12 +31,11 @@ func (d *disk) configurations() (all []voters) {
 		}
 		all = append(all, v)
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.snapshot != nil {
-		add(d.snapshot.meta.ConfigurationIndex, d.snapshot.meta.Configuration)
+	d = d.Clone() // so that no snapshot replaces entries between the two readings
+	if metas := d.SnapshotMetas(); len(metas) > 0 {
+		add(metas[0].ConfigurationIndex, metas[0].Configuration)
 	}
-	for _, log := range d.logs() {
+	for _, log := range d.Logs() {
 		if log.Type == raft.LogConfiguration {
 			add(log.Index, raft.DecodeConfiguration(log.Data))
 		}
@@ -47,7 +48,7 @@ type committedVoters struct{ voters }
 
 func (c *committedVoters) learn(p *process) {
 	commit := p.node.Stats().CommitIndex
-	for _, v := range p.store.configurations() {
+	for _, v := range configurations(p.store.Disk) {
 		if v.index <= commit && v.index > c.index {
 			c.voters = v
 		}
@@ -64,17 +65,8 @@ func (c *cell) bareMajority(f *history.Fault, heal func()) {
 	if c.random.IntN(2) == 0 {
 		heal = together(heal, c.interruptChange(f))
 	}
-	links := map[route]func(){}
-	for _, from := range c.memberNames {
-		for _, to := range c.memberNames {
-			links[route{from, to}] = c.network.block([]string{from}, []string{to})
-		}
-	}
-	defer func() {
-		for _, open := range links {
-			open()
-		}
-	}()
+	apart := c.network.Block(memnet.Routes(c.memberNames, c.memberNames)...)
+	defer apart()
 	heal()
 	c.eventually(func() bool { return c.changing.Load() == 0 })
 	time.Sleep(2 * c.failoverTimeout)
@@ -82,12 +74,9 @@ func (c *cell) bareMajority(f *history.Fault, heal func()) {
 	if f.Target += fmt.Sprint(" only ", up); up == nil {
 		return
 	}
-	for r, open := range links {
-		if slices.Contains(up, r.from) && slices.Contains(up, r.to) {
-			open()
-			delete(links, r)
-		}
-	}
+	down := slices.DeleteFunc(slices.Clone(c.memberNames), func(name string) bool { return slices.Contains(up, name) })
+	defer c.network.Block(append(memnet.Routes(down, c.memberNames), memnet.Routes(c.memberNames, down)...)...)()
+	apart()
 	if !c.eventually(func() bool { p := c.master(); return p != nil && p.term.Load().Propose(nil) == nil }) {
 		c.referee.note(&c.referee.outages, "%v, of the voters %v", up, c.committed.names)
 	}
@@ -102,10 +91,10 @@ func (c *cell) interruptChange(f *history.Fault) (heal func()) {
 	change := workload.Pick(c.random, (*consensus.Node).Demote, (*consensus.Node).Remove, (*consensus.Node).Promote)
 	reached := workload.Pick(c.random, subject, subject, c.anyMember())
 	f.Target += fmt.Sprintf(" a change for %s reaches %s", subject.name, reached.name)
-	resume := p.store.stall() // the entry waits here, once the master has asked who is up
+	resume := p.store.Stall() // the entry waits here, once the master has asked who is up
 	c.meanwhile(func() { c.reconfigure(subject.name, change) })
 	time.Sleep(c.failoverTimeout + c.failoverTimeout/4)
-	heal = c.network.separate([]string{p.name, reached.name}, c.memberNames)
+	heal = c.network.Separate([]string{p.name, reached.name}, c.memberNames)
 	resume()
 	time.Sleep(c.failoverTimeout / 2)
 	return heal
@@ -119,7 +108,7 @@ func (c *cell) fewestNeeded() (up []string) {
 		if p := m.running.Load(); p != nil {
 			c.committed.learn(p)
 		}
-		known = append(known, m.disk.configurations()...)
+		known = append(known, configurations(m.disk)...)
 		if m != c.restored {
 			up = append(up, m.name)
 		}

@@ -12,6 +12,8 @@ import (
 
 	"chubby/daemon/consensus"
 	"chubby/daemon/master"
+	"chubby/internal/testkit/memnet"
+	"chubby/internal/testkit/memstore"
 	"chubby/internal/wire"
 )
 
@@ -22,7 +24,7 @@ type member struct {
 	name    string
 	host    string // the same, except for a copy
 	halts   int    // the faults that keep it down; for the test's goroutine alone
-	disk    *disk
+	disk    *memstore.Disk
 	running atomic.Pointer[process]
 }
 
@@ -30,48 +32,40 @@ type member struct {
 // the one, and the Host of the other.
 type process struct {
 	*master.Server
-	cell       *cell
-	name, host string
-	store      *store
-	node       *consensus.Node
-	ctx        context.Context // ends when the node closes its network
-	end        context.CancelFunc
-	arrivals   chan arrival
-	term       atomic.Pointer[consensus.Term]
-	dozing     sync.Map // of the channels that are closed when each doze ends
+	cell         *cell
+	name, host   string
+	store        *store
+	node         *consensus.Node
+	raft, client *memnet.Port
+	ctx          context.Context // ends when the node closes its network
+	end          context.CancelFunc
+	term         atomic.Pointer[consensus.Term]
+	dozing       sync.Map // of the channels that are closed when each doze ends
 }
 
-type arrival struct {
-	conn net.Conn
-	from string
+func (c *cell) open(m *member) *store {
+	return &store{Store: m.disk.Open(context.Background()), name: m.name, referee: &c.referee}
 }
 
 func (c *cell) start(m *member) {
-	p := &process{cell: c, name: m.name, host: m.host, store: &store{disk: m.disk, off: make(chan struct{})}, arrivals: make(chan arrival)}
+	p := &process{cell: c, name: m.name, host: m.host, store: c.open(m), raft: c.network.Listen(m.host, "raft")}
+	p.store.Booting.Store(true)
 	p.ctx, p.end = context.WithCancel(context.Background())
 	p.Server = master.New(master.Config{Cell: "sim", ID: m.name, Host: p, Logger: c.logger(m.name)})
-	c.network.listen(m.host, "raft", func(conn net.Conn, from string) {
-		select {
-		case p.arrivals <- arrival{conn, strings.TrimSuffix(from, copySuffix)}:
-		case <-p.ctx.Done():
-			conn.Close()
-		}
-	})
 	var err error
 	if p.node, err = consensus.Start(consensus.Config{
 		ID: m.name, Store: p.store, Network: p, Machine: p, Logger: c.logger(m.host),
 		FailoverTimeout: c.failoverTimeout, SnapshotEntries: c.snapshotEntries,
 	}); err != nil {
 		c.referee.require(false, "%s does not start: %v", m.host, err)
-		c.network.listen(m.host, "raft", nil)
-		p.end()
+		_ = p.Close()
 		p.Server.Close()
 		return
 	}
-	c.network.listen(m.host, "client", func(conn net.Conn, from string) {
+	p.client = c.network.Listen(m.host, "client").Serve(func(conn net.Conn, from string) {
 		p.Serve(conn, master.Origin{ID: from, Name: from, Admin: true})
 	})
-	p.store.started.Store(true)
+	p.store.Booting.Store(false)
 	m.running.Store(p)
 	go p.lead()
 }
@@ -87,14 +81,12 @@ func (c *cell) stop(m *member, gently bool) {
 		p.Retire()
 		_ = p.node.Stop() // it gives up on a stalled disk, and the crash below does the rest
 	}
-	close(p.store.off)
-	_ = p.Close()
-	c.network.listen(m.host, "raft", nil)
-	c.network.listen(m.host, "client", nil)
-	c.network.reset(m.host)
+	p.store.Fail(memstore.ErrPower)
+	_, _ = p.Close(), p.client.Close()
+	c.network.Reset(m.host)
 	p.Server.Close()
 	err := p.node.Err()
-	c.referee.require(err == nil || errors.Is(err, errPower) || errors.Is(err, net.ErrClosed) || m.host != m.name && errors.Is(err, consensus.ErrCopy),
+	c.referee.require(err == nil || errors.Is(err, memstore.ErrPower) || errors.Is(err, net.ErrClosed) || m.host != m.name && errors.Is(err, consensus.ErrCopy),
 		"%s had failed: %v", m.host, err)
 }
 
@@ -129,31 +121,22 @@ func allocatedBytes() uint64 {
 }
 
 func (p *process) Restore(r io.Reader) error {
-	if p.store.started.Load() && p.cell.founded.Load() {
+	if !p.store.Booting.Load() && p.cell.founded.Load() {
 		p.cell.installed.Add(1)
 	}
 	return p.Server.Restore(r)
 }
 
-func (p *process) Dial(ctx context.Context, id string) (net.Conn, error) {
-	if twin, misled := p.cell.misled.Load(route{p.host, id}); misled {
-		id = twin.(string)
-	}
-	return p.cell.network.dial(ctx, p.host, id, "raft")
-}
+func (p *process) Dial(ctx context.Context, id string) (net.Conn, error) { return p.raft.Dial(ctx, id) }
 
 func (p *process) Accept() (net.Conn, string, error) {
-	select {
-	case a := <-p.arrivals:
-		return a.conn, a.from, nil
-	case <-p.ctx.Done():
-		return nil, "", net.ErrClosed
-	}
+	conn, host, err := p.raft.Accept()
+	return conn, strings.TrimSuffix(host, copySuffix), err
 }
 
 func (p *process) Close() error {
 	p.end()
-	return nil
+	return p.raft.Close()
 }
 
 func (p *process) Master() (*wire.Redirect, <-chan struct{}) {

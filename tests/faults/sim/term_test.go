@@ -75,7 +75,7 @@ func (t *trap) wants(data []byte) bool {
 func (t *term) straggle(trap *trap, data []byte) error {
 	c := t.process.cell
 	trap.sprung()
-	heal := c.network.separate([]string{t.process.name}, c.memberNames)
+	heal := c.network.Separate([]string{t.process.name}, c.memberNames)
 	defer heal()
 	select {
 	case <-t.Term.Done():
