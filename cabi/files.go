@@ -21,13 +21,13 @@ func read(c *call) error {
 
 // cached returns a file from the client's cache, and gives the caller its metadata.
 func cached(c *call) ([]byte, error) {
-	_, cl, settled := connected(c)
+	_, cl := connected(c)
 	now := time.Duration(c.now_ns)
 	if now == 0 {
 		now = leaseClock()
 	}
 	data, st, hit, err := cl.ReadCachedAt(borrow("path", c.path), now)
-	if !hit || !settled {
+	if !hit {
 		return nil, errWouldBlock
 	}
 	if err == nil {
@@ -61,9 +61,9 @@ func (c *call) fill(data []byte) (fits bool) {
 }
 
 func statCached(c *call) error {
-	_, cl, settled := connected(c)
+	_, cl := connected(c)
 	st, hit, err := cl.StatCached(borrow("path", c.path))
-	if !hit || !settled {
+	if !hit {
 		return errWouldBlock
 	}
 	if err == nil {

@@ -15,14 +15,14 @@ type handle struct {
 	*client.Handle
 }
 
-func (*handle) handleType() handleType { return typeHandle }
-func (h *handle) discard()             { _ = h.Close(context.Background()) }
+func (*handle) handleType() handleType        { return typeHandle }
+func (h *handle) discard(ctx context.Context) { _ = h.Close(ctx) }
 
 func create(c *call) error {
 	path, data := c.pathText(), c.contents()
 	f := onlyFlags(c.flags, C.CHUBBY_EPHEMERAL|C.CHUBBY_REPLACE)
 	options := client.CreateOptions{Ephemeral: f.has(C.CHUBBY_EPHEMERAL), Replace: f.has(C.CHUBBY_REPLACE)}
-	s, cl, _ := connected(c)
+	s, cl := connected(c)
 	return s.start(c, job{yield: C.YIELD_HANDLE, changes: true, run: func(ctx context.Context) (result, error) {
 		h, err := cl.Create(ctx, path, data, options)
 		return result{gained: &handle{owned{s}, h}}, err
@@ -31,7 +31,7 @@ func create(c *call) error {
 
 func open(c *call) error {
 	path := c.pathText()
-	s, cl, _ := connected(c)
+	s, cl := connected(c)
 	return s.start(c, job{yield: C.YIELD_HANDLE, run: func(ctx context.Context) (result, error) {
 		h, err := cl.Open(ctx, path)
 		return result{gained: &handle{owned{s}, h}}, err
@@ -67,7 +67,7 @@ func handleLock(c *call) error {
 
 func handleClose(c *call) error {
 	h := remove[*handle](c)
-	return h.session.start(c, job{prompt: true, run: func(ctx context.Context) (result, error) {
+	return h.session.start(c, job{run: func(ctx context.Context) (result, error) {
 		return result{}, h.Close(ctx)
 	}})
 }

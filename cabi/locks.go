@@ -16,12 +16,12 @@ type hold struct {
 	*client.Hold
 }
 
-func (*hold) handleType() handleType { return typeHold }
-func (h *hold) discard()             { _ = h.Release(context.Background()) }
+func (*hold) handleType() handleType        { return typeHold }
+func (h *hold) discard(ctx context.Context) { _ = h.Release(ctx) }
 
 func acquire(c *call) error {
 	path, options := c.pathText(), c.lockOptions()
-	s, cl, _ := connected(c)
+	s, cl := connected(c)
 	return s.start(c, job{yield: C.YIELD_HOLD, run: func(ctx context.Context) (result, error) {
 		held, err := cl.Lock(ctx, path, options)
 		return result{gained: &hold{owned{s}, held}}, err
@@ -53,7 +53,7 @@ func waitValid(c *call) error   { return waitOnHold(c, (*client.Hold).WaitValid)
 
 func waitOnHold(c *call, wait func(*client.Hold, context.Context) error) error {
 	h, once := lookup[*hold](c), c.timeout_ms == 0
-	return h.session.start(c, job{prompt: true, run: func(ctx context.Context) (result, error) {
+	return h.session.start(c, job{run: func(ctx context.Context) (result, error) {
 		if once {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, 0)
@@ -72,7 +72,7 @@ func setNote(c *call) error {
 
 func release(c *call) error {
 	h := remove[*hold](c)
-	return h.session.start(c, job{prompt: true, run: func(ctx context.Context) (result, error) {
+	return h.session.start(c, job{run: func(ctx context.Context) (result, error) {
 		return result{}, h.Release(ctx)
 	}})
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"time"
 
+	"chubby/client"
 	"chubby/internal/wire"
 )
 
@@ -16,7 +17,7 @@ type op struct {
 	session  *session
 	job      job
 	cancel   context.CancelFunc
-	returned chan struct{} // closed when the job has; soon after a cancel
+	task     *client.Task
 	finished chan struct{}
 
 	cancelled bool
@@ -32,9 +33,6 @@ func (*op) handleType() handleType { return typeOp }
 // job is the work of an operation.
 type job struct {
 	yield C.enum_yield
-	// prompt jobs only let go of something, or are local. They wait for abandoned operations to be
-	// withdrawn, lest a write land after its lock has moved on, but not for their cleaning up.
-	prompt bool
 	// changes is set where giving back the gain does not undo all that the job did.
 	changes bool
 	run     func(context.Context) (result, error)
@@ -43,13 +41,17 @@ type job struct {
 // start runs j within the call's timeout and gives the caller its operation.
 func (s *session) start(c *call, j job) error {
 	ctx, cancel := c.context()
-	o := &op{session: s, job: j, cancel: cancel, returned: make(chan struct{}), finished: make(chan struct{})}
+	o := &op{session: s, job: j, cancel: cancel, finished: make(chan struct{})}
 	mu.Lock()
 	defer unlock()
 	o.id = register(o)
 	s.running[o] = struct{}{}
 	c.made = C.uintptr_t(o.id)
-	go o.execute(ctx, s.withdrawn, s.settled)
+	if s.client == nil {
+		go o.execute(ctx)
+	} else {
+		o.task = s.client.Go(ctx, o.execute)
+	}
 	return nil
 }
 
@@ -66,28 +68,20 @@ func (c *call) context() (context.Context, context.CancelFunc) {
 
 const forever = 100 * 365 * 24 * time.Hour
 
-func (o *op) execute(ctx context.Context, withdrawn, settled <-chan struct{}) {
+func (o *op) execute(ctx context.Context) {
 	defer o.cancel()
-	if withdrawn != nil && o.job.prompt {
-		<-withdrawn
-	}
-	if settled != nil && !o.job.prompt {
-		select {
-		case <-settled:
-		case <-ctx.Done():
-		}
-	}
 	r, err := o.run(ctx)
-	close(o.returned)
 	if o.finish(r, err) {
 		return
 	}
-	r.gained.discard()
-	if o.job.changes {
-		o.finish(result{}, errCancelledLate)
-	} else {
-		o.finish(result{}, errCancelled)
-	}
+	go func() {
+		r.gained.discard(context.WithoutCancel(ctx))
+		if o.job.changes {
+			o.finish(result{}, errCancelledLate)
+		} else {
+			o.finish(result{}, errCancelled)
+		}
+	}()
 }
 
 var (
@@ -165,39 +159,18 @@ func opFree(c *call) error {
 	o := find[*op](c)
 	o.stop()
 	o.close()
-	if o.session.ended == nil && (!o.done || o.result.gained != nil) {
-		o.session.abandon(o)
+	if o.task != nil && (!o.done || o.result.gained != nil) {
+		o.task.Abandon(o.undo)
 	}
 	return nil
 }
 
-// abandon cleans up after an operation that nobody will take. The caller does not wait for that,
-// so the session's later calls do: what was given up must not take effect after them. It needs mu.
-func (s *session) abandon(o *op) {
-	earlier, settled := s.settled, make(chan struct{})
-	s.settled = settled
-	before, withdrawn := s.withdrawn, make(chan struct{})
-	s.withdrawn = withdrawn
-	go func() {
-		<-o.returned
-		if before != nil {
-			<-before
-		}
-		close(withdrawn)
-		<-o.finished
-		if o.result.gained != nil {
-			o.result.gained.discard()
-		}
-		if earlier != nil {
-			<-earlier
-		}
-		mu.Lock()
-		defer unlock()
-		close(settled)
-		if s.settled == settled {
-			s.settled, s.withdrawn = nil, nil
-		}
-	}()
+// undo gives back the gain of an operation that was freed.
+func (o *op) undo(ctx context.Context) {
+	<-o.finished
+	if o.result.gained != nil {
+		o.result.gained.discard(ctx)
+	}
 }
 
 func opTake(c *call) error {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,52 +20,15 @@ func launch(t *testing.T, s *session, j job) (*op, *call) {
 	return lookup[*op](c), c
 }
 
-func TestReleaseFollowsTheWithdrawalOfAFreedWrite(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, order := &session{running: map[*op]struct{}{}}, make(chan string, 2)
-		_, write := launch(t, s, job{run: func(ctx context.Context) (result, error) {
-			<-ctx.Done()
-			time.Sleep(time.Millisecond)
-			order <- "withdrawn"
-			return result{}, errCancelled
-		}})
-		if err := opFree(write); err != nil {
-			t.Fatal(err)
-		}
-		launch(t, s, job{prompt: true, run: func(context.Context) (result, error) {
-			order <- "released"
-			return result{}, nil
-		}})
-		if got := []string{<-order, <-order}; !slices.Equal(got, []string{"withdrawn", "released"}) {
-			t.Fatalf("the order was %v", got)
-		}
-	})
-}
-
 // slowGain takes long to give back, as when the cell is out of reach.
 type slowGain struct{ owned }
 
-func (*slowGain) handleType() handleType { return typeHandle }
-func (*slowGain) discard()               { time.Sleep(time.Minute) }
+func (*slowGain) handleType() handleType  { return typeHandle }
+func (*slowGain) discard(context.Context) { time.Sleep(time.Minute) }
 
 func gainWhenCancelled(ctx context.Context) (result, error) {
 	<-ctx.Done()
 	return result{gained: &slowGain{}}, nil
-}
-
-func TestReleaseWaitsForNoCleaningUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, start := &session{running: map[*op]struct{}{}}, time.Now()
-		freed, c := launch(t, s, job{run: gainWhenCancelled})
-		if err := opFree(c); err != nil {
-			t.Fatal(err)
-		}
-		release, _ := launch(t, s, job{prompt: true, run: func(context.Context) (result, error) { return result{}, nil }})
-		if <-release.finished; time.Since(start) != 0 {
-			t.Errorf("it waited %v", time.Since(start))
-		}
-		<-freed.finished
-	})
 }
 
 func TestCancelThatComesTooLateSaysWhetherAChangeMayRemain(t *testing.T) {

@@ -16,12 +16,10 @@ type session struct {
 	client     *client.Session // nil until connected
 	connecting *op
 
-	running   map[*op]struct{}
-	children  map[uintptr]child
-	withdrawn chan struct{} // closed when the job of every abandoned operation has returned; nil with settled
-	settled   chan struct{} // closed when every abandoned operation is cleaned up; nil if they are
-	cancels   uint64        // how often chubby_cancel_all was called
-	notices   noticeQueue
+	running  map[*op]struct{}
+	children map[uintptr]child
+	cancels  uint64 // how often chubby_cancel_all was called
+	notices  noticeQueue
 
 	ended   chan struct{} // nil until it starts to end, and closed when it has
 	endErr  error
@@ -54,9 +52,8 @@ func connect(c *call) error {
 	return err
 }
 
-// connected returns the call's session and its client, or refuses the call. The client's cache may
-// be read only if the session is settled.
-func connected(c *call) (s *session, cl *client.Session, settled bool) {
+// connected returns the call's session and its client, or refuses the call.
+func connected(c *call) (s *session, cl *client.Session) {
 	mu.RLock()
 	defer mu.RUnlock()
 	s = find[*session](c)
@@ -66,12 +63,12 @@ func connected(c *call) (s *session, cl *client.Session, settled bool) {
 	case s.client == nil:
 		refuse(wire.Code_UNAVAILABLE, "the session is not connected: its chubby_connect_start has not succeeded")
 	}
-	return s, s.client, s.settled == nil
+	return s, s.client
 }
 
 // begin starts an operation on the call's session.
 func begin(c *call, yield C.enum_yield, run func(context.Context, *client.Session) (result, error)) error {
-	s, cl, _ := connected(c)
+	s, cl := connected(c)
 	return s.start(c, job{yield: yield, run: func(ctx context.Context) (result, error) {
 		return run(ctx, cl)
 	}})
@@ -129,7 +126,7 @@ func beginEnd(c *call) *session {
 
 func endSession(c *call) error {
 	s := beginEnd(c)
-	return s.start(c, job{prompt: true, run: func(context.Context) (result, error) {
+	return s.start(c, job{run: func(context.Context) (result, error) {
 		<-s.ended
 		return result{}, s.endErr
 	}})
@@ -179,19 +176,19 @@ func (s *session) sleep(c *call, cond *condition) error {
 }
 
 func sessionState(c *call) error {
-	_, cl, _ := connected(c)
+	_, cl := connected(c)
 	c.number = C.uint64_t(cl.State())
 	return nil
 }
 
 func sessionID(c *call) error {
-	_, cl, _ := connected(c)
+	_, cl := connected(c)
 	c.number = C.uint64_t(cl.ID())
 	return nil
 }
 
 func sessionPrincipal(c *call) error {
-	_, cl, _ := connected(c)
+	_, cl := connected(c)
 	putBytes(c, cl.Principal())
 	return nil
 }

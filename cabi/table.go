@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"context"
 	"runtime"
 	"sync"
 
@@ -71,7 +72,7 @@ type child interface {
 	// detach ends its part in this package's bookkeeping. It needs mu.
 	detach()
 	// discard gives it back to the client. It may be slow, and must be called without mu.
-	discard()
+	discard(context.Context)
 }
 
 // owned is the common part of every child.
@@ -91,7 +92,7 @@ func remove[T child](c *call) T {
 
 // closeChild closes a child whose discard does not wait for the cell.
 func closeChild[T child](c *call) error {
-	remove[T](c).discard()
+	remove[T](c).discard(context.Background())
 	return nil
 }
 

@@ -31,14 +31,14 @@ func (w *watcher) detach() {
 	w.changed.broadcast()
 }
 
-func (w *watcher) discard() {
+func (w *watcher) discard(context.Context) {
 	close(w.stop)
 	w.watch.Close()
 }
 
 func watch(c *call) error {
 	path, recursive := c.pathText(), onlyFlags(c.flags, C.CHUBBY_RECURSIVE).has(C.CHUBBY_RECURSIVE)
-	s, cl, _ := connected(c)
+	s, cl := connected(c)
 	return s.start(c, job{yield: C.YIELD_WATCHER, run: func(ctx context.Context) (result, error) {
 		watch, err := cl.Watch(ctx, path, recursive)
 		if err != nil {
@@ -117,12 +117,12 @@ type follower struct {
 	path string
 }
 
-func (*follower) handleType() handleType { return typeFollower }
-func (f *follower) discard()             { f.Close() }
+func (*follower) handleType() handleType    { return typeFollower }
+func (f *follower) discard(context.Context) { f.Close() }
 
 func follow(c *call) error {
 	path := c.pathText()
-	s, cl, _ := connected(c)
+	s, cl := connected(c)
 	return s.start(c, job{yield: C.YIELD_FOLLOWER, run: func(ctx context.Context) (result, error) {
 		f, err := cl.Follow(ctx, path)
 		return result{gained: &follower{owned{s}, f, path}}, err

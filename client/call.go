@@ -3,17 +3,20 @@ package client
 import "chubby/internal/wire"
 
 // call is a command or a query on its way. It gets its number when it is first sent, so one that
-// is given up before then leaves no trace in the cell.
+// is given up before then leaves no trace in the cell. An empty call, which is neither,
+// sends nothing: it finishes as soon as no barrier holds it back.
 type call struct {
 	command *wire.Command
 	query   *wire.Query
 	bytes   int    // of an edit
 	hold    *Hold  // that an acquire is for
 	watch   *Watch // that a query starts
+	release bool   // it frees a lock or an ephemeral file
+	task    *Task  // that made the call, or nil
 
 	number    uint64 // seq or query ID; 0 until sent
-	after     uint64 // it is sent only when the barriers up to this one are gone
-	barrier   uint64 // its own number among the barriers, or 0
+	after     rank   // it is sent only when the barriers up to this one are gone
+	barrier   rank   // its own, or zero if it is no barrier
 	emptyings uint64 // the cache's count when it was sent
 	unwanted  bool   // a query that was given up
 	withheld  bool   // from the master that it was last sent to, which is too old for it

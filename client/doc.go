@@ -20,7 +20,8 @@
 //	link     the session's present connection to the master, or to this host's daemon
 //	search   the attempts to get a link, at several addresses side by side
 //	probe    a check that a link which owes an answer is still alive
-//	barrier  a command that nobody waits for any more, and that later calls must not overtake
+//	task     calls on a goroutine of their own, which a language binding can give up without waiting
+//	barrier  a command or a task that nobody waits for any more, and that later calls must not overtake
 //
 // # Parts
 //
@@ -41,10 +42,11 @@
 //   - The lease timer's runs Session.tick.
 //   - A search has one of its own, and one for each address (search.dialLoop).
 //   - One delivers changes of state to OnState while there are any, and each Follower has one.
+//   - Each Task has one for its work, and once it is abandoned, one that undoes the work.
 //
 // # Mutexes
 //
-// Session.mu guards all the parts, and every call, Hold and Watch. The parts' methods need it, and so do
+// Session.mu guards all the parts, and every call, Task, Hold and Watch. The parts' methods need it, and so do
 // the Session's unexported ones that end in Locked. Nothing waits while it is held: sending only queues.
 // Hold.Valid takes no mutex, and reads two atomics that are written under this one.
 //
@@ -56,7 +58,8 @@
 //   - A forced release is applied before any lease that came with it or after it.
 //   - The cache belongs to one link, and answers only while its lease runs and there is no barrier.
 //   - A command keeps its number through every resend, so the cell applies it once.
-//   - After a call has been given up, no later call is sent until the cell has confirmed that.
+//   - After a call has been given up, no later call is sent until the cell has confirmed that. For an
+//     abandoned Task this holds from the call of Abandon, however late the task's goroutine runs.
 //
 // # Example: a write through a fail-over
 //

@@ -30,6 +30,7 @@ func (s *Session) fetch(ctx context.Context, kind wire.Query_Kind, path string) 
 	}
 	ctx, cancel := s.opts.bound(ctx)
 	defer cancel()
+	s.awaitAbandoned(ctx)
 	if !s.opts.NoCache && s.awaitCacheLease(ctx) {
 		if answer := s.cached(kind, path, s.opts.Clock()); answer != nil {
 			return answer, answer.Error.Err()

@@ -94,7 +94,7 @@ func (h *Handle) Close(ctx context.Context) error {
 		return nil
 	}
 	edit := &wire.Edit{Steps: []*wire.Step{{Kind: wire.Step_CLOSE, Path: h.path, Instance: h.instance}}}
-	c := &call{command: &wire.Command{Op: &wire.Command_Edit{Edit: edit}}}
+	c := &call{command: &wire.Command{Op: &wire.Command_Edit{Edit: edit}}, release: true, task: h.session.taskOf(ctx)}
 	h.session.mu.Lock()
 	h.session.calls.start(c)
 	h.session.mu.Unlock()

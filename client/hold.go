@@ -124,7 +124,7 @@ func (h *Hold) Release(ctx context.Context) error {
 	s.mu.Lock()
 	valid, again := h.Valid(), h.released
 	h.released = true
-	release := h.startReleaseLocked()
+	release := h.startReleaseLocked(ctx)
 	lost := h.lost
 	s.mu.Unlock()
 	if again {
@@ -147,9 +147,9 @@ func (h *Hold) lostError() error {
 }
 
 // startReleaseLocked ends the hold here and then tells the cell. It returns nil if there is no need to.
-func (h *Hold) startReleaseLocked() *call {
+func (h *Hold) startReleaseLocked(ctx context.Context) *call {
 	s := h.session
-	release := s.holds.release(h)
+	release := s.holds.release(h, s.taskOf(ctx))
 	if s.status.ended() && h.linger && !s.holds.anyLingers() {
 		s.sendCloseLocked()
 	}

@@ -24,7 +24,7 @@ func (t *holdTable) onForced(requests []uint64) {
 			t.lose(h)
 			t.status.announce()
 			if !h.linger {
-				t.release(h)
+				t.release(h, nil)
 			}
 		}
 	}
@@ -56,8 +56,8 @@ func (t *holdTable) anyLingers() bool {
 	return false
 }
 
-// release ends a hold, and returns the call that tells the cell, or nil if none is needed.
-func (t *holdTable) release(h *Hold) *call {
+// release ends a hold, and returns the call that tells the cell, or nil if none is needed. The task may be nil.
+func (t *holdTable) release(h *Hold, task *Task) *call {
 	h.over.Store(true)
 	if h.told {
 		return nil
@@ -68,7 +68,7 @@ func (t *holdTable) release(h *Hold) *call {
 		return nil
 	}
 	t.status.announce()
-	c := &call{command: &wire.Command{Op: &wire.Command_Release{Release: &wire.Release{Request: h.request}}}}
+	c := &call{command: &wire.Command{Op: &wire.Command_Release{Release: &wire.Release{Request: h.request}}}, release: true, task: task}
 	t.calls.start(c)
 	return c
 }

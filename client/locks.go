@@ -59,7 +59,7 @@ func (h *Hold) drop(ctx context.Context, cause error) error {
 	s := h.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if release := h.startReleaseLocked(); release != nil {
+	if release := h.startReleaseLocked(ctx); release != nil {
 		s.calls.makeBarrier(release)
 	}
 	if s.status.ended() {

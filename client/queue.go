@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sort"
 
 	"chubby/internal/wire"
 )
@@ -13,7 +14,9 @@ import (
 const (
 	laneQueries = iota
 	laneEdits
+	laneReleases
 	laneOthers
+	laneEmpty
 	lanes
 )
 
@@ -21,6 +24,10 @@ func laneOf(c *call) int {
 	switch {
 	case c.query != nil:
 		return laneQueries
+	case c.command == nil:
+		return laneEmpty
+	case c.release:
+		return laneReleases
 	case c.bytes > 0:
 		return laneEdits
 	}
@@ -46,7 +53,11 @@ type callQueue struct {
 
 // inFlight counts the calls that count against wire.MaxCallsInFlight.
 func (q *callQueue) inFlight() int {
-	return len(q.commands) + len(q.waiting[laneEdits]) + len(q.waiting[laneOthers]) + len(q.waiting[laneQueries])
+	n := len(q.commands)
+	for _, queue := range q.waiting[:laneEmpty] {
+		n += len(queue)
+	}
+	return n
 }
 
 // unanswered reports whether any call has been sent and not answered.
@@ -54,13 +65,16 @@ func (q *callQueue) unanswered() bool { return len(q.commands)+len(q.queries) > 
 
 // start queues a call, and sends it if nothing is in its way.
 func (q *callQueue) start(c *call) {
-	c.done, c.after = make(chan struct{}), q.barriers.last
+	c.done, c.after = make(chan struct{}), q.barriers.latest(c.task)
 	if q.status.ended() {
 		c.finish(q.status.err)
 		return
 	}
 	q.conn.hurrySearch()
-	q.waiting[laneOf(c)] = append(q.waiting[laneOf(c)], c)
+	// The call of an abandoned task goes ahead of those that wait for that task. All others go last.
+	queue := q.waiting[laneOf(c)]
+	place := sort.Search(len(queue), func(i int) bool { return queue[i].after.compare(c.after) > 0 })
+	q.waiting[laneOf(c)] = slices.Insert(queue, place, c)
 	q.sendWaiting()
 }
 
@@ -83,7 +97,11 @@ func (q *callQueue) sendWaiting() {
 
 func (q *callQueue) maySend(c *call) bool {
 	switch {
-	case !q.conn.up(), q.barriers.holdBack(c.after):
+	case q.barriers.holdBack(c):
+		return false
+	case laneOf(c) == laneEmpty:
+		return true
+	case !q.conn.up():
 		return false
 	case c.query != nil:
 		return len(q.queries) < wire.QueryWindow
@@ -94,6 +112,10 @@ func (q *callQueue) maySend(c *call) bool {
 
 // sendFirst numbers a call and sends it.
 func (q *callQueue) sendFirst(c *call) {
+	if laneOf(c) == laneEmpty {
+		c.finish(nil)
+		return
+	}
 	q.lease.expectAnswer()
 	if c.query != nil {
 		q.lastQuery++
@@ -201,7 +223,7 @@ func (q *callQueue) forget(c *call) {
 }
 
 // makeBarrier holds back the calls that start from now on until c is answered.
-func (q *callQueue) makeBarrier(c *call) { c.barrier = q.barriers.raise() }
+func (q *callQueue) makeBarrier(c *call) { c.barrier = q.barriers.raise(c.task) }
 
 // withdraw gives up an unfinished call. If that takes a command, it returns that, unless there is no link for it.
 func (q *callQueue) withdraw(c *call) (abandon *call) {
@@ -214,7 +236,7 @@ func (q *callQueue) withdraw(c *call) (abandon *call) {
 	default:
 		q.forget(c)
 		q.acks = append(q.acks, c.command.Acks...) // it may never arrive
-		abandon = &call{command: &wire.Command{Op: &wire.Command_Abandon{Abandon: &wire.Abandon{Seq: c.number}}}, done: make(chan struct{})}
+		abandon = &call{command: &wire.Command{Op: &wire.Command_Abandon{Abandon: &wire.Abandon{Seq: c.number}}}, task: c.task, done: make(chan struct{})}
 		q.sendFirst(abandon)
 		q.makeBarrier(abandon)
 	}

@@ -19,7 +19,15 @@ func (s *Session) run(ctx context.Context, c *call) error {
 	if ctx.Err() != nil {
 		return interrupted(ctx)
 	}
+	c.task = s.taskOf(ctx)
 	s.mu.Lock()
+	if s.calls.inFlight() >= wire.MaxCallsInFlight {
+		s.mu.Unlock()
+		if s.awaitAbandoned(ctx); ctx.Err() != nil {
+			return interrupted(ctx)
+		}
+		s.mu.Lock()
+	}
 	if s.calls.inFlight() >= wire.MaxCallsInFlight {
 		s.mu.Unlock()
 		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the session has %d calls in flight, which is the limit; wait for some to end", wire.MaxCallsInFlight)

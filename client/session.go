@@ -37,6 +37,8 @@ type Session struct {
 	holds   holdTable
 	watches watchTable
 
+	abandonedTasks int // whose barriers stand
+
 	closing      *wire.ClientMessage // the command that closes the session, which is sent again on each new link
 	closingTimer *time.Timer
 }
