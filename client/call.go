@@ -1,6 +1,9 @@
 package client
 
-import "chubby/internal/wire"
+import (
+	"chubby/internal/wait"
+	"chubby/internal/wire"
+)
 
 // call is a command or a query on its way. It gets its number when it is first sent, so one that
 // is given up before then leaves no trace in the cell. An empty call, which is neither,
@@ -33,14 +36,7 @@ func (c *call) finish(err error) {
 	close(c.done)
 }
 
-func (c *call) finished() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
-}
+func (c *call) finished() bool { return wait.IsClosed(c.done) }
 
 // unanswered is the error of a call that will get no answer. A command that was sent may have applied.
 // For a lock request that does not matter, since it is always undone.

@@ -6,15 +6,13 @@ import (
 	"errors"
 	"io/fs"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"unicode"
 
+	"chubby/internal/hostport"
 	"chubby/internal/local"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
@@ -110,14 +108,10 @@ func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
 
 func parseAddresses(list string) ([]string, error) {
 	var addresses []string
-	for _, item := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		host, port, err := net.SplitHostPort(item)
-		if err != nil {
-			host, port = strings.Trim(item, "[]"), wire.DefaultPort
-		}
-		number, err := strconv.ParseUint(port, 10, 16)
-		_, notIP := netip.ParseAddr(host)
-		if err != nil || number == 0 || host == "" || notIP != nil && strings.ContainsAny(host, `/\:`) {
+	for _, item := range hostport.Fields(list) {
+		host, port := hostport.Split(item, wire.DefaultPort)
+		number, ok := hostport.ParsePort(port)
+		if !ok || number == 0 || host == "" || !hostport.IsIP(host) && strings.ContainsAny(host, `/\:`) {
 			return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "bad cell address %q: write host[:port],... or unix:PATH (pipe:NAME on Windows)", item)
 		}
 		addresses = append(addresses, net.JoinHostPort(host, port))

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"chubby/internal/wait"
 )
 
 // followRetry paces a follower whose watch or read failed.
@@ -63,7 +65,7 @@ func (f *Follower) run(ctx context.Context, w *Watch) {
 			f.keepCurrent(ctx, w)
 		}
 		f.markStale()
-		if sleep(ctx, followRetry, f.session.Done()); ctx.Err() != nil || f.session.Err() != nil {
+		if wait.SleepOrWake(ctx, followRetry, f.session.Done()); ctx.Err() != nil || f.session.Err() != nil {
 			return
 		}
 		if w, _ = f.session.Watch(ctx, f.path, false); w != nil && f.refresh(ctx) != nil {

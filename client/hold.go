@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -76,7 +77,7 @@ func (h *Hold) WaitInvalid(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return interrupted(ctx)
 		}
-		sleep(ctx, min(h.Remaining(), suspendPoll), changed)
+		wait.SleepOrWake(ctx, min(h.Remaining(), suspendPoll), changed)
 	}
 	return nil
 }

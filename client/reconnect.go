@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -51,7 +52,7 @@ func (s *Session) searchLocked() {
 	go func() {
 		found, err := findMember(ctx, &s.opts, s.endpoints, hello, pace)
 		if err == nil && patience > 0 && found.reply.GetWelcome().GetTerm() == hello.Term {
-			sleep(ctx, patience, nil)
+			wait.Sleep(ctx, patience)
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()

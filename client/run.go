@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -59,7 +60,7 @@ func (s *Session) giveUp(ctx context.Context, c *call) error {
 	err, abandon := c.unanswered(s.whyUnansweredLocked(ctx)), s.calls.withdraw(c)
 	s.mu.Unlock()
 	if abandon != nil {
-		sleep(context.Background(), settleTimeout, abandon.done)
+		wait.SleepOrWake(context.Background(), settleTimeout, abandon.done)
 	}
 	return err
 }

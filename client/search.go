@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"chubby/internal/pki"
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -75,7 +76,7 @@ func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.He
 
 func (s *search) run(ctx context.Context) (*contact, error) {
 	if s.unhurried() {
-		sleep(ctx, rand.N(s.slack), s.hurry)
+		wait.SleepOrWake(ctx, rand.N(s.slack), s.hurry)
 	}
 	untried := s.endpoints.all()
 	for {
@@ -137,10 +138,7 @@ func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll b
 // try starts on an address, or cuts short its wait after a failure.
 func (s *search) try(ctx context.Context, address string) {
 	if wake, ok := s.wake[address]; ok {
-		select {
-		case wake <- struct{}{}:
-		default:
-		}
+		wait.Wake(wake)
 	} else if len(s.wake) < maxAddresses {
 		s.wake[address] = make(chan struct{}, 1)
 		go s.dialLoop(ctx, address, s.wake[address])
@@ -155,7 +153,7 @@ func (s *search) dialLoop(ctx context.Context, address string, wake <-chan struc
 		pause, limit = s.opts.Lease/3, longestAttempt
 	}
 	if address == s.avoid {
-		sleep(ctx, pause, nil)
+		wait.Sleep(ctx, pause)
 	}
 	for delay := firstRetryDelay; ctx.Err() == nil; delay = min(2*delay, s.longestRetryDelay()) {
 		attempt, stop := context.WithTimeout(ctx, limit)
@@ -179,9 +177,9 @@ func (s *search) dialLoop(ctx context.Context, address string, wake <-chan struc
 		}
 		s.tell(ctx, report{address: address, err: pki.Explain(err)})
 		if s.unhurried() && !timedOut {
-			sleep(ctx, rand.N(min(s.slack, time.Second)), s.hurry)
+			wait.SleepOrWake(ctx, rand.N(min(s.slack, time.Second)), s.hurry)
 		}
-		sleep(ctx, delay/2+rand.N(delay/2), wake)
+		wait.SleepOrWake(ctx, delay/2+rand.N(delay/2), wake)
 	}
 }
 
@@ -253,14 +251,6 @@ func (s *search) tell(ctx context.Context, r report) bool {
 		return true
 	case <-ctx.Done():
 		return false
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(d):
 	}
 }
 

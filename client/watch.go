@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -130,12 +131,7 @@ func (w *Watch) fail(err error) {
 	w.signal()
 }
 
-func (w *Watch) signal() {
-	select {
-	case w.ready <- struct{}{}:
-	default:
-	}
-}
+func (w *Watch) signal() { wait.Wake(w.ready) }
 
 // push queues an event. A consumer that falls too far behind gets one resync for all of them.
 func (w *Watch) push(event Event) {

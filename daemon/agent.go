@@ -3,79 +3,54 @@ package daemon
 import (
 	"context"
 	"net"
-	"time"
 
+	"chubby/daemon/discovery"
 	"chubby/daemon/relay"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
 )
 
-const helloTimeout = 10 * time.Second
+// agent is the role of a member that stores nothing. Its locator tells it who the master is.
+type agent struct{ member *member }
 
-// agent is a member that stores nothing, and only follows the master.
-type agent struct{ *locator }
-
-func startAgent(m *member, socket string) (*agent, error) {
-	if err := m.startNetwork(); err != nil {
-		return nil, err
-	}
-	a := &agent{newLocator(m)}
-	m.onStop(a.start())
+func startAgent(m *member) agent {
+	a := agent{m}
 	m.tasks.Go(a.learnRevocations)
-	m.accept(pki.ServiceClient, a.serveClient)
+	m.accept(pki.ServiceClient, func(conn net.Conn, _ pki.Identity) {
+		discovery.Redirect(conn, &m.master, func() *wire.Status { return a.Status(m.ctx) })
+	})
 	for _, service := range []string{pki.ServiceRelay, pki.ServiceRaft, pki.ServiceEnrol} {
 		m.accept(service, func(conn net.Conn, _ pki.Identity) { conn.Close() })
 	}
-	_, err := m.startRelay(socket, a)
-	return a, err
+	return a
 }
 
-func (a *agent) learnRevocations() {
-	for {
+// learnRevocations fetches the list whenever a replica has a longer one. An agent has no roster, so it
+// takes the list from the status.
+func (a agent) learnRevocations() {
+	for m := a.member; ; {
 		select {
-		case <-a.behind:
-			a.Status(a.ctx)
-		case <-a.ctx.Done():
+		case <-m.locator.MoreRevocations():
+			a.Status(m.ctx)
+		case <-m.ctx.Done():
 			return
 		}
 	}
+}
+
+// Status implements role.
+func (a agent) Status(ctx context.Context) *wire.Status {
+	status := a.member.reporter.AgentStatus(ctx)
+	a.member.revoke(status.Revoked)
+	return status
 }
 
 // Route implements relay.Upstream.
-func (a *agent) Route(ctx context.Context) (relay.Route, error) {
-	master, changed, err := a.awaitMaster(ctx)
+func (a agent) Route(ctx context.Context) (relay.Route, error) {
+	master, changed, err := a.member.master.Await(ctx)
 	if err != nil {
 		return relay.Route{}, err
 	}
-	return a.routeTo(ctx, master, changed)
-}
-
-// serveClient answers a client on the network with the status, or sends it on to the master.
-func (a *agent) serveClient(conn net.Conn, _ pki.Identity) {
-	link := wire.NewLink(conn)
-	defer link.Finish()
-	_ = conn.SetReadDeadline(time.Now().Add(helloTimeout))
-	var message wire.ClientMessage
-	if _, payload, err := link.Receive(); err != nil || message.UnmarshalVT(payload) != nil {
-		return
-	}
-	if message.GetHello().GetStatus() {
-		link.Send(0, &wire.ServerMessage{Body: &wire.ServerMessage_Status{Status: a.Status(a.ctx)}})
-		return
-	}
-	_ = conn.SetReadDeadline(time.Time{})
-	gone := make(chan struct{})
-	go func() {
-		_, _, _ = link.Receive() // a client that has had no Welcome has nothing more to say
-		close(gone)
-	}()
-	for {
-		master, changed := a.master.get()
-		link.Send(0, &wire.ServerMessage{Body: &wire.ServerMessage_Redirect{Redirect: master}})
-		select {
-		case <-changed:
-		case <-gone:
-			return
-		}
-	}
+	conn, err := a.member.peers.DialMaster(ctx, master, changed)
+	return relay.Route{Conn: conn, Changed: changed}, err
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+
+	"chubby/internal/fsutil"
 )
 
 const (
@@ -28,8 +30,7 @@ func (s *systemd) adaptUnit() error {
 	}
 	return inTurn(
 		func() error { return makeFolders(filepath.Dir(path), new(undo)) },
-		func() error { return os.WriteFile(path, []byte(text), 0o644) },
-		func() error { return publish(path) },
+		func() error { return fsutil.WritePublicFile(path, []byte(text)) },
 		func() error { return s.do("systemctl", "daemon-reload") },
 	)
 }

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/kardianos/service"
 
+	"chubby/internal/fsutil"
 	"chubby/internal/wire"
 )
 
@@ -69,7 +69,7 @@ func (s *systemd) lock() (func(), error) {
 	if err != nil {
 		return nil, err
 	}
-	if syscall.Flock(int(units.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+	if _, err := fsutil.TryLock(units); err != nil {
 		units.Close()
 		return nil, errBusy
 	}
@@ -140,20 +140,10 @@ func (s *systemd) register(target Service, u *undo) error {
 	return inTurn(
 		func() error { return os.RemoveAll(s.path(unitFile)) },
 		func() error { return makeFolders(filepath.Dir(s.path(tmpfilesFile)), new(undo)) },
-		func() error { return os.WriteFile(s.path(tmpfilesFile), []byte(tmpfilesText), 0o644) },
-		func() error { return publish(s.path(tmpfilesFile)) },
+		func() error { return fsutil.WritePublicFile(s.path(tmpfilesFile), []byte(tmpfilesText)) },
 		unit.Install,
-		func() error { return publish(s.path(unitFile)) },
+		func() error { return fsutil.Publish(s.path(unitFile)) },
 	)
-}
-
-// publish makes a file durable, and readable whatever the umask.
-func publish(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Chmod(0o644), file.Sync(), file.Close())
 }
 
 // unregister copes with any half-made installation, which the library's Uninstall does not. The

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"chubby/internal/pki"
+	"chubby/internal/wait"
 )
 
 const (
@@ -20,14 +21,14 @@ const (
 
 // book is what this member knows about the others.
 type book struct {
-	self Member
-	log  *slog.Logger
-	work chan struct{} // holds a token when there is somebody new to seek
+	self    Member
+	log     *slog.Logger
+	work    chan struct{} // holds a token when there is somebody new to seek
+	changed wait.Signal
 
 	mu        sync.Mutex
 	entries   map[string]*entry
 	forgotten map[string]bool
-	changed   chan struct{}
 }
 
 type entry struct {
@@ -41,7 +42,7 @@ func newBook(self Member, known []Member, log *slog.Logger) *book {
 	self.Alive = true
 	b := &book{
 		self: self, log: log, work: make(chan struct{}, 1),
-		entries: map[string]*entry{}, forgotten: map[string]bool{}, changed: make(chan struct{}),
+		entries: map[string]*entry{}, forgotten: map[string]bool{},
 	}
 	for _, m := range known {
 		b.hint(m)
@@ -81,25 +82,6 @@ func (b *book) address(id string) (string, bool) {
 	return "", false
 }
 
-func (b *book) nextChange() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.changed
-}
-
-// announce needs b.mu.
-func (b *book) announce() {
-	close(b.changed)
-	b.changed = make(chan struct{})
-}
-
-func (b *book) wakeSeeker() {
-	select {
-	case b.work <- struct{}{}:
-	default:
-	}
-}
-
 // edit runs change on a member's entry, which has no address if it is new, and
 // keeps the entry if it has one afterwards.
 func (b *book) edit(id string, change func(*entry)) {
@@ -113,7 +95,7 @@ func (b *book) edit(id string, change func(*entry)) {
 	change(e)
 	if e.Address != "" && e.Member != before {
 		b.entries[id] = e
-		b.announce()
+		b.changed.Fire()
 	}
 }
 
@@ -121,7 +103,7 @@ func (b *book) alive(m Member) {
 	b.edit(m.ID, func(e *entry) {
 		if time.Since(e.provenAt) < proofOutlasts && m.Address != e.Address {
 			e.candidate, m.Address = m.Address, e.Address
-			b.wakeSeeker()
+			wait.Wake(b.work)
 		}
 		if !e.Alive {
 			b.log.Info("member is up", "name", m.Name, "address", m.Address)
@@ -134,7 +116,7 @@ func (b *book) gone(id string) {
 	b.edit(id, func(e *entry) {
 		b.log.Info("member does not answer", "name", e.Name, "address", e.Address)
 		e.Alive, e.goneAt = false, time.Now()
-		b.wakeSeeker()
+		wait.Wake(b.work)
 	})
 }
 
@@ -148,7 +130,7 @@ func (b *book) hint(m Member) {
 		default:
 			e.candidate = m.Address
 		}
-		b.wakeSeeker()
+		wait.Wake(b.work)
 	})
 }
 
@@ -171,7 +153,7 @@ func (b *book) forget(id string) {
 	b.forgotten[id] = id != b.self.ID
 	if b.entries[id] != nil {
 		delete(b.entries, id)
-		b.announce()
+		b.changed.Fire()
 	}
 }
 
@@ -187,7 +169,7 @@ func (b *book) dropLongAbsentAgents(now time.Time) {
 	for id, e := range b.entries {
 		if e.Role == pki.RoleAgent && !e.Alive && now.Sub(e.goneAt) > agentKept {
 			delete(b.entries, id)
-			b.announce()
+			b.changed.Fire()
 		}
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"log/slog"
 	"os"
 	"time"
+
+	"chubby/internal/fsutil"
+	"chubby/internal/wait"
 )
 
 const (
@@ -52,7 +55,7 @@ func (g *Gossip) keepSaved(ctx context.Context) {
 		last, changed := ctx.Err() != nil, g.Changed()
 		text, _ := json.MarshalIndent(file{fileVersion, g.Members()}, "", "  ") // plain strings cannot fail
 		if !bytes.Equal(text, saved) {
-			if err := replaceFile(g.config.File, text); err != nil {
+			if err := fsutil.WriteFile(g.config.File, text); err != nil {
 				g.log.Warn("cannot save the members' addresses", "error", err)
 			} else {
 				saved = text
@@ -65,22 +68,6 @@ func (g *Gossip) keepSaved(ctx context.Context) {
 		case <-changed:
 		case <-ctx.Done():
 		}
-		select {
-		case <-time.After(savePause):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, savePause)
 	}
-}
-
-// replaceFile leaves either the old contents or the new, whenever it is interrupted.
-func replaceFile(path string, text []byte) error {
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(text)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
+	"chubby/internal/hostport"
 	"chubby/internal/pki"
 	"chubby/internal/resolve"
 )
@@ -91,7 +92,7 @@ func (c Config) check() error {
 	if err != nil {
 		return fmt.Errorf("cannot advertise %q: %w; give --advertise as HOST:PORT", c.Self.Address, err)
 	}
-	if host == "" || net.ParseIP(host).IsUnspecified() || port == "0" {
+	if hostport.IsWildcard(host) || port == "0" {
 		return fmt.Errorf("cannot advertise %q; give --advertise an address that the other members can reach", c.Self.Address)
 	}
 	return nil
@@ -139,7 +140,7 @@ func (g *Gossip) Members() []Member { return g.book.members() }
 func (g *Gossip) Address(id string) (address string, known bool) { return g.book.address(id) }
 
 // Changed returns a channel that is closed at the next change to Members. Take it before reading them.
-func (g *Gossip) Changed() <-chan struct{} { return g.book.nextChange() }
+func (g *Gossip) Changed() <-chan struct{} { return g.book.changed.Next() }
 
 // Hint tells of a member learnt elsewhere, and may be out of date: it replaces a
 // known address only once the member has answered at the new one.

@@ -8,6 +8,7 @@ import (
 
 	"chubby/internal/pki"
 	"chubby/internal/resolve"
+	"chubby/internal/wait"
 )
 
 const (
@@ -53,11 +54,7 @@ func (g *Gossip) seek(ctx context.Context) {
 				})
 			}
 		}
-		select {
-		case <-time.After(pause):
-		case <-g.book.work:
-		case <-ctx.Done():
-		}
+		wait.SleepOrWake(ctx, pause, g.book.work)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"chubby/internal/pki"
+	"chubby/internal/wait"
 )
 
 // twinPause is how long a live member may take to answer at its known address, and the pause between two such tests.
@@ -31,10 +32,7 @@ func (g *Gossip) mayHaveMoved(ctx context.Context, e entry) bool {
 			g.book.tried(e.ID, e.candidate, false)
 			return false
 		}
-		select {
-		case <-time.After(twinPause):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, twinPause)
 	}
 	return true
 }

@@ -1,7 +1,6 @@
 package raftstore
 
 import (
-	"errors"
 	"io"
 	"os"
 	"time"
@@ -43,8 +42,4 @@ func defaultConfig() config {
 
 func createFile(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-}
-
-func syncAndClose(f file) error {
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -3,7 +3,6 @@ package raftstore
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -28,22 +27,6 @@ func (f directFile) Sync() error {
 			return os.NewSyscallError("fdatasync", err)
 		}
 	}
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return syncAndClose(dir)
-}
-
-// renameDurably renames within one folder.
-func renameDurably(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(to))
 }
 
 const openFilesCanVanish = true

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"unsafe"
+
+	"chubby/internal/fsutil"
 )
 
 const (
@@ -53,7 +55,7 @@ func createJournal(path string, h journalHeader) error {
 	image := make([]byte, blockBytes+2*h.halfBytes)
 	copy(image, b)
 	_, err = f.Write(image)
-	return errors.Join(err, syncAndClose(f))
+	return errors.Join(err, fsutil.SyncAndClose(f))
 }
 
 func readJournalHeader(path string) (journalHeader, error) {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/fsutil"
 )
 
 // Paths within a store's folder.
@@ -38,7 +40,7 @@ func create(dir string, identity []byte, cfg config) error {
 	} else if !errors.Is(err, ErrNoStore) {
 		return err
 	}
-	if err := makeDirs(filepath.Join(dir, snapshotsDirName)); err != nil {
+	if err := fsutil.MkdirAll(filepath.Join(dir, snapshotsDirName)); err != nil {
 		return err
 	}
 	aside, err := os.MkdirTemp(dir, newLogDirPrefix)
@@ -55,25 +57,10 @@ func create(dir string, identity []byte, cfg config) error {
 	if err := createDatabase(filepath.Join(aside, filepath.Base(databaseName)), header.salt, identity); err != nil {
 		return err
 	}
-	if err := syncDir(aside); err != nil {
+	if err := fsutil.SyncDir(aside); err != nil {
 		return err
 	}
-	return renameDurably(aside, filepath.Join(dir, logDirName)) // fails if another Create came first
-}
-
-// makeDirs is a durable os.MkdirAll.
-func makeDirs(path string) error {
-	parent := filepath.Dir(path)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
-		return err
-	}
-	if err := makeDirs(parent); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return err
-	}
-	return syncDir(parent)
+	return fsutil.Rename(aside, filepath.Join(dir, logDirName)) // fails if another Create came first
 }
 
 func checkExists(dir string) error {
@@ -179,20 +166,31 @@ func (s *Store) replay(journalPath string) error {
 	return nil
 }
 
-// dropSupersededLog finishes an interrupted installation of a snapshot. Raft stores the
-// snapshot and then clears the log; a log that ends before the snapshot, or contradicts
-// it, must not be appended to or served.
+// dropSupersededLog finishes an installation of a snapshot that a crash has interrupted.
 func (s *Store) dropSupersededLog() error {
-	snapshot := s.snapshots.newest
-	if snapshot == nil || s.memory.first > snapshot.Index {
+	if s.snapshots.newest == nil {
 		return nil
 	}
-	var entry raft.Log
-	err := s.GetLog(snapshot.Index, &entry)
-	if errors.Is(err, raft.ErrLogNotFound) || err == nil && entry.Term != snapshot.Term {
-		return s.memory.apply(boundsChange(bounds{}))
+	if superseded, err := LogSuperseded(s, s.snapshots.newest); err != nil || !superseded {
+		return err
 	}
-	return err
+	return s.memory.apply(boundsChange(bounds{}))
+}
+
+// LogSuperseded reports whether a log is left over from before a snapshot was installed.
+//
+// A follower that is sent a snapshot stores it, and then empties its log. After a crash between the two,
+// the log ends before the snapshot or contradicts it. Such a log must not be appended to or served.
+func LogSuperseded(log raft.LogStore, snapshot *raft.SnapshotMeta) (bool, error) {
+	first, err := log.FirstIndex()
+	if err != nil || first == 0 || first > snapshot.Index {
+		return false, err
+	}
+	var entry raft.Log
+	if err = log.GetLog(snapshot.Index, &entry); errors.Is(err, raft.ErrLogNotFound) {
+		return true, nil
+	}
+	return err == nil && entry.Term != snapshot.Term, err
 }
 
 // sweep removes leftovers from dir. What it cannot remove only wastes space until the next sweep.

@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/fsutil"
 )
 
 const (
@@ -57,7 +59,7 @@ func (s *sink) Close() error {
 		return s.result
 	}
 	s.done = true
-	err := errors.Join(s.writeTrailer(), syncAndClose(s.out.file))
+	err := errors.Join(s.writeTrailer(), fsutil.SyncAndClose(s.out.file))
 	if err == nil {
 		err = s.snapshots.publish(s.meta)
 	}

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/fsutil"
 )
 
 const (
@@ -43,7 +45,7 @@ func parseSnapshotName(name string) (serial uint64, ok bool) {
 }
 
 func openSnapshots(store *Store, dir string) (*snapshotStore, error) {
-	if err := makeDirs(dir); err != nil {
+	if err := fsutil.MkdirAll(dir); err != nil {
 		return nil, err
 	}
 	sweep(dir, func(name string) bool { return strings.HasSuffix(name, unfinishedSuffix) })
@@ -72,7 +74,7 @@ func (s *snapshotStore) adopt(id string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := errors.Join(contents.Close(), syncDir(s.dir), s.relyOn(id)); err != nil {
+	if err := errors.Join(contents.Close(), fsutil.SyncDir(s.dir), s.relyOn(id)); err != nil {
 		return err
 	}
 	s.newest = meta
@@ -163,7 +165,7 @@ func (s *snapshotStore) publish(meta raft.SnapshotMeta) error {
 	if s.newest != nil && meta.ID < s.newest.ID {
 		return fmt.Errorf("the newer snapshot %s was finished first", s.newest.ID)
 	}
-	if err := renameDurably(s.unfinishedPath(meta.ID), filepath.Join(s.dir, meta.ID)); err != nil {
+	if err := fsutil.Rename(s.unfinishedPath(meta.ID), filepath.Join(s.dir, meta.ID)); err != nil {
 		return err
 	}
 	if err := s.relyOn(meta.ID); err != nil {

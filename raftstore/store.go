@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 // A Store is safe for concurrent use. A change is durable when its call returns nil. After
@@ -67,12 +69,10 @@ func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 // Err returns the error that closed Failed, or nil.
 func (s *Store) Err() error {
-	select {
-	case <-s.failed:
+	if wait.IsClosed(s.failed) {
 		return s.failure
-	default:
-		return nil
 	}
+	return nil
 }
 
 // fail records err unless there was an earlier failure, and returns the first.

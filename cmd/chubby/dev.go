@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"chubby/daemon"
+	"chubby/daemon/config"
 	"chubby/daemon/dev"
 	"chubby/internal/local"
 	"chubby/internal/logqueue"
@@ -69,7 +69,7 @@ With --json it prints one line, {"cell": ..., "credentials": ...}, once the cell
 }
 
 // devSettings ignores the environment, whose variables are meant for a real member.
-func devSettings(member *memberFlags) (settings daemon.Settings, err error) {
+func devSettings(member *memberFlags) (settings config.Settings, err error) {
 	settings = member.given
 	if !member.cmd.Flags().Changed("log-level") {
 		settings.LogLevel = "error"
@@ -77,7 +77,7 @@ func devSettings(member *memberFlags) (settings daemon.Settings, err error) {
 	if settings.Socket == "" {
 		var socket string
 		socket, err = local.DevAddress(os.Getenv)
-		settings.Socket = daemon.Text(socket)
+		settings.Socket = config.Text(socket)
 	}
 	return settings, err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
-	"chubby/daemon"
+	"chubby/daemon/config"
 	"chubby/internal/wire"
 )
 
@@ -59,7 +59,7 @@ func (d *duration) String() string {
 	return time.Duration(*d).String()
 }
 
-func (d *duration) Set(text string) error { return (*daemon.Duration)(d).Set(text) }
+func (d *duration) Set(text string) error { return (*config.Duration)(d).Set(text) }
 
 // arguments accepts between least and most arguments, and otherwise shows how the command is used.
 func arguments(least, most int) cobra.PositionalArgs {

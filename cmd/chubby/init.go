@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"chubby/daemon"
+	"chubby/daemon/provision"
 )
 
 func init() { register(newInitCommand) }
@@ -25,7 +25,7 @@ It refuses if a cell is already running at one of the seeds.`,
 		if err != nil {
 			return err
 		}
-		info, err := daemon.Init(member.dir, member.name, settings)
+		info, err := provision.Init(member.dir, member.name, settings)
 		if err == nil {
 			member.announce("founded", info)
 		}

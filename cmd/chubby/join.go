@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"chubby/daemon"
+	"chubby/daemon/provision"
 )
 
 const maxTokenBytes = 64 << 10
@@ -39,7 +39,7 @@ A join that was interrupted is completed by running it again.`,
 		defer stop()
 		ctx, cancel := context.WithTimeout(ctx, callTimeout())
 		defer cancel()
-		info, err := daemon.Join(ctx, member.dir, token, member.name, settings)
+		info, err := provision.Join(ctx, member.dir, token, member.name, settings)
 		if err == nil {
 			member.announce("joined", info)
 		}

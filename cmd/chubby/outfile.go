@@ -1,11 +1,11 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+
+	"chubby/internal/fsutil"
 )
 
 // writeOutput makes a file that only its owner can read, or writes to standard output for "-".
@@ -20,20 +20,5 @@ func writeOutput(path string, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".chubby-*.partial")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	if err := keepPrivate(file.Name()); err != nil {
-		return fmt.Errorf("cannot make %s private: %w", path, err)
-	}
-	if err := write(file); err != nil {
-		return err
-	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return renameDurably(file.Name(), path)
+	return fsutil.WriteSecret(path, write)
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"chubby/daemon"
+	"chubby/daemon/provision"
 )
 
 func init() { register(newRecoverCommand) }
@@ -30,7 +30,7 @@ Writes that had not reached it are lost, so choose the survivor that ran last.
 			return err
 		}
 		progress := newProgress("recovering", 0)
-		info, err := daemon.Recover(flags.dir, options, progress)
+		info, err := provision.Recover(flags.dir, options, progress)
 		progress.finish()
 		if err == nil {
 			flags.announceIncarnation(info)

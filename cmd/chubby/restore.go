@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"chubby/daemon"
+	"chubby/daemon/datadir"
+	"chubby/daemon/provision"
 	"chubby/internal/wire"
 )
 
@@ -47,14 +48,14 @@ is set aside, once the new one is complete.
 			}
 			defer backup.Close()
 		}
-		if daemon.Prepared(flags.dir) {
+		if datadir.Prepared(flags.dir) {
 			notef("this replaces the member in %s", flags.dir)
 		}
 		if err := flags.confirm(); err != nil {
 			return err
 		}
 		progress := newProgress("restoring", sizeOf(backup))
-		info, err := daemon.Restore(flags.dir, io.TeeReader(backup, progress), options)
+		info, err := provision.Restore(flags.dir, io.TeeReader(backup, progress), options)
 		progress.finish()
 		if err == nil {
 			flags.announceIncarnation(info)
@@ -85,12 +86,12 @@ func addRestoreFlags(cmd *cobra.Command, member *memberFlags) *restoreFlags {
 	return f
 }
 
-func (f *restoreFlags) options() (daemon.RestoreOptions, error) {
+func (f *restoreFlags) options() (provision.RestoreOptions, error) {
 	settings, err := f.settings()
-	return daemon.RestoreOptions{Settings: settings, Name: f.name, Copy: f.copy}, err
+	return provision.RestoreOptions{Settings: settings, Name: f.name, Copy: f.copy}, err
 }
 
-func (f *restoreFlags) announceIncarnation(info daemon.Info) {
+func (f *restoreFlags) announceIncarnation(info provision.Result) {
 	f.announce("founded the new", info)
 	notef("then invite the other members again, and issue new credentials")
 	if info.SetAside != "" {

@@ -13,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/daemon"
+	"chubby/daemon/config"
+	"chubby/daemon/datadir"
+	"chubby/daemon/provision"
 )
 
 func init() { register(newServeCommand) }
@@ -37,7 +40,7 @@ Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the fil
 		if err != nil {
 			return err
 		}
-		if info, err := daemon.Inspect(member.dir); err == nil && member.name != "" && member.name != info.Name {
+		if info, err := datadir.Inspect(member.dir); err == nil && member.name != "" && member.name != info.Name {
 			return usagef("%s holds the member %q, and a member's name cannot change; leave out --name", member.dir, info.Name)
 		}
 		ctx, stop := untilSignal(cmd.Context())
@@ -80,12 +83,12 @@ type memberFlags struct {
 	cmd       *cobra.Command
 	dir, name string
 	makesName bool // the command names a new member
-	given     daemon.Settings
+	given     config.Settings
 }
 
 // addMemberFlags adds --data, and a flag for each setting but those left out.
 func addMemberFlags(cmd *cobra.Command, leftOut ...string) *memberFlags {
-	f := &memberFlags{cmd: cmd, given: daemon.DefaultSettings()}
+	f := &memberFlags{cmd: cmd, given: config.Default()}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&f.dir, "data", "", "the data folder, `DIR` (default $CHUBBY_DATA)")
 	for _, option := range f.given.Options() {
@@ -104,17 +107,17 @@ func (f *memberFlags) withName() *memberFlags {
 
 // settings puts the flags over the environment over the data folder's file. It also settles
 // the folder and the name.
-func (f *memberFlags) settings() (daemon.Settings, error) {
+func (f *memberFlags) settings() (config.Settings, error) {
 	if f.dir == "" && !f.cmd.Flags().Changed("data") {
 		f.dir = strings.TrimSpace(os.Getenv("CHUBBY_DATA"))
 	}
 	if f.dir == "" {
-		return daemon.Settings{}, usagef("give the data folder with --data DIR")
+		return config.Settings{}, usagef("give the data folder with --data DIR")
 	}
 	if f.makesName && f.name == "" {
 		f.name = strings.TrimSpace(os.Getenv("CHUBBY_NAME"))
 	}
-	settings, err := daemon.LoadSettings(f.dir)
+	settings, err := datadir.LoadSettings(f.dir)
 	if err != nil {
 		return settings, err
 	}
@@ -132,7 +135,7 @@ func (f *memberFlags) settings() (daemon.Settings, error) {
 }
 
 // announce tells what was made, and what to do next.
-func (f *memberFlags) announce(what string, info daemon.Info) {
+func (f *memberFlags) announce(what string, info provision.Result) {
 	notef("%s cell %s as the %s %q at %s", what, info.Cell, info.Role, info.Name, info.Address)
 	notef("run it with: chubby serve --data %s", shellWord(f.dir))
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"chubby/daemon"
+	"chubby/daemon/datadir"
 	"chubby/installer"
 )
 
@@ -48,8 +48,8 @@ func serviceAction(name, short string, action func(*installer.Manager) error) *c
 func withGoodSettings(action func(*installer.Manager) error) func(*installer.Manager) error {
 	return func(manager *installer.Manager) error {
 		status, err := manager.Status()
-		if err == nil && daemon.Prepared(status.DataDir) && status.State != installer.NotInstalled {
-			_, err = daemon.LoadSettings(status.DataDir)
+		if err == nil && datadir.Prepared(status.DataDir) && status.State != installer.NotInstalled {
+			_, err = datadir.LoadSettings(status.DataDir)
 		}
 		if err != nil {
 			return err

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"chubby/daemon"
+	"chubby/daemon/config"
+	"chubby/daemon/datadir"
+	"chubby/daemon/provision"
 	"chubby/installer"
 	"chubby/internal/local"
 	"chubby/internal/pki"
@@ -23,7 +25,7 @@ type serviceInstall struct {
 	*memberFlags
 	founds bool
 	token  string
-	wanted daemon.Settings
+	wanted config.Settings
 }
 
 func newServiceInstallCommand() *cobra.Command {
@@ -102,13 +104,13 @@ func (in *serviceInstall) check() (err error) {
 	if in.joins() && err != nil {
 		return usagef("%v", err)
 	}
-	if !daemon.Prepared(in.dir) {
+	if !datadir.Prepared(in.dir) {
 		if !in.founds && !in.joins() {
 			return usagef("%s holds no member; give --init to found a new cell, or --join TOKEN to enter one", in.dir)
 		}
 		return nil
 	}
-	info, err := daemon.Inspect(in.dir)
+	info, err := datadir.Inspect(in.dir)
 	if err != nil {
 		return err
 	}
@@ -121,13 +123,13 @@ func (in *serviceInstall) check() (err error) {
 
 // checkSaved refuses flags that would be without effect, since the member's settings say otherwise.
 func (in *serviceInstall) checkSaved() error {
-	saved, err := daemon.LoadSettings(in.dir)
+	saved, err := datadir.LoadSettings(in.dir)
 	given := in.given.Options()
 	for i, option := range saved.Options() {
 		has, asked := option.Value.String(), given[i].Value.String()
 		if in.cmd.Flags().Changed(option.Flag()) && has != asked && (option.Key != "listen" || !savedAs(asked, has)) {
 			err = errors.Join(err, wire.Errorf(wire.Code_CONFLICT, "this member has %s = %q, not %q; to change that, edit %s and restart the service",
-				option.Key, has, asked, filepath.Join(in.dir, daemon.SettingsFile)))
+				option.Key, has, asked, filepath.Join(in.dir, datadir.SettingsFile)))
 		}
 	}
 	return err
@@ -143,26 +145,26 @@ func (in *serviceInstall) prepare(ctx context.Context) (err error) {
 	switch {
 	case ctx.Err() != nil:
 		err = wire.Errorf(wire.Code_CANCELLED, "interrupted")
-	case daemon.Prepared(in.dir):
+	case datadir.Prepared(in.dir):
 	case in.founds:
-		_, err = daemon.Init(in.dir, in.name, in.wanted)
+		_, err = provision.Init(in.dir, in.name, in.wanted)
 	default:
 		ctx, cancel := context.WithTimeout(ctx, callTimeout())
 		defer cancel()
-		_, err = daemon.Join(ctx, in.dir, in.token, in.name, in.wanted)
+		_, err = provision.Join(ctx, in.dir, in.token, in.name, in.wanted)
 	}
 	return err
 }
 
 func (in *serviceInstall) conclude(before installer.Status) {
-	info, _ := daemon.Inspect(in.dir) // the service has just read it
+	info, _ := datadir.Inspect(in.dir) // the service has just read it
 	if before.State == installer.Running {
 		notef("the service already runs the %s %q of cell %s; nothing was changed", info.Role, info.Name, info.Cell)
 		return
 	}
 	notef("the service runs the %s %q of cell %s, with its data and settings in %s", info.Role, info.Name, info.Cell, in.dir)
 	notef("users in the group %q can use it with no settings", local.ServiceGroup)
-	if in.founds && in.wanted.Listen == daemon.DefaultSettings().Listen {
-		notef("it listens on loopback only; before other hosts join, set listen in %s and restart the service", daemon.SettingsFile)
+	if in.founds && in.wanted.Listen == config.Default().Listen {
+		notef("it listens on loopback only; before other hosts join, set listen in %s and restart the service", datadir.SettingsFile)
 	}
 }

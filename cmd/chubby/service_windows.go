@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/daemon"
+	"chubby/daemon/config"
 	"chubby/installer"
 	"chubby/internal/local"
 )
@@ -25,7 +26,7 @@ func serviceEntryPoints() []*cobra.Command {
 			if err != nil {
 				return err
 			}
-			settings.Socket, settings.SocketGroup, settings.LogTo = daemon.Text(local.ServiceAddress()), local.ServiceGroup, log
+			settings.Socket, settings.SocketGroup, settings.LogTo = config.Text(local.ServiceAddress()), local.ServiceGroup, log
 			return daemon.Run(ctx, member.dir, settings, ready)
 		})
 	}

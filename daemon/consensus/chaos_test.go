@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"chubby/internal/testkit/memstore"
+	"chubby/internal/wait"
 )
 
 // ledger is what the users of a cell have been told.
@@ -36,7 +37,7 @@ func (l *ledger) use(c *cell, term *Term) {
 			return
 		}
 		fmt.Fprint(l, word)
-		sleep(term.ctx, timeout/10, nil)
+		wait.Sleep(term.ctx, timeout/10)
 	}
 }
 

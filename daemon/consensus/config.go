@@ -75,13 +75,15 @@ type Config struct {
 // DefaultFailoverTimeout suits a local network and solid-state disks.
 const DefaultFailoverTimeout = 250 * time.Millisecond
 
+// DefaultSnapshotBytes is the default of Config.SnapshotBytes, and of the setting snapshot_after.
+const DefaultSnapshotBytes = 64 << 20
+
 // MaxEntryBytes is the largest proposal: with its ID, it makes an entry of at most 8 MiB.
 const MaxEntryBytes = 8<<20 - binary.MaxVarintLen64
 
 const (
 	minFailoverTimeout     = 10 * time.Millisecond
 	defaultSnapshotEntries = 32 << 10
-	defaultSnapshotBytes   = 32 << 20
 
 	// maxBatchEntries is how many entries Raft reads into memory for one follower, and how many it queues.
 	maxBatchEntries = 32
@@ -103,7 +105,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.FailoverTimeout = cmp.Or(c.FailoverTimeout, DefaultFailoverTimeout)
 	c.SnapshotEntries = cmp.Or(c.SnapshotEntries, defaultSnapshotEntries)
-	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, defaultSnapshotBytes)
+	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, DefaultSnapshotBytes)
 	if c.FailoverTimeout < minFailoverTimeout {
 		return c, fmt.Errorf("the fail-over timeout is %v: use %v or more", c.FailoverTimeout, minFailoverTimeout)
 	}

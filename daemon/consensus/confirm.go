@@ -3,6 +3,8 @@ package consensus
 import (
 	"slices"
 	"sync"
+
+	"chubby/internal/wait"
 )
 
 // rounds is the state of a term's quorum rounds. Each call of Confirm takes the next ticket. A question to a voter
@@ -13,7 +15,7 @@ type rounds struct {
 	issued    uint64
 	confirmed uint64
 	voters    map[string]*voterRounds
-	advanced  signal
+	advanced  wait.Signal
 }
 
 type voterRounds struct {
@@ -34,7 +36,7 @@ func (t *Term) Confirm() error {
 	r.mu.Unlock()
 	t.advanceRounds()
 	for {
-		advanced := r.advanced.next()
+		advanced := r.advanced.Next()
 		r.mu.Lock()
 		confirmed := r.confirmed >= ticket
 		r.mu.Unlock()
@@ -78,7 +80,7 @@ func (t *Term) advanceRounds() {
 	slices.Sort(answered)
 	if ticket := answered[len(voters)-majority(voters)]; ticket > r.confirmed {
 		r.confirmed = ticket
-		r.advanced.fire()
+		r.advanced.Fire()
 	}
 }
 

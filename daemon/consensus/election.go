@@ -3,13 +3,14 @@ package consensus
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/sockerr"
+	"chubby/internal/wait"
 )
 
 // position names a log entry. A member votes only for one whose last position is no less than its own.
@@ -88,8 +89,8 @@ func (n *Node) replaceDeadLeader() {
 	if votes < majority(voters) {
 		return
 	}
-	sleep(n.ctx, time.Duration(rank)*n.config.FailoverTimeout/8, changed)
-	if !isClosed(changed) && n.raft.CurrentTerm() == term {
+	wait.SleepOrWake(n.ctx, time.Duration(rank)*n.config.FailoverTimeout/8, changed)
+	if !wait.IsClosed(changed) && n.raft.CurrentTerm() == term {
 		n.config.Logger.Info("the master is gone; standing for election", "member", leader)
 		n.stand()
 	}
@@ -152,15 +153,14 @@ func (n *Node) answerSurvey(suspect string) (*surveyResponse, error) {
 // refuses reports whether a member's port refuses connections. It looks more than once at one that fails
 // in another way, because a dying process may close its connections before its listener.
 func (n *Node) refuses(id string) bool {
-	const windowsRefused = syscall.Errno(10061)
 	ctx, cancel := context.WithTimeout(n.ctx, n.config.FailoverTimeout)
 	defer cancel()
 	for pause := time.Millisecond; ; pause *= 2 {
 		err := n.peer(id).call(kindTerm, &termRequest{}, &termResponse{})
-		if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused) {
+		if sockerr.IsRefused(err) {
 			return true
 		}
-		if err == nil || !sleep(ctx, pause, nil) {
+		if err == nil || !wait.Sleep(ctx, pause) {
 			return false
 		}
 	}
@@ -179,7 +179,7 @@ func (n *Node) handOver(term uint64) {
 	defer cancel()
 	for {
 		leader, changed := n.Leader()
-		if leader != "" && leader != n.config.ID || !sleep(ctx, never, changed) {
+		if leader != "" && leader != n.config.ID || !wait.SleepOrWake(ctx, never, changed) {
 			return
 		}
 	}

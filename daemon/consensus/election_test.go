@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"chubby/internal/testkit/memstore"
+	"chubby/internal/wait"
 )
 
 func TestLoneVoterLeadsAtOnce(t *testing.T) {
@@ -100,7 +101,7 @@ func TestFrozenLeaderIsReplacedByTimer(t *testing.T) {
 		c.isolate("a")
 		pending := inBackground(func() error { return old.Propose([]byte("lost")) })
 		c.elected()
-		if err := <-pending; !errors.Is(err, ErrNotLeader) || !isClosed(old.Done()) {
+		if err := <-pending; !errors.Is(err, ErrNotLeader) || !wait.IsClosed(old.Done()) {
 			c.Fatalf("the old leader's proposal returned %v", err)
 		}
 		c.write(1, 0)
@@ -134,7 +135,7 @@ func TestStopHandsOverToMostCurrentVoterThatAnswers(t *testing.T) {
 		old := c.term
 		c.within(2*atOnce, "the hand-over", func() { c.stop("a") })
 		c.elected()
-		if !isClosed(old.Done()) || c.leader() == "b" || c.leader() == "c" || c.term.Number() != old.Number()+1 {
+		if !wait.IsClosed(old.Done()) || c.leader() == "b" || c.leader() == "c" || c.term.Number() != old.Number()+1 {
 			c.Fatalf("%s leads in term %d", c.leader(), c.term.Number())
 		}
 	})
@@ -208,13 +209,13 @@ func TestLeaderChangeIsSignalled(t *testing.T) {
 	simulate(t, 3, Config{}, func(c *cell) {
 		_, changed := c.nodes["c"].Leader()
 		c.undisturbed(4 * timeout)
-		if isClosed(changed) {
+		if wait.IsClosed(changed) {
 			c.Fatal("signalled with no change")
 		}
 		c.stop("a")
 		c.elected()
 		c.settle()
-		if !isClosed(changed) {
+		if !wait.IsClosed(changed) {
 			c.Fatal("not signalled")
 		}
 	})

@@ -3,6 +3,8 @@ package consensus
 import (
 	"errors"
 	"fmt"
+
+	"chubby/internal/wait"
 )
 
 // greeting trails a termRequest and its response, where a member of version 1 ignores it. Such a member sends
@@ -120,10 +122,10 @@ func (p *peer) hear(g greeting) (verdict, error) {
 	if err := n.checkOwnFolder(p.id, g); err != nil || p.refresh(g) {
 		return noObjection, err
 	}
-	if !acquire(n.ctx, p.admitting) {
+	if p.admitting.Acquire(n.ctx, 1) != nil {
 		return noObjection, ErrStopped
 	}
-	defer func() { <-p.admitting }()
+	defer p.admitting.Release(1)
 	before, newcomer := p.lastContact(), g.self.run.nonce
 	if newcomer != before.nonce {
 		if newcomer != 0 && newcomer != before.known.run.nonce && g.checked != before.known.run {
@@ -178,8 +180,8 @@ func (p *peer) admit(g greeting) error {
 	}
 	p.mu.Unlock()
 	p.refresh(g)
-	p.back.fire()
-	offer(p.node.newcomer, struct{}{})
+	p.back.Fire()
+	wait.Wake(p.node.newcomer)
 	return nil
 }
 
@@ -202,7 +204,7 @@ func (p *peer) refresh(g greeting) bool {
 	case c.standing == ordinary && g.standing != ordinary:
 		p.progress.matchIndex = 0 // it may have lost that
 	case c.standing != ordinary && g.standing == ordinary:
-		p.back.fire()
+		p.back.Fire()
 	}
 	c.standing, c.known, c.knowsUs = g.standing, c.known.raised(g.self), g.yours.run
 	return true

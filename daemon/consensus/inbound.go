@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 func (n *Node) accept() {
@@ -33,7 +35,7 @@ func (n *Node) serve(c *conn, id string) {
 		n.config.Logger.Warn("closed a member's connection", "member", id, "error", err)
 	}
 	if leader, _ := n.Leader(); leader == id {
-		offer(n.suspicion, struct{}{})
+		wait.Wake(n.suspicion)
 	}
 }
 
@@ -92,7 +94,7 @@ func (n *Node) answer(request any, c *conn) (any, error) {
 	case *raft.RequestPreVoteRequest:
 		last := position{r.LastLogTerm, r.LastLogIndex}
 		if n.lastPosition().compare(last) > 0 {
-			defer n.peer(string(r.ID)).behind.fire()
+			defer n.peer(string(r.ID)).behind.Fire()
 		}
 		r.ID = n.sponsor(r.ID, last)
 	case *raft.TimeoutNowRequest:

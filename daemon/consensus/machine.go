@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 // fsm presents the Machine to Raft. Once the node has halted it leaves the Machine alone:
@@ -22,13 +24,13 @@ func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 	n.awaitStored(logs[len(logs)-1].Index)
 	if n.useMachine(func() error { apply(n.config.Machine, logs); return nil }) == nil {
 		n.appliedIndex.Store(logs[len(logs)-1].Index)
-		n.applied.fire()
+		n.applied.Fire()
 		if t := n.term.Load(); t != nil {
 			t.applied(logs)
 		}
 		n.snapshots.count(logs)
 		if slices.ContainsFunc(logs, func(log *raft.Log) bool { return log.Type == raft.LogConfiguration }) {
-			offer(n.newcomer, struct{}{})
+			wait.Wake(n.newcomer)
 		}
 	}
 	return make([]any, len(logs))

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 // Server is a replica in the latest configuration, committed or not.
@@ -115,7 +117,7 @@ func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
 		if slices.Contains(n.voters(), id) || p.matchIndex >= target && p.contact.After(began) && !n.isRecovering(id) {
 			return nil
 		}
-		if !sleep(ctx, n.config.FailoverTimeout/32, t.Done()) {
+		if !wait.SleepOrWake(ctx, n.config.FailoverTimeout/32, t.Done()) {
 			return fmt.Errorf("member %s has not caught up: %w", id, ctx.Err())
 		}
 	}
@@ -146,10 +148,10 @@ func (n *Node) stepAside(t *Term, successor string) {
 	t.end()
 	ctx, cancel := context.WithTimeout(n.ctx, n.config.FailoverTimeout)
 	defer cancel()
-	for sleep(ctx, n.config.FailoverTimeout/128, nil) && p.progressIn(t.number).matchIndex < n.raft.LastIndex() {
+	for wait.Sleep(ctx, n.config.FailoverTimeout/128) && p.progressIn(t.number).matchIndex < n.raft.LastIndex() {
 	}
 	n.resigned.Store(t.number)
-	n.leaderChanged.fire()
+	n.leaderChanged.Fire()
 	_ = p.call(kindTimeoutNow, &raft.TimeoutNowRequest{}, &raft.TimeoutNowResponse{}) // else the timers elect
 }
 
@@ -194,11 +196,11 @@ func (n *Node) change(ctx context.Context, run func(*Term) error) error {
 	}
 	result := make(chan error, 1)
 	go func() {
-		if !acquire(t.ctx, n.changing) {
+		if n.changing.Acquire(t.ctx, 1) != nil {
 			result <- ErrNotLeader
 			return
 		}
-		defer func() { <-n.changing }()
+		defer n.changing.Release(1)
 		if err := stillWanted(ctx, t); err != nil {
 			result <- err
 		} else {

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
+
+	"chubby/internal/wait"
 )
 
 var (
@@ -39,15 +42,15 @@ type Node struct {
 	unsynced      atomic.Pointer[unsynced]
 	proposals     atomic.Uint64
 	appliedIndex  atomic.Uint64
-	applied       signal // appliedIndex has risen
+	applied       wait.Signal // appliedIndex has risen
 	snapshots     snapshotSchedule
-	suspicion     chan struct{} // a connection from the leader has closed
-	newcomer      chan struct{} // there may be another replica to ping
-	changing      chan struct{} // held during a change of configuration
-	leaderChanged signal
+	suspicion     chan struct{}       // a connection from the leader has closed
+	newcomer      chan struct{}       // there may be another replica to ping
+	changing      *semaphore.Weighted // held during a change of configuration
+	leaderChanged wait.Signal
 
 	book       atomic.Pointer[runBook] // as it is on disk
-	editing    chan struct{}           // held while the book is written
+	editing    *semaphore.Weighted     // held while the book is written
 	recovering atomic.Bool             // set before the book says so, and cleared after
 	rejoining  atomic.Bool
 	distrusted chan struct{} // a recovery is due
@@ -95,8 +98,8 @@ func newNode(config Config) *Node {
 		terms:      make(chan *Term),
 		suspicion:  make(chan struct{}, 1),
 		newcomer:   make(chan struct{}, 1),
-		changing:   make(chan struct{}, 1),
-		editing:    make(chan struct{}, 1),
+		changing:   semaphore.NewWeighted(1),
+		editing:    semaphore.NewWeighted(1),
 		distrusted: make(chan struct{}, 1),
 		peers:      map[string]*peer{},
 	}
@@ -166,7 +169,7 @@ func (n *Node) releaseFormerPeers() {
 
 // Leader returns the leader as far as this member knows, or "", and a channel that is closed when that may have changed.
 func (n *Node) Leader() (id string, changed <-chan struct{}) {
-	changed = n.leaderChanged.next()
+	changed = n.leaderChanged.Next()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ctx.Err() != nil || n.leader == n.config.ID && !n.leads(n.raft.CurrentTerm()) {
@@ -179,7 +182,7 @@ func (n *Node) setLeader(id string) {
 	n.mu.Lock()
 	n.leader = id
 	n.mu.Unlock()
-	n.leaderChanged.fire()
+	n.leaderChanged.Fire()
 	if id != "" {
 		n.config.Logger.Info("the cell has a master", "member", id, "term", n.raft.CurrentTerm())
 	}
@@ -229,7 +232,7 @@ func (n *Node) fail(err error) {
 
 func (n *Node) finish() {
 	<-n.ctx.Done()
-	n.leaderChanged.fire()
+	n.leaderChanged.Fire()
 	n.config.Network.Close()
 	_ = n.raft.Shutdown().Error() // always nil
 	n.tasks.Wait()

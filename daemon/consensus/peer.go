@@ -8,6 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"chubby/internal/wait"
 )
 
 // peer is the way to one other member, and what is known about it.
@@ -15,14 +19,14 @@ type peer struct {
 	node *Node
 	id   string
 
-	back   signal // it may be reachable again
-	behind signal // it stood for election with a shorter log than ours
+	back   wait.Signal // it may be reachable again
+	behind wait.Signal // it stood for election with a shorter log than ours
 
-	admitting chan struct{} // held while a new run of it is considered
-	refused   *uint64       // the nonce of the last run that was refused; guarded by admitting
-	pinged    atomic.Bool   // keepPinging is running
-	pinging   chan struct{} // held while line is in use
-	line      *conn         // for pings alone
+	admitting *semaphore.Weighted // held while a new run of it is considered
+	refused   *uint64             // the nonce of the last run that was refused; guarded by admitting
+	pinged    atomic.Bool         // keepPinging is running
+	pinging   *semaphore.Weighted // held while line is in use
+	line      *conn               // for pings alone
 
 	mu          sync.Mutex
 	contact     contact
@@ -43,7 +47,7 @@ func (n *Node) peer(id string) *peer {
 	defer n.mu.Unlock()
 	p := n.peers[id]
 	if p == nil {
-		p = &peer{node: n, id: id, admitting: make(chan struct{}, 1), pinging: make(chan struct{}, 1)}
+		p = &peer{node: n, id: id, admitting: semaphore.NewWeighted(1), pinging: semaphore.NewWeighted(1)}
 		p.contact.known = n.book.Load().others[id]
 		n.peers[id] = p
 	}
@@ -55,7 +59,7 @@ func (n *Node) Wake(id string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if p := n.peers[id]; p != nil {
-		p.back.fire()
+		p.back.Fire()
 	}
 }
 
@@ -160,7 +164,7 @@ func (p *peer) note(err error) error {
 		p.node.config.Logger.Warn("replica is unreachable", "member", p.id, "error", err)
 	default:
 		p.node.config.Logger.Info("replica is reachable again", "member", p.id)
-		p.back.fire()
+		p.back.Fire()
 	}
 	return err
 }
@@ -170,9 +174,9 @@ func (p *peer) note(err error) error {
 func (p *peer) persist(term uint64, try func() error) error {
 	n := p.node
 	for pause := n.config.FailoverTimeout / 32; n.leads(term); pause = min(2*pause, n.config.FailoverTimeout/2) {
-		back := p.back.next()
+		back := p.back.Next()
 		err := try()
-		if err == nil || !n.isServer(p.id) || !sleep(n.ctx, pause, back) {
+		if err == nil || !n.isServer(p.id) || !wait.SleepOrWake(n.ctx, pause, back) {
 			return err
 		}
 	}

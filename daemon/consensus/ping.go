@@ -1,6 +1,10 @@
 package consensus
 
-import "time"
+import (
+	"time"
+
+	"chubby/internal/wait"
+)
 
 // pingInterval is how often replicas greet each other, and how often each saves the marks that it has heard.
 const pingInterval = time.Second
@@ -19,7 +23,7 @@ func (n *Node) pingServers() {
 // announceStanding pings everyone now.
 func (n *Node) announceStanding() {
 	for _, p := range n.allPeers() {
-		p.back.fire()
+		p.back.Fire()
 	}
 }
 
@@ -30,25 +34,25 @@ func (p *peer) keepPinging() {
 	defer p.pinged.Store(false)
 	defer p.setLine(nil)
 	for n.ctx.Err() == nil && n.isServer(p.id) {
-		back := p.back.next()
+		back := p.back.Next()
 		if g, answers := p.ping(noObjection); answers {
 			_, _ = p.hear(g) // an error has halted the node
 		} else if c, err := p.dial(); err == nil {
 			c.writeTimeout = n.config.stallLimit()
 			p.setLine(c)
 		} else {
-			sleep(n.ctx, n.config.FailoverTimeout/8, nil) // each end's dialling wakes the other
+			wait.Sleep(n.ctx, n.config.FailoverTimeout/8) // each end's dialling wakes the other
 		}
-		sleep(n.ctx, pingInterval, back)
+		wait.SleepOrWake(n.ctx, pingInterval, back)
 	}
 }
 
 // ping greets the run that this member talks to, if it has a connection to it.
 func (p *peer) ping(v verdict) (g greeting, answers bool) {
-	if !acquire(p.node.ctx, p.pinging) {
+	if p.pinging.Acquire(p.node.ctx, 1) != nil {
 		return g, false
 	}
-	defer func() { <-p.pinging }()
+	defer p.pinging.Release(1)
 	if p.line == nil {
 		return g, false
 	}
@@ -64,11 +68,11 @@ func (p *peer) ping(v verdict) (g greeting, answers bool) {
 }
 
 func (p *peer) setLine(c *conn) {
-	if acquire(p.node.ctx, p.pinging) { // otherwise the halt closes every connection
+	if p.pinging.Acquire(p.node.ctx, 1) == nil { // otherwise the halt closes every connection
 		if p.line != nil {
 			p.line.close()
 		}
 		p.line = c
-		<-p.pinging
+		p.pinging.Release(1)
 	}
 }

@@ -1,9 +1,5 @@
 package consensus
 
-// A recovering member may have voted, or acknowledged entries, and forgotten it. It keeps itself out of every
-// quorum, so that this works under a leader of any version: it does not vote or stand, agrees to no survey,
-// confirms no term, and acknowledges only entries that are committed already.
-
 import (
 	"errors"
 	"fmt"
@@ -12,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 // ErrCopy says that the node has stopped because another process runs as the same member.
@@ -82,7 +80,7 @@ func (n *Node) distrustFolder(lost run, cause string) error {
 		b.recovering = true
 		n.recovering.Store(true) // again, in case a recovery has just ended
 	})
-	offer(n.distrusted, struct{}{})
+	wait.Wake(n.distrusted)
 	n.announceStanding()
 	return err
 }
@@ -102,7 +100,7 @@ func (n *Node) answerRecovering(request any) any {
 	case *raft.AppendEntriesRequest:
 		if len(r.Entries) > 0 && r.Entries[len(r.Entries)-1].Index > r.LeaderCommitIndex {
 			// The leader sends them again at once. After this pause the others have usually committed them.
-			sleep(n.ctx, n.config.FailoverTimeout/8, nil)
+			wait.Sleep(n.ctx, n.config.FailoverTimeout/8)
 			return &raft.AppendEntriesResponse{Term: term, LastLog: n.raft.LastIndex(), NoRetryBackoff: true}
 		}
 	}
@@ -127,8 +125,8 @@ func (n *Node) leansOnRecovering(t *Term) bool {
 
 // recoverWhenNeeded makes a recovering member an ordinary one again.
 func (n *Node) recoverWhenNeeded() {
-	for sleep(n.ctx, never, n.distrusted) {
-		for n.recovering.Load() && sleep(n.ctx, n.config.FailoverTimeout/4, nil) {
+	for wait.SleepOrWake(n.ctx, never, n.distrusted) {
+		for n.recovering.Load() && wait.Sleep(n.ctx, n.config.FailoverTimeout/4) {
 			n.tryToRecover()
 		}
 	}
@@ -168,7 +166,7 @@ func (n *Node) tryToRecover() {
 		return
 	}
 	for n.raft.CommitIndex() < agreed[at].last.index {
-		if n.raft.CurrentTerm() != term || !sleep(n.ctx, n.config.FailoverTimeout/8, nil) {
+		if n.raft.CurrentTerm() != term || !wait.Sleep(n.ctx, n.config.FailoverTimeout/8) {
 			return
 		}
 	}

@@ -1,21 +1,12 @@
 package consensus
 
-// Raft assumes that a member is one process on a disk that forgets nothing. A cloned host breaks the first half,
-// and a restored volume the second; either lets one member vote twice, or deny an entry that it acknowledged.
-// So members remember each other:
-//
-//   - runs.go: each start of a member is a run, and its store keeps its own runs and the latest of every other.
-//   - greeting.go: every connection begins with what each end remembers of the other. A member judges its own
-//     folder by that, and talks to only one run of each other member.
-//   - ping.go: greetings are repeated, which keeps the memories fresh and shows whether a run still answers.
-//   - recovery.go: a folder that has gone back counts for nothing until the others have made up for that.
-//   - contradiction.go: where all this came too late, a member that holds the lost entries stops.
-
 import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
+
+	"chubby/internal/wait"
 )
 
 const (
@@ -72,7 +63,7 @@ func (n *Node) beginRun(snapshotIndex uint64) error {
 	if book.recovering {
 		n.config.Logger.Warn("this data folder is known to be a copy or to have gone back in time; " + untilRecovered)
 		n.recovering.Store(true)
-		offer(n.distrusted, struct{}{})
+		wait.Wake(n.distrusted)
 	}
 	return n.editBook(func(b *runBook) {
 		b.number, b.committed = b.number+1, max(b.committed, snapshotIndex)
@@ -82,10 +73,10 @@ func (n *Node) beginRun(snapshotIndex uint64) error {
 
 // editBook changes the book on disk, and then in memory. An error has failed the node.
 func (n *Node) editBook(edit func(*runBook)) error {
-	if !acquire(n.ctx, n.editing) {
+	if n.editing.Acquire(n.ctx, 1) != nil {
 		return ErrStopped
 	}
-	defer func() { <-n.editing }()
+	defer n.editing.Release(1)
 	old := n.book.Load()
 	book := *old
 	book.nonces, book.others = slices.Clone(old.nonces), maps.Clone(old.others)
@@ -108,7 +99,7 @@ func (n *Node) committedIndex() uint64 {
 
 // saveMarks writes the marks once in a while, if they have changed. Nothing waits for it.
 func (n *Node) saveMarks() {
-	for sleep(n.ctx, pingInterval, nil) {
+	for wait.Sleep(n.ctx, pingInterval) {
 		_ = n.editBook(func(b *runBook) { // an error ends the loop
 			b.committed = n.committedIndex()
 			peers := n.allPeers()

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 const (
@@ -38,7 +40,7 @@ func (s *snapshotSchedule) count(logs []*raft.Log) {
 		s.bytes.Add(uint64(len(log.Data)))
 	}
 	if s.isDue() {
-		offer(s.due, struct{}{})
+		wait.Wake(s.due)
 	}
 }
 
@@ -61,8 +63,8 @@ func (n *Node) takeSnapshots() {
 		}
 		if err := n.takeSnapshot(); err != nil && !n.stopping.Load() && n.ctx.Err() == nil {
 			n.config.Logger.Warn("could not take a snapshot; the log grows until one succeeds", "error", err)
-			sleep(n.ctx, 40*n.config.FailoverTimeout, nil)
-			offer(n.snapshots.due, struct{}{})
+			wait.Sleep(n.ctx, 40*n.config.FailoverTimeout)
+			wait.Wake(n.snapshots.due)
 		}
 	}
 }
@@ -109,7 +111,7 @@ func (s *snapshot) Persist(sink raft.SnapshotSink) error {
 func (n *Node) pacer() func() bool {
 	resumed := time.Now()
 	return func() bool {
-		goOn := sleep(n.ctx, min(restPerWork*time.Since(resumed), longestRest), nil)
+		goOn := wait.Sleep(n.ctx, min(restPerWork*time.Since(resumed), longestRest))
 		resumed = time.Now()
 		return goOn
 	}

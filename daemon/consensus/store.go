@@ -6,6 +6,8 @@ import (
 	"math"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/raftstore"
 )
 
 // guardedStore is the Store as Raft sees it. Any error halts the node before Raft hears of it: Raft would go on
@@ -112,24 +114,16 @@ func load(store Store, m Machine) (meta *raft.SnapshotMeta, staleLog bool, err e
 			return nil, false, fmt.Errorf("restore snapshot %s: %w", meta.ID, err)
 		}
 	}
-	staleLog, err = logPredates(store, meta)
-	return meta, staleLog, err
-}
-
-func logPredates(store Store, meta *raft.SnapshotMeta) (bool, error) {
 	first, err := store.FirstIndex()
-	switch {
-	case err != nil || first == 0 || first == meta.Index+1:
-		return false, err
-	case first > meta.Index:
-		return false, fmt.Errorf("entries %d to %d are in neither a snapshot nor the log: "+
+	if err != nil {
+		return nil, false, err
+	}
+	if first > meta.Index+1 {
+		return nil, false, fmt.Errorf("entries %d to %d are in neither a snapshot nor the log: "+
 			"remove this member from the cell and join it again with an empty data folder", meta.Index+1, first-1)
 	}
-	var entry raft.Log
-	if err = store.GetLog(meta.Index, &entry); errors.Is(err, raft.ErrLogNotFound) {
-		return true, nil
-	}
-	return entry.Term != meta.Term, err
+	staleLog, err = raftstore.LogSuperseded(store, meta)
+	return meta, staleLog, err
 }
 
 func emptyLog(store Store) error {

@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"chubby/internal/testkit/memstore"
+	"chubby/internal/wait"
 )
 
 func (c *cell) wantFailure(id, text string) {
 	c.Helper()
-	c.await(id+" to fail", func() bool { return isClosed(c.nodes[id].Failed()) })
+	c.await(id+" to fail", func() bool { return wait.IsClosed(c.nodes[id].Failed()) })
 	c.wantError(c.nodes[id].Err(), text)
 	c.stop(id)
 }

@@ -1,20 +1,11 @@
 package consensus
 
-// This file keeps elections alive when members disagree about who the voters are, because some missed a change.
-//
-// The cell elects whenever a majority of the committed voters is up and connected. If the leader fell in the
-// middle of a change, it may also need a majority of the new voters: whoever holds that entry cannot know that
-// it was not committed. That limit is Raft's own.
-//
-// The argument: some member of that majority holds every committed entry, and by awaitSendable it is a voter
-// in its own configuration, so it stands. Take the best log among those that stand. Each voter that it needs
-// either stands too, and so has no better log, or holds nothing that this log lacks. And by sponsor, none of
-// them turns it down for being a stranger.
-
 import (
 	"slices"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 // sponsor returns the ID under which Raft is shown a candidate's request for a vote or a pre-vote.
@@ -48,8 +39,8 @@ func (n *Node) awaitSendable(id string, term uint64, entries []*raft.Log) {
 	}
 	last := entries[len(entries)-1]
 	for n.leads(term) && !n.countsAsVoter(id, last) {
-		applied := n.applied.next()
-		if last.Index <= n.storedUpTo(n.raft.CommitIndex()) || !sleep(n.ctx, n.config.FailoverTimeout/32, applied) {
+		applied := n.applied.Next()
+		if last.Index <= n.storedUpTo(n.raft.CommitIndex()) || !wait.SleepOrWake(n.ctx, n.config.FailoverTimeout/32, applied) {
 			return
 		}
 	}

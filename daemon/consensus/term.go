@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 // Term is one spell of this member's leadership. No two have the same number.
@@ -64,7 +66,7 @@ func (t *Term) Propose(data []byte) error {
 	case <-applied:
 	case <-t.Done():
 	}
-	if !isClosed(applied) {
+	if !wait.IsClosed(applied) {
 		return ErrNotLeader
 	}
 	return nil
@@ -134,7 +136,7 @@ func (n *Node) resign(t *Term) {
 	if t.ctx.Err() == nil {
 		n.resigned.Store(t.number)
 		t.end()
-		n.leaderChanged.fire()
+		n.leaderChanged.Fire()
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"chubby/internal/testkit/memstore"
+	"chubby/internal/wait"
 )
 
 func TestTermIsDeliveredOnlyWhenMachineIsCurrent(t *testing.T) {
@@ -111,7 +112,7 @@ func (c *cell) depose() (old *Term) {
 	}
 	c.nodes["b"].stand()
 	c.elected()
-	if isClosed(old.Done()) {
+	if wait.IsClosed(old.Done()) {
 		c.Fatal("the old leader already knows")
 	}
 	return old

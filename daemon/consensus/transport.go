@@ -4,6 +4,8 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
+
+	"chubby/internal/wait"
 )
 
 // transport sends Raft's requests. Its address methods also work without a node.
@@ -81,12 +83,12 @@ func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress,
 func (t transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress,
 	request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
 	p := t.node.peer(string(id))
-	behind := p.behind.next()
+	behind := p.behind.Next()
 	err := p.call(kindPreVote, request, response)
 	if err == nil && (response.Granted || response.Term > request.Term) {
 		return nil
 	}
-	if sleep(t.node.ctx, 2*t.node.config.FailoverTimeout, behind) && isClosed(behind) {
+	if wait.SleepOrWake(t.node.ctx, 2*t.node.config.FailoverTimeout, behind) && wait.IsClosed(behind) {
 		return p.call(kindPreVote, request, response)
 	}
 	return err

@@ -13,7 +13,12 @@ import (
 
 	"chubby/client"
 	"chubby/daemon"
+	"chubby/daemon/config"
+	"chubby/daemon/datadir"
 	"chubby/daemon/port"
+	"chubby/daemon/provision"
+	"chubby/daemon/reconcile"
+	"chubby/internal/sockerr"
 	"chubby/internal/wire"
 )
 
@@ -32,7 +37,7 @@ const (
 type Config struct {
 	Dir      string // holds a data folder for each replica; those that are there already are used
 	Replicas int
-	Settings daemon.Settings // the socket and the metrics are the first replica's
+	Settings config.Settings // the socket and the metrics are the first replica's
 }
 
 // Cell says how to reach a running cell.
@@ -47,12 +52,12 @@ type cell struct {
 	ctx     context.Context // ends when the members are to stop
 	stop    context.CancelCauseFunc
 	members sync.WaitGroup
-	seeds   daemon.Addresses
+	seeds   config.Addresses
 }
 
 // Run calls ready once the cell has all its replicas, and serves until ctx ends or a member fails.
-func Run(ctx context.Context, config Config, ready func(Cell)) error {
-	c := &cell{Config: config}
+func Run(ctx context.Context, options Config, ready func(Cell)) error {
+	c := &cell{Config: options}
 	c.ctx, c.stop = context.WithCancelCause(ctx)
 	defer c.members.Wait()
 	defer c.stop(nil)
@@ -73,13 +78,13 @@ func name(i int) string { return fmt.Sprint("dev", i+1) }
 func (c *cell) folder(i int) string { return filepath.Join(c.Dir, name(i)) }
 
 func (c *cell) start() error {
-	if !daemon.Prepared(c.folder(0)) {
-		if _, err := daemon.Init(c.folder(0), name(0), onAnyPort()); err != nil {
+	if !datadir.Prepared(c.folder(0)) {
+		if _, err := provision.Init(c.folder(0), name(0), onAnyPort()); err != nil {
 			return err
 		}
 	}
 	running := 0
-	for ; daemon.Prepared(c.folder(running)); running++ {
+	for ; datadir.Prepared(c.folder(running)); running++ {
 		if err := c.serve(running); err != nil {
 			return err
 		}
@@ -94,7 +99,7 @@ func (c *cell) start() error {
 			return err
 		}
 	}
-	if err := c.awaitVoters(min(running, daemon.MaxVoters)); err != nil {
+	if err := c.awaitVoters(min(running, reconcile.MaxVoters)); err != nil {
 		return err
 	}
 	credentials, err := s.IssueCredentials(c.ctx, "admin", true)
@@ -104,8 +109,8 @@ func (c *cell) start() error {
 	return os.WriteFile(filepath.Join(c.Dir, credentialsFile), credentials, 0o600)
 }
 
-func onAnyPort() daemon.Settings {
-	settings := daemon.DefaultSettings()
+func onAnyPort() config.Settings {
+	settings := config.Default()
 	settings.Listen = anyPort
 	return settings
 }
@@ -115,7 +120,7 @@ func (c *cell) add(s *client.Session, i int) error {
 	if err != nil {
 		return err
 	}
-	if _, err := daemon.Join(c.ctx, c.folder(i), token, name(i), onAnyPort()); err != nil {
+	if _, err := provision.Join(c.ctx, c.folder(i), token, name(i), onAnyPort()); err != nil {
 		return err
 	}
 	return c.serve(i)
@@ -123,7 +128,7 @@ func (c *cell) add(s *client.Session, i int) error {
 
 // serve starts a replica on the port that it had, or on another if that has been taken since.
 func (c *cell) serve(i int) error {
-	saved, err := daemon.LoadSettings(c.folder(i))
+	saved, err := datadir.LoadSettings(c.folder(i))
 	if err != nil {
 		return err
 	}
@@ -134,7 +139,7 @@ func (c *cell) serve(i int) error {
 	}
 	for attempt := 1; ; attempt++ {
 		settings.Listen = saved.Listen
-		if err = c.run(i, settings); !port.IsInUse(err) || attempt == maxPortAttempts {
+		if err = c.run(i, settings); !sockerr.IsInUse(err) || attempt == maxPortAttempts {
 			c.seeds = append(c.seeds, saved.Listen)
 			return err
 		}
@@ -142,7 +147,7 @@ func (c *cell) serve(i int) error {
 		if err != nil {
 			return err
 		}
-		saved.Listen = daemon.Address(tcp.Addr().String())
+		saved.Listen = config.Address(tcp.Addr().String())
 		if err := errors.Join(tcp.Close(), udp.Close()); err != nil {
 			return err
 		}
@@ -150,7 +155,7 @@ func (c *cell) serve(i int) error {
 }
 
 // run returns once a replica serves, or has failed to start. A later failure stops the cell.
-func (c *cell) run(i int, settings daemon.Settings) error {
+func (c *cell) run(i int, settings config.Settings) error {
 	started := make(chan error, 1)
 	c.members.Go(func() {
 		report := func(err error) { started <- err }

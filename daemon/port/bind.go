@@ -6,26 +6,9 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"syscall"
+
+	"chubby/internal/sockerr"
 )
-
-// Windows has numbers of its own for socket errors.
-const (
-	wsaAccessDenied      = syscall.Errno(10013)
-	wsaAddressInUse      = syscall.Errno(10048)
-	wsaConnectionRefused = syscall.Errno(10061)
-)
-
-// IsRefused reports whether a Dial failed because nothing listens at the address.
-func IsRefused(err error) bool {
-	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, wsaConnectionRefused)
-}
-
-// IsInUse reports whether Listen or Bind failed because another program has the port, or Windows
-// has reserved it.
-func IsInUse(err error) bool {
-	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddressInUse) || errors.Is(err, wsaAccessDenied)
-}
 
 // Bind opens the same port for TCP and UDP. Port 0 asks for any that is free.
 func Bind(address string) (net.Listener, net.PacketConn, error) {
@@ -43,7 +26,7 @@ func bind(address string, open func(net.TCPAddr) (net.Listener, net.PacketConn, 
 		if err == nil {
 			return tcp, udp, nil
 		}
-		if want.Port != 0 || !IsInUse(err) || attempt == attempts {
+		if want.Port != 0 || !sockerr.IsInUse(err) || attempt == attempts {
 			return nil, nil, explainBind(address, err)
 		}
 		// Windows hands out TCP ports in order, and Hyper-V reserves UDP ports by the hundred.
@@ -68,9 +51,9 @@ func bindBoth(at net.TCPAddr) (net.Listener, net.PacketConn, error) {
 func explainBind(address string, err error) error {
 	advice := "choose an address of this host with --listen"
 	switch {
-	case errors.Is(err, wsaAccessDenied):
+	case sockerr.IsReserved(err):
 		advice = "the port is reserved (see `netsh interface ipv4 show excludedportrange tcp`, and udp) or another program's; choose another with --listen"
-	case IsInUse(err):
+	case sockerr.IsInUse(err):
 		advice = "stop the program that uses the port (another chubby?), or choose another with --listen"
 	case errors.Is(err, os.ErrPermission):
 		advice = "choose a port above 1023 with --listen"

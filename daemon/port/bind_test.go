@@ -4,7 +4,10 @@ import (
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
+
+	"chubby/internal/sockerr"
 )
 
 // besideHyperV binds as Windows does when the next ports that it hands out lie in reserved blocks.
@@ -16,7 +19,7 @@ func besideHyperV() func(net.TCPAddr) (net.Listener, net.PacketConn, error) {
 			at.Port, next = next, next+1
 		}
 		if at.Port >= firstReserved && at.Port <= lastReserved {
-			return nil, nil, &net.OpError{Op: "listen", Net: "udp", Err: os.NewSyscallError("bind", wsaAccessDenied)}
+			return nil, nil, &net.OpError{Op: "listen", Net: "udp", Err: os.NewSyscallError("bind", syscall.Errno(10013) /* WSAEACCES */)}
 		}
 		return bindBoth(at)
 	}
@@ -36,7 +39,7 @@ func TestAFreePortIsFoundBesideReservedBlocks(t *testing.T) {
 
 func TestAReservedPortIsNamedAsSuch(t *testing.T) {
 	_, _, err := bind("127.0.0.1:50010", besideHyperV())
-	if !IsInUse(err) || !strings.Contains(err.Error(), "excludedportrange") {
+	if !sockerr.IsInUse(err) || !strings.Contains(err.Error(), "excludedportrange") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -114,7 +114,7 @@ func (p *Port) Accept(ctx context.Context, service string) (net.Conn, pki.Identi
 }
 
 // Dial connects to a service of the member with the intended ID, or of any member
-// if that is empty. ctx bounds only the connecting. See IsRefused and pki.Explain.
+// if that is empty. ctx bounds only the connecting. See sockerr.IsRefused and pki.Explain.
 func (p *Port) Dial(ctx context.Context, address, service, intendedMemberID string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"chubby/internal/pki"
+	"chubby/internal/sockerr"
 )
 
 const patience = 30 * time.Second
@@ -84,7 +85,7 @@ func TestServicesShareThePort(t *testing.T) {
 		dialled, accepted := link(t, a, b, service)
 		wantOpen(t, dialled, accepted)
 	}
-	if _, err := a.Dial(t.Context(), b.Addr().String(), pki.ServiceRaft, "somebody else"); !errors.Is(err, pki.ErrWrongMember) || IsRefused(err) {
+	if _, err := a.Dial(t.Context(), b.Addr().String(), pki.ServiceRaft, "somebody else"); !errors.Is(err, pki.ErrWrongMember) || sockerr.IsRefused(err) {
 		t.Errorf("dialling the wrong member: %v", err)
 	}
 }
@@ -109,7 +110,7 @@ func TestCloseEndsEverythingAndRefuses(t *testing.T) {
 	b.Close()
 	wantClosed(t, dialled)
 	wantClosed(t, silent)
-	if _, err := a.Dial(t.Context(), b.Addr().String(), pki.ServiceRaft, ""); !IsRefused(err) {
+	if _, err := a.Dial(t.Context(), b.Addr().String(), pki.ServiceRaft, ""); !sockerr.IsRefused(err) {
 		t.Errorf("dialling a closed port: %v", err)
 	}
 	if _, _, err := b.Listener(pki.ServiceRaft).Accept(); !errors.Is(err, net.ErrClosed) {

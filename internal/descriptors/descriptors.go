@@ -15,6 +15,7 @@ package descriptors
 import (
 	"context"
 	"log/slog"
+	"net"
 	"sync"
 	"time"
 
@@ -158,3 +159,16 @@ func (p *Place) Keep(count int) {
 
 // Leave gives the place up. It may be repeated.
 func (p *Place) Leave() { p.Keep(0) }
+
+// Bind returns conn with a Close that also leaves the place.
+func (p *Place) Bind(conn net.Conn) net.Conn { return boundConn{conn, p} }
+
+type boundConn struct {
+	net.Conn
+	place *Place
+}
+
+func (c boundConn) Close() error {
+	defer c.place.Leave()
+	return c.Conn.Close()
+}

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"chubby/internal/sockerr"
 )
 
 const maxSocketPathBytes = len(unix.RawSockaddrUnix{}.Path) - 1
@@ -92,7 +94,7 @@ func checkFree(path string) error {
 		return errors.New("a file that is not a socket has that name; move it, or choose another socket")
 	}
 	conn, err := dial(context.Background(), path)
-	if errors.Is(err, unix.ECONNREFUSED) {
+	if sockerr.IsRefused(err) {
 		return nil
 	} else if err == nil {
 		conn.Close()

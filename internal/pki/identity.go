@@ -29,6 +29,14 @@ const (
 	RoleAdmin   Role = "admin"
 )
 
+// MemberRole returns the role of an agent, or else of a replica.
+func MemberRole(agent bool) Role {
+	if agent {
+		return RoleAgent
+	}
+	return RoleReplica
+}
+
 // IsMember reports whether the role is that of a daemon.
 func (r Role) IsMember() bool { return r == RoleReplica || r == RoleAgent }
 

@@ -14,6 +14,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"chubby/internal/hostport"
+	"chubby/internal/wait"
 )
 
 const (
@@ -97,7 +100,7 @@ func addressesOf(ctx context.Context, host string) ([]netip.Addr, error) {
 // Prepare has a name looked up in the background, unless it has an answer already.
 func Prepare(address string) {
 	host, _, err := net.SplitHostPort(address)
-	if _, notIP := netip.ParseAddr(host); err != nil || notIP == nil {
+	if err != nil || hostport.IsIP(host) {
 		return
 	}
 	mu.Lock()
@@ -156,9 +159,6 @@ func Await(ctx context.Context, address string, log *slog.Logger, consequence st
 		case attempt%retriesPerComplaint == 0:
 			log.Warn("cannot resolve this member's own name, and keeps trying; until then "+consequence, "address", address, "error", err)
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, retryPause)
 	}
 }

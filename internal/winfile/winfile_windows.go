@@ -1,22 +1,11 @@
-// Package winfile does for files on Windows what a mode and a folder's fsync do on Linux.
+// Package winfile does for files on Windows what a mode does on Linux: it says who may use them.
 package winfile
 
 import (
-	"errors"
 	"fmt"
-	"os"
 
 	"golang.org/x/sys/windows"
 )
-
-// SyncDir makes the names in a folder durable. Windows flushes only a folder that is open for writing.
-func SyncDir(dir string) error {
-	folder, err := os.OpenFile(dir, os.O_WRONLY|windows.O_FILE_FLAG_BACKUP_SEMANTICS, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
-}
 
 // KeepPrivate leaves a file, or a folder and what it holds, to this user, the system and administrators.
 func KeepPrivate(path string) error {

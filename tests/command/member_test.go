@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"chubby/daemon"
+	"chubby/daemon/datadir"
 	"chubby/tests/cell"
 )
 
@@ -16,7 +16,7 @@ func TestANewMemberTakesItsNameFromTheEnvironment(t *testing.T) {
 		t.Helper()
 		dir := filepath.Join(s.TempDir(), "data")
 		s.With("CHUBBY_NAME=from-env\r").MustRun(append(args, "--data", dir, "--listen", cell.FreeAddress(), "--quota", "1Gi")...)
-		info, err := daemon.Inspect(dir)
+		info, err := datadir.Inspect(dir)
 		must(t, err)
 		same(t, info.Name, want)
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"chubby/client"
-	"chubby/daemon"
+	"chubby/daemon/datadir"
 	"chubby/tests/cell"
 )
 
@@ -59,13 +59,13 @@ func TestInitSavesAFreePortInAPrivateFolder(t *testing.T) {
 	dir := tool.TempDir()
 	must(t, os.Chmod(dir, 0o777))
 	tool.MustRun("init", "--data", dir, "--listen", "127.0.0.1:0")
-	settings, err := daemon.LoadSettings(dir)
+	settings, err := datadir.LoadSettings(dir)
 	must(t, err)
 	if host, port, _ := net.SplitHostPort(string(settings.Listen)); host != "127.0.0.1" || port == "0" {
 		t.Errorf("saved %q", settings.Listen)
 	}
 	host, _ := os.Hostname()
-	if info, err := daemon.Inspect(dir); err != nil || info.Name != host {
+	if info, err := datadir.Inspect(dir); err != nil || info.Name != host {
 		t.Errorf("the name is %q (%v), want the host's", info.Name, err)
 	}
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"chubby/client"
+	"chubby/internal/fsutil"
 	"chubby/tests/cell"
 )
 
@@ -178,7 +179,7 @@ func TestMemberStopsThoughItsAddressBookCannotBeSaved(t *testing.T) {
 	c := cell.Start(t, cell.Options{Replicas: 1})
 	m := c.Members[0]
 	m.Stop()
-	cell.OK(t, unix.Mkfifo(filepath.Join(m.Dir, "member", "addresses.json.new"), 0o600)) // opening it waits for a reader
+	cell.OK(t, unix.Mkfifo(filepath.Join(m.Dir, "member", "addresses.json"+fsutil.TempSuffix), 0o600)) // opening it waits for a reader
 	m.Start()
 	cell.Write(t, c.AddAgent().Connect(client.Options{}), "/f", "served")
 	m.Stop()

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"chubby/daemon"
+	"chubby/daemon/datadir"
 	"chubby/installer"
 	"chubby/tests/cell"
 )
@@ -175,7 +175,7 @@ func TestAFailedInstallLeavesNothing(t *testing.T) {
 func TestBadSettingsAreExplained(t *testing.T) {
 	h := newHost(t)
 	h.exits(0, "", h.install("--init")...)
-	before, path := h.is(installer.Running), onLinux(dataDir+`\`+daemon.SettingsFile)
+	before, path := h.is(installer.Running), onLinux(dataDir+`\`+datadir.SettingsFile)
 	good, err := os.ReadFile(path)
 	cell.OK(t, err)
 	cell.OK(t, os.WriteFile(path, append([]byte("lisen = 1\r\n"), good...), 0o600))

@@ -1,0 +1,57 @@
+package config
+
+import (
+	"net"
+	"runtime"
+	"strconv"
+	"time"
+
+	"chubby/internal/hostport"
+	"chubby/internal/local"
+	"chubby/internal/wire"
+)
+
+const defaultMetricsPort = "7471"
+
+// ListenAddress returns the member's port as HOST:PORT.
+func (s Settings) ListenAddress() string {
+	return hostport.WithPort(string(s.Listen), wire.DefaultPort)
+}
+
+// MetricsAddress returns HOST:PORT, provided that Metrics is set.
+func (s Settings) MetricsAddress() string {
+	return hostport.WithPort(string(s.Metrics), defaultMetricsPort)
+}
+
+// SeedAddresses returns each seed as HOST:PORT.
+func (s Settings) SeedAddresses() (seeds []string) {
+	for _, seed := range s.Seeds {
+		seeds = append(seeds, hostport.WithPort(string(seed), wire.DefaultPort))
+	}
+	return seeds
+}
+
+// BoundTo returns the settings with the port that listening really got, since 0 asks for any.
+func (s Settings) BoundTo(addr net.Addr) Settings {
+	s.Listen = Address(net.JoinHostPort(hostport.Host(string(s.Listen)), strconv.Itoa(addr.(*net.TCPAddr).Port)))
+	return s
+}
+
+// SocketAddress returns where the member in a data folder serves its host's programs, as --cell takes it.
+func (s Settings) SocketAddress(dir string) string {
+	switch socket := string(s.Socket); {
+	case socket == "":
+		return local.DataAddress(dir)
+	case local.IsAddress(socket):
+		return socket
+	case runtime.GOOS == "windows":
+		return "pipe:" + socket
+	default:
+		return "unix:" + socket
+	}
+}
+
+// AnswerTimeout is how long another member may take to answer before it counts as out of reach.
+func (s Settings) AnswerTimeout() time.Duration {
+	return max(4*time.Duration(s.FailoverTimeout), time.Second)
+}

@@ -1,0 +1,56 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"chubby/internal/fsutil"
+	"chubby/internal/wait"
+	"chubby/raftstore"
+)
+
+const watchInterval = time.Second
+
+// lostError is a failure that IsLost reports, other than the store's own.
+type lostError struct{ error }
+
+func (e lostError) Unwrap() error { return e.error }
+
+// IsLost reports whether an error means that the replica could not start again from its folder,
+// because files there were deleted, replaced or damaged.
+func IsLost(err error) bool {
+	_, lost := errors.AsType[lostError](err)
+	return lost || errors.Is(err, raftstore.ErrLost) || errors.Is(err, raftstore.ErrDamaged)
+}
+
+// WatchIdentity returns an error when the identity file is gone, or ctx has ended. The store watches
+// its own files. This is the only other one that a start, or `chubby recover`, cannot do without.
+func (d MemberDir) WatchIdentity(ctx context.Context) error {
+	for wait.Sleep(ctx, watchInterval) {
+		if _, err := os.Lstat(d.path(identityFile)); errors.Is(err, fs.ErrNotExist) {
+			return lostError{fmt.Errorf("this replica cannot go on: %s was deleted or moved", d.path(identityFile))}
+		}
+	}
+	return ctx.Err()
+}
+
+// AwaitSpace returns nil once a full disk has room for the replica again. It tries by opening the store,
+// which empties the journal into the database, and so needs the space that a running replica would.
+func (d MemberDir) AwaitSpace(ctx context.Context, memberID string) error {
+	for wait.Sleep(ctx, watchInterval) {
+		store, err := d.OpenStore(memberID)
+		if err == nil {
+			err = store.Close()
+		}
+		if err == nil {
+			return nil
+		} else if !fsutil.IsDiskFull(err) {
+			return lostError{err}
+		}
+	}
+	return ctx.Err()
+}

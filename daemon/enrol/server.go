@@ -1,0 +1,132 @@
+package enrol
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"chubby/daemon/datadir"
+	"chubby/daemon/discovery"
+	"chubby/daemon/master"
+	"chubby/internal/pki"
+	"chubby/internal/wire"
+	"chubby/membership"
+)
+
+// Cell is the part of a master.Server that enrolment uses.
+type Cell interface {
+	Roster() (roster *wire.Roster, changed <-chan struct{})
+	Version() uint32
+	Propose(context.Context, *wire.Command, master.Condition) (*wire.Result, error)
+}
+
+// Config is what a Server needs of its replica.
+type Config struct {
+	Identity  datadir.Identity // for the authority and the gossip key
+	Cell      Cell
+	Master    *discovery.MasterView
+	Replicas  func() []membership.Member // for a new member to start gossip from
+	Addresses func() []string            // of the replicas, for new credentials
+	// Confirm runs a quorum round, and reports whether this member is the master.
+	Confirm func(context.Context) bool
+	Logger  *slog.Logger
+}
+
+// Server is a replica's end of enrolment. It is safe for concurrent use.
+type Server struct{ config Config }
+
+// NewServer starts nothing.
+func NewServer(config Config) *Server { return &Server{config} }
+
+// Serve answers one request to join, and closes the connection.
+func (s *Server) Serve(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(2 * requestTimeout))
+	var r request
+	if json.NewDecoder(io.LimitReader(conn, maxMessageBytes)).Decode(&r) != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answer, err := s.enrol(ctx, r)
+	if err != nil {
+		s.config.Logger.Debug("refused a join", "from", conn.RemoteAddr(), "error", err)
+		answer.Code, answer.Message = wire.CodeOf(err), err.Error()
+	}
+	_ = json.NewEncoder(conn).Encode(answer) // the joiner asks again
+}
+
+func (s *Server) enrol(ctx context.Context, r request) (reply, error) {
+	if err := r.check(); err != nil {
+		return reply{}, err
+	}
+	if master, _ := s.config.Master.Get(); master.Member != s.config.Identity.Self().ID {
+		return reply{Master: master.Address}, wire.Errorf(wire.Code_UNAVAILABLE, "the cell has no master")
+	}
+	hash := sha256.Sum256(r.Secret)
+	candidate := &wire.Member{Id: r.memberID(), Name: r.Name, Agent: r.Agent, Address: r.Address}
+	// Anybody can send a request, and those without an invitation must not fill the log. The state machine checks again.
+	if !s.invited(r.Invitation, hash[:]) && s.roster().Member(candidate.Id) == nil {
+		return reply{}, s.refuseUninvited(ctx, r.Invitation, hash[:])
+	}
+	certificate, err := s.sign(pki.Identity{ID: candidate.Id, Name: candidate.Name, Role: pki.MemberRole(r.Agent)}, r.PublicKey)
+	if err != nil {
+		return reply{}, err
+	}
+	enrol := &wire.Enrol{Invitation: r.Invitation, SecretHash: hash[:], Member: candidate}
+	result, err := s.config.Cell.Propose(ctx, &wire.Command{Op: &wire.Command_Enrol{Enrol: enrol}}, r.checkVersion)
+	if refusal := result.GetError(); refusal != nil {
+		return reply{}, refusal
+	}
+	if err != nil {
+		return reply{}, wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the master could not finish")
+	}
+	return s.admit(candidate, certificate), nil
+}
+
+func (s *Server) roster() *wire.Roster {
+	roster, _ := s.config.Cell.Roster()
+	return roster
+}
+
+func (s *Server) invited(id string, secretHash []byte) bool {
+	for _, invitation := range s.roster().GetInvitations() {
+		if invitation.Id == id {
+			return subtle.ConstantTimeCompare(invitation.SecretHash, secretHash) == 1
+		}
+	}
+	return false
+}
+
+// refuseUninvited is for an invitation that this member does not know. It may be a deposed master, or a new
+// one that has not applied the whole log. So the refusal is final only after a quorum round and a second look.
+func (s *Server) refuseUninvited(ctx context.Context, id string, secretHash []byte) error {
+	if !s.config.Confirm(ctx) || s.invited(id, secretHash) {
+		return wire.Errorf(wire.Code_UNAVAILABLE, "the cell has no quorum")
+	}
+	return wire.Errorf(wire.Code_PERMISSION_DENIED,
+		"the cell does not accept this invitation: it was used, was revoked or has expired; get a new one with `chubby invite`")
+}
+
+func (s *Server) sign(id pki.Identity, publicKey []byte) ([]byte, error) {
+	certificate, err := s.config.Identity.Authority.Sign(id, publicKey)
+	if err != nil {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
+	}
+	return certificate, nil
+}
+
+func (s *Server) admit(member *wire.Member, certificate []byte) reply {
+	own := s.config.Identity
+	answer := reply{Certificate: certificate, CA: own.Authority.Certificate(), GossipKey: own.GossipKey, Replicas: s.config.Replicas()}
+	if !member.Agent {
+		answer.Authority, answer.Version = own.Authority.Marshal(), s.config.Cell.Version()
+	}
+	s.config.Logger.Info("a member has joined", "name", member.Name, "role", pki.MemberRole(member.Agent), "address", member.Address)
+	return answer
+}
