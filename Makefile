@@ -3,10 +3,10 @@ PREFIX  ?= /usr/local
 DESTDIR ?=
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty 2>/dev/null)),0.0.0-g$(or $(shell git rev-parse --short HEAD 2>/dev/null),0))
 
-GO_SOURCES := go.mod go.sum $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './$(BUILD)/*')
+GO_SOURCES := go.mod go.sum $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './tools/*' -not -path './$(BUILD)/*')
 GO_LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: all demo test test-go test-installed test-hosts test-soak lint lint-go install install-bin cross clean
+.PHONY: all generate check-generated demo test test-go test-installed test-hosts test-soak lint lint-go install install-bin cross clean
 all: $(BUILD)/bin/chubby lib
 
 include bindings/c/rules.mk
@@ -24,6 +24,20 @@ $(BUILD)/windows/chubby.exe: $(GO_SOURCES)
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $@ ./cmd/chubby
 
 cross: $(BUILD)/windows/chubby.exe
+
+# The generated files are committed, so only someone who changes their sources needs this.
+generate:
+	go generate ./internal/wire
+	go run ./tools/calls
+
+GENERATED = $$(grep -rlE -m 1 '^(//|/\*|\#) Code generated .* DO NOT EDIT' bindings cabi internal/wire)
+
+# Fails if `make generate` changes a file, and names it.
+check-generated:
+	@mkdir -p $(BUILD)
+	sha256sum $(GENERATED) | sort >$(BUILD)/generated.sums
+	+$(MAKE) --no-print-directory generate
+	@sha256sum $(GENERATED) | sort | diff $(BUILD)/generated.sums - || { echo "these files were out of date; commit what make generate has written" >&2; exit 1; }
 
 demo: all examples-c
 	@python3 demo/demo.py
@@ -47,6 +61,7 @@ test-soak:
 lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
+	cd tools/protobuf && golangci-lint run ./...
 	golangci-lint run --build-tags netns,faults,soak,upgrade,wine ./...
 	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 

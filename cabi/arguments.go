@@ -16,10 +16,11 @@ import (
 
 // The functions here copy arguments out of C memory, and refuse the call if one is bad.
 
-// maxOptionsBytes tells the struct of a newer header from one whose size was never set.
+// maxOptionsBytes bounds the size that an options struct may state. A newer header may have made the struct
+// larger, but a size above this is garbage from a struct that was never initialised.
 const maxOptionsBytes = 1024
 
-// borrow returns a required string without copying it. It is good only during the crossing.
+// borrow returns a required string without copying it. It is good only until the call returns to C.
 func borrow(name string, s *C.char) string {
 	if s == nil {
 		refuse(wire.Code_INVALID_ARGUMENT, "%s is NULL", name)
@@ -37,7 +38,8 @@ func stringLength(s *C.char) int {
 
 func text(name string, s *C.char) string { return strings.Clone(borrow(name, s)) }
 
-// optionalText keeps "" from passing for "none", which would drop a guard in silence.
+// optionalText returns "" for NULL, and refuses an empty string. A program that passes an empty sequencer by
+// mistake would otherwise write with no guard, and never know.
 func optionalText(name string, s *C.char) string {
 	if s != nil && *s == 0 {
 		refuse(wire.Code_INVALID_ARGUMENT, "%s is empty; pass NULL for none", name)
@@ -67,10 +69,8 @@ func byteString(name string, data unsafe.Pointer, length C.size_t, limit int) []
 	return bytes.Clone(unsafe.Slice((*byte)(data), length))
 }
 
-func (c *call) pathText() string { return text("path", c.path) }
-
-func (c *call) contents() []byte {
-	return byteString("the file", c.data, c.length, wire.MaxFileBytes)
+func contents(data unsafe.Pointer, length C.size_t) []byte {
+	return byteString("the file", data, length, wire.MaxFileBytes)
 }
 
 func duration(name string, ms C.int64_t) time.Duration {
@@ -91,12 +91,13 @@ func onlyFlags(given C.uint32_t, allowed flags) flags {
 	return flags(given)
 }
 
-// sized copies an options struct, which starts with its size. One from a newer header is accepted
-// as long as it asks for nothing new.
-func sized[T any](p unsafe.Pointer) (options T) {
-	if p == nil {
+// copyOptions copies an options struct, which starts with its size. A program that was built with a newer
+// header may pass a larger one. That is accepted if the fields that this library lacks are all zero.
+func copyOptions[T any](given *T) (options T) {
+	if given == nil {
 		return options
 	}
+	p := unsafe.Pointer(given)
 	size, known := uintptr(*(*uint32)(p)), unsafe.Sizeof(options)
 	if size < known || size > maxOptionsBytes {
 		refuse(wire.Code_INVALID_ARGUMENT, "the options have the size %d; start them from their _INIT macro", size)
@@ -104,11 +105,11 @@ func sized[T any](p unsafe.Pointer) (options T) {
 	if slices.ContainsFunc(unsafe.Slice((*byte)(p), size)[known:], func(b byte) bool { return b != 0 }) {
 		refuse(wire.Code_INVALID_ARGUMENT, "the options set a field that this libchubby lacks; upgrade the library")
 	}
-	return *(*T)(p)
+	return *given
 }
 
-func (c *call) connectOptions() client.Options {
-	o := sized[C.chubby_connect_options](c.options)
+func connectOptions(given *C.chubby_connect_options, variables **C.char) client.Options {
+	o := copyOptions(given)
 	f := onlyFlags(o.flags, C.CHUBBY_NO_CACHE|C.CHUBBY_NO_WITNESS)
 	return client.Options{
 		Cell:        optionalText("cell", o.cell),
@@ -118,13 +119,13 @@ func (c *call) connectOptions() client.Options {
 		Grace:       duration("grace_ms", o.grace_ms),
 		NoCache:     f.has(C.CHUBBY_NO_CACHE),
 		NoWitness:   f.has(C.CHUBBY_NO_WITNESS),
-		Getenv:      environment(texts((**C.char)(c.data))),
+		Getenv:      environment(texts(variables)),
 		Clock:       leaseClock,
 	}
 }
 
-// environment looks names up in the host's variables, whose changes os.Getenv would miss.
-// On Windows it misses none, and C passes no list.
+// environment returns a Getenv over the program's variables. On Linux, Go copies the environment when it
+// starts, so os.Getenv would miss a later setenv in C. On Windows it misses none, and C passes no list.
 func environment(variables []string) func(string) string {
 	if variables == nil {
 		return nil
@@ -141,8 +142,8 @@ func environment(variables []string) func(string) string {
 
 // changeOptions reads a chubby_change_options that may have the given flags beside
 // CHUBBY_IF_GENERATION.
-func changeOptions(p unsafe.Pointer, allowed flags) client.DeleteOptions {
-	o := sized[C.chubby_change_options](p)
+func changeOptions(given *C.chubby_change_options, allowed flags) client.DeleteOptions {
+	o := copyOptions(given)
 	f := onlyFlags(o.flags, allowed|C.CHUBBY_IF_GENERATION)
 	options := client.DeleteOptions{
 		Recursive: f.has(C.CHUBBY_RECURSIVE),
@@ -156,31 +157,38 @@ func changeOptions(p unsafe.Pointer, allowed flags) client.DeleteOptions {
 	return options
 }
 
-func (c *call) writeOptions() client.WriteOptions {
-	o := changeOptions(c.options, 0)
+func writeOptions(given *C.chubby_change_options) client.WriteOptions {
+	o := changeOptions(given, 0)
 	return client.WriteOptions{IfGeneration: o.IfGeneration, Sequencer: o.Sequencer}
 }
 
-func (c *call) lockOptions() client.LockOptions {
-	o := sized[C.chubby_lock_options](c.options)
+func lockOptions(given *C.chubby_lock_options, timeoutMs C.int64_t) client.LockOptions {
+	o := copyOptions(given)
 	return client.LockOptions{
 		Shared:    onlyFlags(o.flags, C.CHUBBY_SHARED).has(C.CHUBBY_SHARED),
 		Limit:     int(o.limit),
-		Try:       c.timeout_ms == 0,
+		Try:       timeoutMs == 0,
 		Note:      byteString("the note", o.note, o.note_length, wire.MaxNoteBytes),
 		LockDelay: duration("lock_delay_ms", o.lock_delay_ms),
 	}
 }
 
-func (c *call) steps() *client.Txn {
+func accessLists(lists *C.chubby_acl_lists) client.ACL {
+	if lists == nil {
+		refuse(wire.Code_INVALID_ARGUMENT, "acl is NULL")
+	}
+	return client.ACL{Read: texts(lists.read), Write: texts(lists.write), Admin: texts(lists.admin)}
+}
+
+func steps(first *C.chubby_step, count C.size_t) *client.Txn {
 	switch {
-	case c.data == nil && c.length > 0:
+	case first == nil && count > 0:
 		refuse(wire.Code_INVALID_ARGUMENT, "steps is NULL")
-	case c.length > wire.MaxEditSteps:
-		refuse(wire.Code_LIMIT_EXCEEDED, "the transaction has %d steps, and the limit is %d", c.length, wire.MaxEditSteps)
+	case count > wire.MaxEditSteps:
+		refuse(wire.Code_LIMIT_EXCEEDED, "the transaction has %d steps, and the limit is %d", count, wire.MaxEditSteps)
 	}
 	txn := new(client.Txn)
-	for _, step := range unsafe.Slice((*C.chubby_step)(c.data), c.length) {
+	for _, step := range unsafe.Slice(first, count) {
 		addStep(txn, step)
 	}
 	return txn
@@ -191,7 +199,7 @@ func addStep(txn *client.Txn, step C.chubby_step) {
 	if step.kind == C.CHUBBY_STEP_DELETE {
 		allowed = C.CHUBBY_RECURSIVE
 	}
-	path, o := text("a step's path", step.path), changeOptions(unsafe.Pointer(step.options), allowed)
+	path, o := text("a step's path", step.path), changeOptions(step.options, allowed)
 	if o.Sequencer != "" {
 		txn.Guard(o.Sequencer)
 	}
@@ -199,7 +207,7 @@ func addStep(txn *client.Txn, step C.chubby_step) {
 	case C.CHUBBY_STEP_CHECK:
 		txn.Check(path, o.IfGeneration)
 	case C.CHUBBY_STEP_WRITE:
-		txn.Write(path, byteString("the file", step.data, step.length, wire.MaxFileBytes), o.IfGeneration)
+		txn.Write(path, contents(step.data, step.length), o.IfGeneration)
 	case C.CHUBBY_STEP_DELETE:
 		txn.Delete(path, o.Recursive, o.IfGeneration)
 	default:

@@ -4,7 +4,7 @@ package main
 
 import "golang.org/x/sys/windows"
 
-// descriptor is a flag that an event loop can wait on: a manual-reset event.
+// descriptor is a chubby_descriptor, and has its size. It is a flag that an event loop can wait on: a manual-reset event.
 type descriptor windows.Handle
 
 func newDescriptor() (descriptor, error) {
@@ -12,6 +12,6 @@ func newDescriptor() (descriptor, error) {
 	return descriptor(event), err
 }
 
-func (d descriptor) raise() { _ = windows.SetEvent(windows.Handle(d)) }
-func (d descriptor) lower() { _ = windows.ResetEvent(windows.Handle(d)) }
+func (d descriptor) set()   { _ = windows.SetEvent(windows.Handle(d)) }
+func (d descriptor) clear() { _ = windows.ResetEvent(windows.Handle(d)) }
 func (d descriptor) close() { _ = windows.CloseHandle(windows.Handle(d)) }

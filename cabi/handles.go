@@ -4,70 +4,77 @@ package main
 import "C"
 
 import (
-	"context"
+	"runtime"
+	"sync"
 
-	"chubby/client"
+	"chubby/internal/wire"
 )
 
-// handle is a chubby_handle.
-type handle struct {
-	owned
-	*client.Handle
+// mu guards all that changes in this package; doc.go has the rules. Writers leave through unlock.
+var mu sync.RWMutex
+
+var (
+	objects       = map[uintptr]object{} // by handle
+	lastSerial    uintptr
+	runtimeNumber uintptr
+)
+
+// object is what a handle stands for.
+type object interface {
+	// handleType must work on a nil object too.
+	handleType() handleType
 }
 
-func (*handle) handleType() handleType        { return typeHandle }
-func (h *handle) discard(ctx context.Context) { _ = h.Close(ctx) }
+// handleType is in a handle's lowest bits. So when a handle is not among the objects, the error can tell one
+// that was closed from one of another type.
+type handleType uintptr
 
-func create(c *call) error {
-	path, data := c.pathText(), c.contents()
-	f := onlyFlags(c.flags, C.CHUBBY_EPHEMERAL|C.CHUBBY_REPLACE)
-	options := client.CreateOptions{Ephemeral: f.has(C.CHUBBY_EPHEMERAL), Replace: f.has(C.CHUBBY_REPLACE)}
-	s, cl := connected(c)
-	return s.start(c, job{yield: C.YIELD_HANDLE, changes: true, run: func(ctx context.Context) (result, error) {
-		h, err := cl.Create(ctx, path, data, options)
-		return result{gained: &handle{owned{s}, h}}, err
-	}})
+const typeBits = 5
+
+var typeNames = []string{""} // by handleType
+
+// newHandleType is for package-level variables. The name appears in errors.
+func newHandleType(name string) handleType {
+	typeNames = append(typeNames, name)
+	return handleType(len(typeNames) - 1)
 }
 
-func open(c *call) error {
-	path := c.pathText()
-	s, cl := connected(c)
-	return s.start(c, job{yield: C.YIELD_HANDLE, run: func(ctx context.Context) (result, error) {
-		h, err := cl.Open(ctx, path)
-		return result{gained: &handle{owned{s}, h}}, err
-	}})
+// newHandleLocked gives o a handle, which is never used again for another object.
+func newHandleLocked(o object) uintptr {
+	lastSerial++
+	handle := runtimeNumber<<C.RUNTIME_SHIFT | lastSerial<<typeBits | uintptr(o.handleType())
+	objects[handle] = o
+	return handle
 }
 
-func handleInstance(c *call) error {
-	c.number = C.uint64_t(lookup[*handle](c).Instance())
+// findLocked returns the object of the call's handle, or refuses the call.
+func findLocked[T object](c *call) T {
+	o, ok := objects[uintptr(c.handle)].(T)
+	if !ok {
+		want := o.handleType()
+		if handleType(c.handle&(1<<typeBits-1)) != want {
+			refuse(wire.Code_INVALID_ARGUMENT, "the argument is no %s", typeNames[want])
+		}
+		refuse(wire.Code_CLOSED, "the %s is closed", typeNames[want])
+	}
+	return o
+}
+
+func find[T object](c *call) T {
+	mu.RLock()
+	defer mu.RUnlock()
+	return findLocked[T](c)
+}
+
+func countUsage(c *call) error {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	mu.RLock()
+	defer mu.RUnlock()
+	*(*C.struct_usage)(c.args) = C.struct_usage{
+		objects:    C.size_t(len(objects) + len(waitingIn) + runtime.NumGoroutine()),
+		heap_bytes: C.uint64_t(stats.HeapAlloc),
+	}
 	return nil
-}
-
-func handleRead(c *call) error {
-	h := lookup[*handle](c)
-	return h.session.start(c, job{yield: C.YIELD_DATA, run: func(ctx context.Context) (result, error) {
-		return withData(h.Read(ctx))
-	}})
-}
-
-func handleWrite(c *call) error {
-	h, data, options := lookup[*handle](c), c.contents(), c.writeOptions()
-	return h.session.start(c, job{yield: C.YIELD_METADATA, run: func(ctx context.Context) (result, error) {
-		return withStat(h.Write(ctx, data, options))
-	}})
-}
-
-func handleLock(c *call) error {
-	h, options := lookup[*handle](c), c.lockOptions()
-	return h.session.start(c, job{yield: C.YIELD_HOLD, run: func(ctx context.Context) (result, error) {
-		held, err := h.Lock(ctx, options)
-		return result{gained: &hold{owned{h.session}, held}}, err
-	}})
-}
-
-func handleClose(c *call) error {
-	h := remove[*handle](c)
-	return h.session.start(c, job{run: func(ctx context.Context) (result, error) {
-		return result{}, h.Close(ctx)
-	}})
 }

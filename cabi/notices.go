@@ -3,6 +3,7 @@ package main
 /*
 #include "call.h"
 
+// Go must not hold a handle or a tag as a pointer, so C fills the struct.
 static void set_notice(chubby_notice *out, chubby_notice_kind kind, chubby_state state,
                        uintptr_t handle, uintptr_t tag) {
 	out->kind = kind;
@@ -22,105 +23,111 @@ import (
 	"chubby/internal/wire"
 )
 
-// maxStateNotices is promised by chubby.h. Other notices are bounded by their handles: one each.
+// maxStateNotices is promised by chubby.h. Other notices need no limit, since each handle has only one.
 const maxStateNotices = 64
 
-// notice is a chubby_notice. An operation or a watcher has one for life.
+// notice is a chubby_notice. Each operation and watcher has one, which is queued at most once at a time.
 type notice struct {
-	wanted bool
-	queued *list.Element
+	wanted bool          // the program has asked for it
+	queued *list.Element // nil unless it is in the queue
 	kind   C.chubby_notice_kind
 	state  C.chubby_state
 	handle C.uintptr_t
 	tag    C.uintptr_t
 }
 
-func (n *notice) ask(kind C.chubby_notice_kind, c *call) {
-	n.wanted, n.kind, n.handle, n.tag = true, kind, c.handle, c.argument
+func (n *notice) want(kind C.chubby_notice_kind, handle, tag C.uintptr_t) {
+	n.wanted, n.kind, n.handle, n.tag = true, kind, handle, tag
 }
 
-// noticeQueue is what chubby_drain takes from. Its methods need mu, but for stateChanged.
+// noticeQueue is what chubby_drain takes from.
 type noticeQueue struct {
 	list       list.List
-	states     []*notice   // the latest, queued or not
-	descriptor *descriptor // made on demand, and then raised exactly while the list is not empty
-	changed    condition
+	states     []*notice   // the latest changes of state, whether or not they have been drained
+	descriptor *descriptor // made on demand, and then set exactly while the list is not empty
+	waiting    waitList    // for a notice
 	closed     bool
 }
 
-func (q *noticeQueue) post(n *notice) {
+func (q *noticeQueue) postLocked(n *notice) {
 	if !n.wanted || n.queued != nil || q.closed {
 		return
 	}
 	n.queued = q.list.PushBack(n)
 	if q.list.Len() == 1 && q.descriptor != nil {
-		q.descriptor.raise()
+		q.descriptor.set()
 	}
-	q.changed.broadcast()
+	q.waiting.wakeAllLocked()
 }
 
-func (q *noticeQueue) withdraw(n *notice) {
+func (q *noticeQueue) withdrawLocked(n *notice) {
 	if n.queued == nil {
 		return
 	}
 	q.list.Remove(n.queued)
 	n.queued = nil
 	if q.list.Len() == 0 && q.descriptor != nil {
-		q.descriptor.lower()
+		q.descriptor.clear()
 	}
 }
 
-func (q *noticeQueue) stateChanged(state client.State) {
+// retireLocked is for a notice whose handle is being closed. It is never posted again.
+func (q *noticeQueue) retireLocked(n *notice) {
+	q.withdrawLocked(n)
+	n.wanted = false
+}
+
+func (q *noticeQueue) onState(state client.State) {
 	mu.Lock()
 	defer unlock()
 	n := &notice{wanted: true, kind: C.CHUBBY_NOTICE_STATE, state: C.chubby_state(state)}
-	q.post(n)
+	q.postLocked(n)
 	if q.states = append(q.states, n); len(q.states) > maxStateNotices {
-		q.withdraw(q.states[0])
+		q.withdrawLocked(q.states[0])
 		q.states = q.states[1:]
 	}
 }
 
-func (q *noticeQueue) close() {
+func (q *noticeQueue) closeLocked() {
 	q.closed = true
 	if q.descriptor != nil {
 		q.descriptor.close()
 		q.descriptor = nil
 	}
-	q.changed.broadcast()
+	q.waiting.wakeAllLocked()
 }
 
-func sessionDescriptor(c *call) error {
+func sessionDescriptor(c *call, a *C.session_descriptor_args) error {
 	mu.Lock()
 	defer unlock()
-	q := &find[*session](c).notices
+	q := &findLocked[*session](c).notices
 	if q.descriptor == nil {
 		d, err := newDescriptor()
 		if err != nil {
 			return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot make the session's descriptor: %v", err)
 		}
 		if q.descriptor = &d; q.list.Len() > 0 {
-			d.raise()
+			d.set()
 		}
 	}
-	c.number = C.uint64_t(*q.descriptor)
+	*(*descriptor)(unsafe.Pointer(a.descriptor)) = *q.descriptor
 	return nil
 }
 
-func drain(c *call) error {
+func drain(c *call, a *C.drain_args) error {
 	mu.Lock()
 	defer unlock()
-	s := find[*session](c)
+	s := findLocked[*session](c)
 	q := &s.notices
 	if q.list.Len() == 0 {
-		return s.sleep(c, &q.changed)
+		return s.waitUnlessCancelledLocked(c, &q.waiting)
 	}
-	c.count = min(c.length, C.size_t(q.list.Len()))
-	out := unsafe.Slice((*C.chubby_notice)(c.buffer), c.count)
+	*a.count = min(a.capacity, C.size_t(q.list.Len()))
+	out := unsafe.Slice(a.notices, *a.count)
 	for i := range out {
 		n, _ := q.list.Front().Value.(*notice)
 		C.set_notice(&out[i], n.kind, n.state, n.handle, n.tag)
-		q.withdraw(n)
+		q.withdrawLocked(n)
 	}
 	return nil
 }

@@ -11,51 +11,69 @@ import (
 	"chubby/internal/wire"
 )
 
-// op is a slow call, running on a goroutine of its own.
+// op is a chubby_op: a slow call that runs on a goroutine of its own.
 type op struct {
-	id       uintptr
+	handle   uintptr
 	session  *session
-	job      job
+	task     *client.Task // nil if the session was not connected at the start
 	cancel   context.CancelFunc
-	task     *client.Task
-	finished chan struct{}
+	finished chan struct{} // closed when done is set
 
 	cancelled bool
 	done      bool
-	result    result
+	result    any      // its type is fixed at the start, and says which chubby_op_take call fits
+	gained    resource // the result, if that is a resource and the operation has succeeded
 	err       error
-	changed   condition
+	waiting   waitList // for done
 	notice    notice
 }
 
-func (*op) handleType() handleType { return typeOp }
+var opType = newHandleType("operation")
 
-// job is the work of an operation.
-type job struct {
-	yield C.enum_yield
-	// changes is set where giving back the gain does not undo all that the job did.
-	changes bool
-	run     func(context.Context) (result, error)
-}
+func (*op) handleType() handleType { return opType }
 
-// start runs j within the call's timeout and gives the caller its operation.
-func (s *session) start(c *call, j job) error {
-	ctx, cancel := c.context()
-	o := &op{session: s, job: j, cancel: cancel, finished: make(chan struct{})}
+// start runs work as an operation, within the call's timeout, and gives the caller its handle.
+func start[T any](c *call, s *session, work func(context.Context) (T, error)) error {
 	mu.Lock()
 	defer unlock()
-	o.id = register(o)
-	s.running[o] = struct{}{}
-	c.made = C.uintptr_t(o.id)
-	if s.client == nil {
-		go o.execute(ctx)
-	} else {
-		o.task = s.client.Go(ctx, o.execute)
-	}
+	startLocked(c, s, work)
 	return nil
 }
 
-// context has no deadline for the timeout 0, so that the client applies the session's.
+func startLocked[T any](c *call, s *session, work func(context.Context) (T, error)) *op {
+	ctx, cancel := c.context()
+	o := &op{session: s, cancel: cancel, finished: make(chan struct{}), result: *new(T)}
+	o.handle = newHandleLocked(o)
+	s.running[o] = struct{}{}
+	*c.op = C.uintptr_t(o.handle)
+	run := func(ctx context.Context) {
+		defer cancel()
+		result, err := recovering(ctx, work)
+		o.complete(ctx, result, err)
+	}
+	if s.client == nil {
+		go run(ctx)
+	} else {
+		o.task = s.client.Go(ctx, run)
+	}
+	return o
+}
+
+// startWait is start for a wait that does not ask the cell. For that, the timeout 0 means to look once.
+func startWait(c *call, s *session, wait func(context.Context) error) error {
+	once := c.timeout_ms == 0
+	return start(c, s, func(ctx context.Context) (nothing, error) {
+		if once {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, 0)
+			defer cancel()
+		}
+		return nothing{}, wait(ctx)
+	})
+}
+
+// context has no deadline for the timeout 0, so that the client applies the session's. CHUBBY_FOREVER needs a
+// distant one to keep the client from doing that.
 func (c *call) context() (context.Context, context.CancelFunc) {
 	switch c.timeout_ms {
 	case 0:
@@ -68,20 +86,9 @@ func (c *call) context() (context.Context, context.CancelFunc) {
 
 const forever = 100 * 365 * 24 * time.Hour
 
-func (o *op) execute(ctx context.Context) {
-	defer o.cancel()
-	r, err := o.run(ctx)
-	if o.finish(r, err) {
-		return
-	}
-	go func() {
-		r.gained.discard(context.WithoutCancel(ctx))
-		if o.job.changes {
-			o.finish(result{}, errCancelledLate)
-		} else {
-			o.finish(result{}, errCancelled)
-		}
-	}()
+func recovering[T any](ctx context.Context, work func(context.Context) (T, error)) (result T, err error) {
+	defer recoverInto(&err)
+	return work(ctx)
 }
 
 var (
@@ -89,59 +96,71 @@ var (
 	errCancelledLate = wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the call was cancelled after its change was sent; read to find out what remains")
 )
 
-func (o *op) run(ctx context.Context) (r result, err error) {
-	defer recoverInto(&err)
-	if r, err = o.job.run(ctx); err != nil {
-		return result{}, err
-	}
-	return r, nil
-}
-
-// finish publishes the outcome, unless that would hand a gain to a caller who has cancelled.
-func (o *op) finish(r result, err error) bool {
+// complete takes the outcome of the operation's work.
+//
+// A lock can be granted just as the program cancels its request. The program then expects no hold, and would
+// never release it. So the resource is given back first, and the operation fails after that.
+func (o *op) complete(ctx context.Context, result any, err error) {
 	mu.Lock()
 	defer unlock()
-	if o.cancelled && r.gained != nil {
-		return false
+	gained, _ := result.(resource)
+	switch {
+	case err != nil:
+		o.finishLocked(err)
+	case gained == nil || !o.cancelled:
+		o.result, o.gained = result, gained
+		o.finishLocked(nil)
+	default:
+		go o.giveBackAndFail(context.WithoutCancel(ctx), gained) // apart from the task's work, which releases wait for
 	}
-	o.done, o.result, o.err = true, r, err
-	delete(o.session.running, o)
-	close(o.finished)
-	o.changed.broadcast()
-	o.session.notices.post(&o.notice)
-	return true
 }
 
-// stop needs mu.
-func (o *op) stop() {
+func (o *op) giveBackAndFail(ctx context.Context, gained resource) {
+	gained.giveBack(ctx)
+	mu.Lock()
+	defer unlock()
+	if gained.leavesChange() {
+		o.finishLocked(errCancelledLate)
+	} else {
+		o.finishLocked(errCancelled)
+	}
+}
+
+func (o *op) finishLocked(err error) {
+	o.done, o.err = true, err
+	delete(o.session.running, o)
+	close(o.finished)
+	o.waiting.wakeAllLocked()
+	o.session.notices.postLocked(&o.notice)
+}
+
+func (o *op) cancelLocked() {
 	o.cancelled = true
 	o.cancel()
 }
 
-// close needs mu.
-func (o *op) close() {
-	delete(table, o.id)
-	o.session.notices.withdraw(&o.notice)
-	o.notice.wanted = false
-	o.changed.broadcast()
+func (o *op) closeLocked() {
+	delete(objects, o.handle)
+	o.session.notices.retireLocked(&o.notice)
+	o.waiting.wakeAllLocked()
 }
 
 func opWait(c *call) error {
 	mu.Lock()
 	defer unlock()
-	if o := find[*op](c); !o.done {
-		return o.changed.wait(c)
+	if o := findLocked[*op](c); !o.done {
+		return o.waiting.addLocked(c)
 	}
 	return nil
 }
 
-func opNotify(c *call) error {
+func opNotify(c *call, a *C.op_notify_args) error {
 	mu.Lock()
 	defer unlock()
-	o := find[*op](c)
-	o.notice.ask(C.CHUBBY_NOTICE_OP, c)
+	o := findLocked[*op](c)
+	o.notice.want(C.CHUBBY_NOTICE_OP, c.handle, a.tag)
 	if o.done {
-		o.session.notices.post(&o.notice)
+		o.session.notices.postLocked(&o.notice)
 	}
 	return nil
 }
@@ -149,55 +168,24 @@ func opNotify(c *call) error {
 func opCancel(c *call) error {
 	mu.Lock()
 	defer unlock()
-	find[*op](c).stop()
+	findLocked[*op](c).cancelLocked()
 	return nil
 }
 
+// opFree does not wait for the operation to end. Abandoning its task keeps the session's later calls from
+// overtaking it.
 func opFree(c *call) error {
 	mu.Lock()
 	defer unlock()
-	o := find[*op](c)
-	o.stop()
-	o.close()
-	if o.task != nil && (!o.done || o.result.gained != nil) {
-		o.task.Abandon(o.undo)
+	o := findLocked[*op](c)
+	o.cancelLocked()
+	o.closeLocked()
+	if o.task != nil && (!o.done || o.gained != nil) {
+		o.task.Abandon(func(ctx context.Context) {
+			if <-o.finished; o.gained != nil {
+				o.gained.giveBack(ctx)
+			}
+		})
 	}
 	return nil
-}
-
-// undo gives back the gain of an operation that was freed.
-func (o *op) undo(ctx context.Context) {
-	<-o.finished
-	if o.result.gained != nil {
-		o.result.gained.discard(ctx)
-	}
-}
-
-func opTake(c *call) error {
-	o, err := takeFinished(c)
-	if err != nil {
-		return err
-	}
-	o.result.deliver(c, o.job.yield)
-	return nil
-}
-
-// takeFinished closes a finished operation, and gives a handle to what it gained.
-func takeFinished(c *call) (*op, error) {
-	mu.Lock()
-	defer unlock()
-	o := find[*op](c)
-	switch {
-	case o.job.yield != C.enum_yield(c.flags):
-		refuse(wire.Code_INVALID_ARGUMENT, "the operation has another kind of result; chubby.h names the call that takes it")
-	case !o.done:
-		return nil, errWouldBlock
-	case c.metadata != nil && len(o.result.stats) > int(c.length):
-		refuse(wire.Code_INVALID_ARGUMENT, "the result needs room for %d metadata entries", len(o.result.stats))
-	}
-	o.close()
-	if o.result.gained != nil {
-		return o, o.session.adopt(c, o.result.gained)
-	}
-	return o, o.err
 }

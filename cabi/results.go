@@ -10,51 +10,20 @@ import (
 	"chubby/internal/wire"
 )
 
-// result is what an operation yields. It stays in Go's memory until it is taken.
-type result struct {
-	number   uint64
-	data     []byte
-	stats    []client.Stat
-	names    []string
-	acl      client.ACL
-	requests []client.Request
-	gained   child
-}
+// The functions here copy results into C memory. Each one named new... returns a block for chubby_free.
 
-func withStat(st client.Stat, err error) (result, error) {
-	return result{stats: []client.Stat{st}}, err
-}
-
-func withData(data []byte, st client.Stat, err error) (result, error) {
-	return result{data: data, stats: []client.Stat{st}}, err
-}
-
-func (r *result) deliver(c *call, yield C.enum_yield) {
-	c.number = C.uint64_t(r.number)
-	c.putMetadata(r.stats...)
-	switch yield {
-	case C.YIELD_DATA:
-		putBytes(c, r.data)
-	case C.YIELD_NAMES:
-		c.newBlock(listSize(r.names)).list(r.names)
-		c.count = C.size_t(len(r.names))
-	case C.YIELD_ACL:
-		c.putACL(r.acl)
-	case C.YIELD_REQUESTS:
-		c.putRequests(r.requests)
-	}
-}
-
-// block is the unused middle of one C allocation. Structs and pointers are cut from its front,
-// which keeps them aligned, and text from its back.
+// block is the part of one C allocation that has not been filled yet. A result with pointers in it must be one
+// allocation, so that one chubby_free frees it all. Structs and pointers are cut from the front, which keeps
+// them aligned and puts the first at the allocation's address. Text is cut from the back.
 type block []byte
 
-// newBlock allocates the call's result, zeroed.
-func (c *call) newBlock(size int) *block {
-	if c.block = C.calloc(1, C.size_t(size)+1); c.block == nil {
+// newBlock allocates zeroed memory.
+func newBlock(size int) *block {
+	memory := C.calloc(1, C.size_t(size))
+	if memory == nil {
 		refuse(wire.Code_LIMIT_EXCEEDED, "no memory for a result of %d bytes", size)
 	}
-	b := block(unsafe.Slice((*byte)(c.block), size))
+	b := block(unsafe.Slice((*byte)(memory), size))
 	return &b
 }
 
@@ -83,6 +52,7 @@ func listSize(names []string) int {
 	return size
 }
 
+// list copies names as an array that ends in NULL.
 func (b *block) list(names []string) **C.char {
 	pointers := cut[*C.char](b, len(names)+1)
 	for i, name := range names {
@@ -91,10 +61,7 @@ func (b *block) list(names []string) **C.char {
 	return &pointers[0]
 }
 
-func putBytes[T string | []byte](c *call, data T) {
-	cutText(c.newBlock(len(data)+1), data)
-	c.count = C.size_t(len(data))
-}
+func newText[T string | []byte](data T) *C.char { return cutText(newBlock(len(data)+1), data) }
 
 // setDetail leaves the detail out if there is no memory for it.
 func (c *call) setDetail(message string) {
@@ -111,11 +78,24 @@ func bit(b bool) C.uint8_t {
 	return 0
 }
 
-func (c *call) putMetadata(stats ...client.Stat) {
-	if c.metadata == nil {
+func putOptional[T any](result *T, value T) {
+	if result != nil {
+		*result = value
+	}
+}
+
+func (f file) put(data **C.char, length *C.size_t, metadata *C.chubby_metadata) {
+	*data = newText(f.data)
+	putOptional(length, C.size_t(len(f.data)))
+	putMetadata(metadata, f.stat)
+}
+
+// putMetadata fills an optional array.
+func putMetadata(metadata *C.chubby_metadata, stats ...client.Stat) {
+	if metadata == nil {
 		return
 	}
-	out := unsafe.Slice(c.metadata, len(stats))
+	out := unsafe.Slice(metadata, len(stats))
 	for i, st := range stats {
 		out[i] = C.chubby_metadata{
 			instance:       C.uint64_t(st.Instance),
@@ -129,19 +109,21 @@ func (c *call) putMetadata(stats ...client.Stat) {
 	}
 }
 
-func (c *call) putACL(acl client.ACL) {
-	b := c.newBlock(sizeOf[C.chubby_acl_lists](1) + listSize(acl.Read) + listSize(acl.Write) + listSize(acl.Admin))
+func newACL(acl client.ACL) *C.chubby_acl_lists {
+	b := newBlock(sizeOf[C.chubby_acl_lists](1) + listSize(acl.Read) + listSize(acl.Write) + listSize(acl.Admin))
 	out := &cut[C.chubby_acl_lists](b, 1)[0]
 	out.read, out.write, out.admin = b.list(acl.Read), b.list(acl.Write), b.list(acl.Admin)
+	return out
 }
 
-func (c *call) putRequests(requests []client.Request) {
-	size := sizeOf[C.chubby_request](len(requests))
+func newRequests(requests []client.Request) *C.chubby_request {
+	count := max(1, len(requests)) // an empty list needs an address too
+	size := sizeOf[C.chubby_request](count)
 	for _, r := range requests {
-		size += len(r.Principal) + len(r.Host) + len(r.Note) + 3
+		size += len(r.Principal) + len(r.Host) + len(r.Note) + 3 // a NUL after each
 	}
-	b := c.newBlock(size)
-	out := cut[C.chubby_request](b, len(requests))
+	b := newBlock(size)
+	out := cut[C.chubby_request](b, count)
 	for i, r := range requests {
 		out[i] = C.chubby_request{
 			session:       C.uint64_t(r.Session),
@@ -157,13 +139,14 @@ func (c *call) putRequests(requests []client.Request) {
 			broken:        bit(r.Broken),
 		}
 	}
-	c.count = C.size_t(len(requests))
+	return &out[0]
 }
 
-func (c *call) putEvent(event *client.Event) {
-	b := c.newBlock(sizeOf[C.chubby_event](1) + len(event.Path) + 1)
+func newEvent(event *client.Event) *C.chubby_event {
+	b := newBlock(sizeOf[C.chubby_event](1) + len(event.Path) + 1)
 	out := &cut[C.chubby_event](b, 1)[0]
 	out.kind = C.chubby_event_kind(event.Kind)
 	out.path = cutText(b, event.Path)
 	out.instance = C.uint64_t(event.Instance)
+	return out
 }

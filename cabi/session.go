@@ -10,192 +10,158 @@ import (
 	"chubby/internal/wire"
 )
 
-// session is a chubby_session. It exists from the start of its connect.
+// session is a chubby_session. It exists from the start of its connect, so that an event loop can
+// wait for that on the session's descriptor.
 type session struct {
-	id         uintptr
-	client     *client.Session // nil until connected
+	handle     uintptr
+	client     *client.Session // nil until connected, and never changed after that
 	connecting *op
 
-	running  map[*op]struct{}
-	children map[uintptr]child
-	cancels  uint64 // how often chubby_cancel_all was called
-	notices  noticeQueue
+	running     map[*op]struct{}
+	resources   map[uintptr]resource // by handle
+	cancelRound uint64               // 1, and one more after each chubby_cancel_all
+	notices     noticeQueue
 
-	ended   chan struct{} // nil until it starts to end, and closed when it has
-	endErr  error
-	closers condition
+	closed   chan struct{} // nil until closing starts, and closed when the client is
+	closeErr error
+	waiting  waitList // for closed
 }
 
-func (*session) handleType() handleType { return typeSession }
+var sessionType = newHandleType("session")
+
+func (*session) handleType() handleType { return sessionType }
+
+func newSession() *session {
+	return &session{running: map[*op]struct{}{}, resources: map[uintptr]resource{}, cancelRound: 1}
+}
 
 var errClosed = wire.Errorf(wire.Code_CLOSED, "the session is closed")
 
-func connect(c *call) error {
-	s := &session{running: map[*op]struct{}{}, children: map[uintptr]child{}}
-	options := c.connectOptions()
-	options.OnState = s.notices.stateChanged
+func connect(c *call, a *C.connect_args) error {
+	s, options := newSession(), connectOptions(a.options, a.environment)
+	options.OnState = s.notices.onState
 	mu.Lock()
-	epoch = uintptr(c.argument)
-	unlock()
-	err := s.start(c, job{run: func(ctx context.Context) (result, error) {
+	defer unlock()
+	runtimeNumber = uintptr(a.runtime)
+	s.connecting = startLocked(c, s, func(ctx context.Context) (nothing, error) {
 		connected, err := client.Connect(ctx, options)
 		mu.Lock()
 		defer unlock()
 		s.client = connected
-		return result{}, err
-	}})
-	mu.Lock()
-	defer unlock()
-	s.connecting, _ = table[uintptr(c.made)].(*op)
-	s.id = register(s)
-	c.number = C.uint64_t(s.id)
-	return err
+		return nothing{}, err
+	})
+	s.handle = newHandleLocked(s)
+	*a.session = C.uintptr_t(s.handle)
+	return nil
 }
 
-// connected returns the call's session and its client, or refuses the call.
-func connected(c *call) (s *session, cl *client.Session) {
+// connected returns the call's session, whose client may then be used without mu, or refuses the call.
+func connected(c *call) *session {
 	mu.RLock()
 	defer mu.RUnlock()
-	s = find[*session](c)
+	s := findLocked[*session](c)
 	switch {
-	case s.ended != nil && s.client == nil:
+	case s.client == nil && s.closingLocked():
 		panic(refusal{errClosed})
 	case s.client == nil:
 		refuse(wire.Code_UNAVAILABLE, "the session is not connected: its chubby_connect_start has not succeeded")
 	}
-	return s, s.client
+	return s
 }
 
-// begin starts an operation on the call's session.
-func begin(c *call, yield C.enum_yield, run func(context.Context, *client.Session) (result, error)) error {
-	s, cl := connected(c)
-	return s.start(c, job{yield: yield, run: func(ctx context.Context) (result, error) {
-		return run(ctx, cl)
-	}})
+// addResourceLocked returns a new handle.
+func (s *session) addResourceLocked(r resource) uintptr {
+	handle := newHandleLocked(r)
+	s.resources[handle] = r
+	return handle
 }
 
-// adopt gives the caller a handle to what an operation gained. It needs mu.
-func (s *session) adopt(c *call, gained child) error {
-	if s.ended != nil {
-		return errClosed // closing the client disposes of it
-	}
-	id := register(gained)
-	s.children[id] = gained
-	c.made = C.uintptr_t(id)
-	return nil
+func (s *session) removeResourceLocked(handle uintptr) {
+	s.resources[handle].onCloseLocked()
+	delete(s.resources, handle)
+	delete(objects, handle)
 }
 
-// disown closes a child's handle. It needs mu.
-func (s *session) disown(id uintptr) {
-	s.children[id].detach()
-	delete(s.children, id)
-	delete(table, id)
-}
+func (s *session) closingLocked() bool { return s.closed != nil }
 
-// end starts to close the client, unless that has begun. It needs mu.
-func (s *session) end() {
-	if s.ended != nil {
+// startClosingLocked closes the resources' handles at once, and the client in the background.
+func (s *session) startClosingLocked() {
+	if s.closingLocked() {
 		return
 	}
-	s.ended = make(chan struct{})
-	s.connecting.stop()
-	for id := range s.children {
-		s.disown(id)
+	s.closed = make(chan struct{})
+	s.connecting.cancelLocked()
+	for handle := range s.resources {
+		s.removeResourceLocked(handle)
 	}
 	go func() {
-		<-s.connecting.finished
+		<-s.connecting.finished // which may have succeeded in spite of the cancel
 		var err error
 		if s.client != nil {
 			err = s.client.Close()
 		}
 		mu.Lock()
 		defer unlock()
-		s.endErr = err
-		close(s.ended)
-		s.closers.broadcast()
+		s.closeErr = err
+		close(s.closed)
+		s.waiting.wakeAllLocked()
 	}()
 }
 
-func beginEnd(c *call) *session {
+// startClosing is chubby_close_start, which keeps the session's handle and descriptor.
+func startClosing(c *call) error {
 	mu.Lock()
 	defer unlock()
-	s := find[*session](c)
-	s.end()
-	return s
-}
-
-func endSession(c *call) error {
-	s := beginEnd(c)
-	return s.start(c, job{run: func(context.Context) (result, error) {
-		<-s.ended
-		return result{}, s.endErr
-	}})
+	s := findLocked[*session](c)
+	s.startClosingLocked()
+	startLocked(c, s, func(context.Context) (nothing, error) {
+		<-s.closed
+		return nothing{}, s.closeErr
+	})
+	return nil
 }
 
 func closeSession(c *call) error {
 	mu.Lock()
 	defer unlock()
-	s := find[*session](c)
-	s.end()
+	s := findLocked[*session](c)
+	s.startClosingLocked()
 	select {
-	case <-s.ended:
+	case <-s.closed:
 	default:
-		return s.closers.wait(c)
+		return s.waiting.addLocked(c)
 	}
-	delete(table, s.id)
-	s.notices.close()
-	return s.endErr
+	delete(objects, s.handle)
+	s.notices.closeLocked()
+	return s.closeErr
 }
 
 func cancelAll(c *call) error {
 	mu.Lock()
 	defer unlock()
-	s := find[*session](c)
-	s.cancels++
+	s := findLocked[*session](c)
+	s.cancelRound++
 	for o := range s.running {
-		o.stop()
+		o.cancelLocked()
 	}
-	s.notices.changed.broadcast()
-	for _, ch := range s.children {
-		if w, ok := ch.(*watcher); ok {
-			w.changed.broadcast()
+	s.notices.waiting.wakeAllLocked()
+	for _, r := range s.resources {
+		if w, ok := r.(*watcher); ok {
+			w.waiting.wakeAllLocked()
 		}
 	}
 	return nil
 }
 
-// sleep is cond.wait for a call that is no operation, and that chubby_cancel_all must end all the
-// same. It needs mu.
-func (s *session) sleep(c *call, cond *condition) error {
-	ticket := C.uint64_t(s.cancels + 1)
-	if c.ticket != 0 && c.ticket != ticket {
+// waitUnlessCancelledLocked is list.addLocked for a wait that chubby_cancel_all must end.
+//
+// A thread in chubby_drain or chubby_watch_next has no operation to cancel: it is just woken, and tries its
+// call again. So the first try notes the session's cancel round, and a later try fails if that has changed.
+func (s *session) waitUnlessCancelledLocked(c *call, list *waitList) error {
+	round := C.uint64_t(s.cancelRound)
+	if c.cancel_round != 0 && c.cancel_round != round {
 		return errCancelled
 	}
-	c.ticket = ticket
-	return cond.wait(c)
-}
-
-func sessionState(c *call) error {
-	_, cl := connected(c)
-	c.number = C.uint64_t(cl.State())
-	return nil
-}
-
-func sessionID(c *call) error {
-	_, cl := connected(c)
-	c.number = C.uint64_t(cl.ID())
-	return nil
-}
-
-func sessionPrincipal(c *call) error {
-	_, cl := connected(c)
-	putBytes(c, cl.Principal())
-	return nil
-}
-
-func expireSession(c *call) error {
-	id := uint64(c.argument)
-	return begin(c, C.YIELD_NOTHING, func(ctx context.Context, cl *client.Session) (result, error) {
-		return result{}, cl.ExpireSession(ctx, id)
-	})
+	c.cancel_round = round
+	return list.addLocked(c)
 }

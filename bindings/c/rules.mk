@@ -8,7 +8,8 @@ MINGW   ?= x86_64-w64-mingw32-
 C_DIR      := bindings/c
 C_OBJ      := $(BUILD)/c
 C_HEADER   := $(C_DIR)/include/chubby.h
-C_HEADERS  := $(C_HEADER) $(C_DIR)/src/internal.h cabi/call.h
+C_IN_GO    := $(C_HEADER) cabi/call.h cabi/verbs.h
+C_HEADERS  := $(C_IN_GO) $(C_DIR)/src/internal.h
 C_PORTABLE := $(filter-out %/linux.c %/windows.c,$(wildcard $(C_DIR)/src/*.c))
 C_LINUX    := $(C_PORTABLE) $(C_DIR)/src/linux.c
 C_WINDOWS  := $(C_PORTABLE) $(C_DIR)/src/windows.c
@@ -31,7 +32,7 @@ lib-windows: $(BUILD)/windows/chubby.dll $(BUILD)/windows/chubby.lib
 examples-c: $(C_EXAMPLES)
 
 # src/linux.c starts the Go runtime itself, and says why it needs these two symbols.
-$(C_OBJ)/go.a: $(GO_SOURCES) cabi/call.h $(C_HEADER)
+$(C_OBJ)/go.a: $(GO_SOURCES) $(C_IN_GO)
 	CGO_ENABLED=1 $(C_GO_BUILD) -o $(C_OBJ)/cabi.a ./cabi
 	$(OBJCOPY) --remove-section .init_array \
 	  --redefine-sym _rt0_$$(go env GOARCH)_linux_lib=go_runtime_main --globalize-symbol go_runtime_main \
@@ -56,7 +57,7 @@ $(BUILD)/lib/libchubby.a: $(C_LINUX) $(C_HEADERS) $(C_OBJ)/go.a $(C_OBJ)/exports
 	$(OBJCOPY) --keep-global-symbols $(C_OBJ)/exports --strip-unneeded $(C_OBJ)/chubby.o
 	$(AR) rcs $@ $(C_OBJ)/chubby.o
 
-$(C_OBJ)/windows/cabi.a: $(GO_SOURCES) cabi/call.h $(C_HEADER)
+$(C_OBJ)/windows/cabi.a: $(GO_SOURCES) $(C_IN_GO)
 	CGO_ENABLED=1 GOOS=windows GOARCH=amd64 CC=$(MINGW)gcc $(C_GO_BUILD) -o $@ ./cabi
 
 $(C_OBJ)/chubby.def: $(C_OBJ)/exports

@@ -22,7 +22,7 @@ lint-python:
 	@command -v ruff >/dev/null && command -v mypy >/dev/null || { echo "$@ needs ruff and mypy on PATH" >&2; exit 1; }
 	ruff check .
 	ruff format --check .
-	cd $(PY_DIR) && mypy --strict src backend examples
+	cd $(PY_DIR) && mypy --strict src backend examples tests/signatures.py
 	cd $(PY_DIR) && mypy --strict --platform win32 --cache-dir .mypy_cache/win32 src
 
 wheel: all

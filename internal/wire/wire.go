@@ -1,7 +1,7 @@
 // Package wire is the language of a cell: its messages, their framing, errors, paths and limits.
 package wire
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative --go-vtproto_out=. --go-vtproto_opt=paths=source_relative,features=marshal+unmarshal+size command.proto protocol.proto
+//go:generate go run -C ../../tools/protobuf . ../../internal/wire
 
 // Version is the version of the protocol, stated in every Hello. The protocol grows by new fields and
 // messages, which leave it as it is; Welcome.NewestVersion says which of those a master knows.

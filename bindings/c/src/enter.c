@@ -57,13 +57,13 @@ chubby_status fail(chubby_status status, const char *format, ...) {
 }
 
 static int inherited(uintptr_t handle) {
-    const uintptr_t epoch = handle >> EPOCH_SHIFT;
-    return epoch != 0 && epoch < runtime_epoch();
+    const uintptr_t runtime = handle >> RUNTIME_SHIFT;
+    return runtime != 0 && runtime < runtime_number();
 }
 
 int nothing_to_close(const void *handle) { return handle == NULL || inherited((uintptr_t)handle); }
 
-chubby_status cross(struct call *call) {
+chubby_status enter_unchecked(struct call *call) {
     const chubby_status status = runtime_call(call);
     if (call->detail) {
         set_detail(call->detail);
@@ -75,37 +75,23 @@ chubby_status cross(struct call *call) {
 chubby_status enter(struct call *call) {
     if (inherited(call->handle))
         return fail(CHUBBY_FORKED, "the handle belongs to the parent process; connect again");
-    if (call->handle >> EPOCH_SHIFT != runtime_epoch())
+    if (call->handle >> RUNTIME_SHIFT != runtime_number())
         return fail(CHUBBY_INVALID_ARGUMENT, "the handle is %s",
                     call->handle ? "not one of libchubby's" : "NULL");
     if (call->timeout_ms < CHUBBY_FOREVER)
         return fail(CHUBBY_INVALID_ARGUMENT, "the timeout is negative, and not CHUBBY_FOREVER");
-    return cross(call);
+    return enter_unchecked(call);
 }
 
-chubby_status get_number(const void *handle, enum verb verb, uint64_t *number) {
-    struct call call = {.verb = verb, .handle = (uintptr_t)handle};
-    const chubby_status status = enter(&call);
-    *number = call.number;
-    return status;
-}
-
-chubby_status get_data(struct call *call, char **data, size_t *length) {
-    const chubby_status status = enter(call);
-    *data = call->block;
-    if (length)
-        *length = call->count;
-    return status;
-}
-
-/* Returns whether the thread was woken in time. Either way Go has let go of the call. */
+/* Returns whether the thread was woken in time. Either way, Go no longer has the address of
+ * call->woken. */
 static int sleep_until(struct call *call, int64_t deadline_ns) {
     while (!__atomic_load_n(&call->woken, __ATOMIC_ACQUIRE)) {
         const int64_t left_ns = deadline_ns - monotonic_ns();
         if (left_ns <= 0 || sleep_on(&call->woken, left_ns)) {
             const uint32_t verb = call->verb;
             call->verb = VERB_STOP_WAITING;
-            cross(call);
+            enter_unchecked(call);
             call->verb = verb;
             return 0;
         }
@@ -113,7 +99,7 @@ static int sleep_until(struct call *call, int64_t deadline_ns) {
     return 1;
 }
 
-chubby_status enter_waiting(struct call *call) {
+chubby_status enter_and_wait(struct call *call) {
     int64_t wait_ms = call->timeout_ms;
     if (wait_ms < 0 || wait_ms > LONGEST_WAIT_MS)
         wait_ms = LONGEST_WAIT_MS;
@@ -128,17 +114,7 @@ chubby_status enter_waiting(struct call *call) {
     }
 }
 
-chubby_status start(const void *handle, int64_t timeout_ms, chubby_op **op, struct call call) {
-    if (op == NULL)
-        return fail(CHUBBY_INVALID_ARGUMENT, "op is NULL");
-    call.handle = (uintptr_t)handle;
-    call.timeout_ms = timeout_ms;
-    const chubby_status status = enter(&call);
-    *op = (chubby_op *)call.made;
-    return status;
-}
-
-chubby_op *finished(chubby_op *op) {
+chubby_op *await_op(chubby_op *op) {
     chubby_op_wait(op, CHUBBY_FOREVER);
     return op;
 }

@@ -1,4 +1,4 @@
-/* Shared by the C half of libchubby. */
+/* Shared by the C half of libchubby. cabi/doc.go is the tour of both halves. */
 #ifndef CHUBBY_INTERNAL_H
 #define CHUBBY_INTERNAL_H
 
@@ -10,28 +10,21 @@
 chubby_status fail(chubby_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Makes a call on its handle. */
+/* Checks a call's handle and timeout, and runs it in Go. */
 chubby_status enter(struct call *call);
 
-/* Makes a call that needs no handle, once runtime_start has succeeded. */
-chubby_status cross(struct call *call);
+/* Runs a call in Go with no checks. runtime_start must have succeeded. */
+chubby_status enter_unchecked(struct call *call);
 
-/* Makes a call again each time Go wakes the thread, until it no longer gives CHUBBY_WOULD_BLOCK or
- * its timeout is up. */
-chubby_status enter_waiting(struct call *call);
-
-/* Make a call that gives a number, or bytes. length is optional. */
-chubby_status get_number(const void *handle, enum verb verb, uint64_t *number);
-chubby_status get_data(struct call *call, char **data, size_t *length);
+/* enter, repeated each time Go wakes the thread, until the call no longer gives CHUBBY_WOULD_BLOCK
+ * or its timeout is up. */
+chubby_status enter_and_wait(struct call *call);
 
 /* Whether closing the handle does nothing: it is NULL, or a parent process's. */
 int nothing_to_close(const void *handle);
 
-/* Makes a call that starts an operation. */
-chubby_status start(const void *handle, int64_t timeout_ms, chubby_op **op, struct call call);
-
-/* Waits for an operation and returns it. */
-chubby_op *finished(chubby_op *op);
+/* Waits until an operation is done, and returns it. */
+chubby_op *await_op(chubby_op *op);
 
 /* Returns from the function if a required result is NULL. */
 #define REQUIRE(result)                                                                            \
@@ -40,43 +33,65 @@ chubby_op *finished(chubby_op *op);
             return fail(CHUBBY_INVALID_ARGUMENT, "%s: %s is NULL", __func__, #result);             \
     } while (0)
 
-/* REQUIRE, and clears the result in case the call fails. */
-#define CLEAR(result)                                                                              \
+/* Gives a result, unless it is NULL, the value that it keeps if the call goes no further. */
+#define PRESET(result, value)                                                                      \
     do {                                                                                           \
-        REQUIRE(result);                                                                           \
-        *(result) = 0;                                                                             \
+        if ((result) != NULL)                                                                      \
+            *(result) = (value);                                                                   \
     } while (0)
 
-/* The body of every blocking call: its _start form, which sets op, then the wait and the take. */
+/* Declares op and runs a _start form that sets it. Returns from the function if that fails. */
 #define START(started)                                                                             \
     chubby_op *op;                                                                                 \
     const chubby_status start_status = (started);                                                  \
     if (start_status != CHUBBY_OK)                                                                 \
     return start_status
 
+/* ---- calls.c: the ways into Go for special.c. Each has a row in cabi/calls.go. ---- */
+
+chubby_status go_connect(const chubby_connect_options *options, char *const *environment,
+                         unsigned runtime, int64_t timeout_ms, chubby_session **session,
+                         chubby_op **op);
+chubby_status go_drain(chubby_session *session, int64_t timeout_ms, chubby_notice *notices,
+                       size_t capacity, size_t *count);
+
+/* A file that fits goes into buffer, and *data is then NULL. The timeout is only checked. */
+chubby_status go_read_cached(chubby_session *session, const char *path, int64_t now_ns,
+                             void *buffer, size_t capacity, int64_t timeout_ms, char **data,
+                             size_t *length, chubby_metadata *metadata);
+
+/* A file that does not fit gives only its metadata. */
+chubby_status go_copy_cached(chubby_session *session, const char *path, int64_t now_ns,
+                             void *buffer, size_t capacity, chubby_metadata *metadata);
+
+chubby_status go_hold_valid(chubby_hold *hold, int *valid);
+chubby_status go_hold_lost(chubby_hold *hold, int *lost);
+chubby_status go_watch_next(chubby_watcher *watcher, int64_t timeout_ms, chubby_event **event);
+
 /* ---- linux.c, windows.c ---- */
 
 /* Makes sure that this process has a Go runtime. */
 chubby_status runtime_start(void);
 
-/* The epoch of this process's handles; those of lower epochs are inherited. */
-unsigned runtime_epoch(void);
+/* The number of this process's Go runtime. It is 1, and one more in the child of a process that had
+ * started its own. So a handle with a lower number was inherited. */
+unsigned runtime_number(void);
 
 /* Runs a call in Go. */
 chubby_status runtime_call(struct call *call);
 
 /* The variables that say where the cell is, or NULL for Go to read them. */
-const void *environment(void);
+char *const *program_environment(void);
 
-/* The thread's detail. set_detail takes a string from malloc, or NULL. */
+/* The thread's detail. set_detail takes over a string from malloc, or NULL. */
 const char *get_detail(void);
 void set_detail(char *detail);
 
-/* Stands at 0 if the system refuses to tell the time. */
+/* Always 0 if the system refuses to tell the time, as under some seccomp filters. */
 int64_t monotonic_ns(void);
 
-/* Sleeps while *word is 0, but not longer than ns, and perhaps less. Returns nonzero only if all
- * of that time has passed, so that a wait ends even while monotonic_ns stands still. */
+/* Sleeps while *word is 0, for at most ns. Returns nonzero only if all of that time has passed.
+ * When monotonic_ns is stuck at 0, that is how a caller learns that its time is up. */
 int sleep_on(uint32_t *word, int64_t ns);
 
 /* ---- package cabi ---- */

@@ -185,7 +185,7 @@ chubby_status runtime_start(void) {
     return status;
 }
 
-unsigned runtime_epoch(void) { return epoch; }
+unsigned runtime_number(void) { return epoch; }
 
 /* In Go the thread is on a goroutine's stack, which a handler without SA_ONSTACK would overrun. */
 chubby_status runtime_call(struct call *call) {
@@ -202,7 +202,7 @@ chubby_status runtime_call(struct call *call) {
 /* ---- The rest of the platform ---- */
 
 /* A set-user-ID program must not let its caller choose the cell. */
-const void *environment(void) {
+char *const *program_environment(void) {
     static char *const empty[] = {NULL};
     return environ && !getauxval(AT_SECURE) ? environ : empty;
 }

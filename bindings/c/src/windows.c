@@ -17,9 +17,9 @@ __attribute__((constructor)) static void on_load(void) {
 }
 
 chubby_status runtime_start(void) { return CHUBBY_OK; }
-unsigned runtime_epoch(void) { return 1; }
+unsigned runtime_number(void) { return 1; }
 chubby_status runtime_call(struct call *call) { return chubby_go_call(call); }
-const void *environment(void) { return NULL; }
+char *const *program_environment(void) { return NULL; }
 
 const char *get_detail(void) { return FlsGetValue(detail_slot); }
 

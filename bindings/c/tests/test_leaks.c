@@ -14,10 +14,11 @@ enum { CALLS = 1000000, CHEAP_CALLS_A_ROUND = 10000, SLACK_BYTES = 512 * 1024 };
 static chubby_session *session;
 static chubby_hold *held;
 
-static struct call census(void) {
-    struct call call = {.verb = VERB_CENSUS};
+static struct usage go_usage(void) {
+    struct usage usage;
+    struct call call = {.verb = VERB_COUNT_USAGE, .args = &usage};
     OK(chubby_private_runtime(chubby_version())(&call));
-    return call;
+    return usage;
 }
 
 static int open_descriptors(void) {
@@ -83,13 +84,13 @@ int main(void) {
     held = acquire(session, "/held");
     put(session, "/file", "contents");
     run(2 * CHEAP_CALLS_A_ROUND);
-    const struct call before = census();
+    const struct usage before = go_usage();
     const size_t c_bytes = __sanitizer_get_current_allocated_bytes();
     const int descriptors = open_descriptors();
 
     run(CALLS);
-    EVENTUALLY(census().count <= before.count && open_descriptors() <= descriptors);
-    CHECK(census().number < before.number + SLACK_BYTES);
+    EVENTUALLY(go_usage().objects <= before.objects && open_descriptors() <= descriptors);
+    CHECK(go_usage().heap_bytes < before.heap_bytes + SLACK_BYTES);
     CHECK(__sanitizer_get_current_allocated_bytes() < c_bytes + SLACK_BYTES);
     OK(chubby_close(session));
     return 0;

@@ -68,10 +68,10 @@ class HeaderTest(unittest.TestCase):
     def test_functions(self):
         declared = dict(re.findall(r"CHUBBY_API ([\w *]+)\(([^)]*)\);", TEXT))
         prototypes = {parse(head)[2]: (head, arguments) for head, arguments in declared.items()}
-        for name, types in _abi.ARGUMENTS.items():
+        for name, (result, *types) in _abi.FUNCTIONS.items():
             with self.subTest(name):
                 head, arguments = prototypes["chubby_" + name]
-                self.assertIn(_abi.RESULTS.get(name, ctypes.c_int), spellings(*parse(head)[:2]))
+                self.assertIn(result, spellings(*parse(head)[:2]))
                 arguments = [] if arguments == "void" else arguments.split(",")
                 self.assertEqual(len(types), len(arguments))
                 for ours, theirs in zip(types, arguments):

@@ -9,7 +9,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _abi
+from . import _library
 from ._blocking import Follower, Handle, Hold, Lock, Session, Transaction, Watch, connect
 from .errors import (
     AlreadyExists,
@@ -79,7 +79,7 @@ else:
     def __getattr__(name: str) -> object:
         """Leave the library and the sub-modules, which are slow to load, until they are asked for."""
         if name == "__version__":
-            return _abi.lib.version().decode()
+            return _library.lib.version().decode()
         if name in ("aio", "testing"):
             return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

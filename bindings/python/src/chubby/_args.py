@@ -1,4 +1,4 @@
-"""Checks arguments and turns them into C values, so that none is cut short or wraps around."""
+"""Checks arguments and turns them into C values, which ctypes would truncate or wrap in silence."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def integer(name: str, value: int, least: int = 0, bits: int = 64) -> int:
 
 
 def milliseconds(name: str, seconds: float) -> int:
-    """Round up, so that only 0 gives 0."""
+    """Round up: the library gives 0 a meaning of its own, which a very short time must not get."""
     if isinstance(seconds, bool) or not isinstance(seconds, (int, float, numbers.Real)):
         raise _wrong_type(name, "a number of seconds", seconds)
     if not seconds >= 0:  # true of NaN too

@@ -7,21 +7,17 @@ import threading
 import time
 from collections.abc import Callable
 from ctypes import c_size_t
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from . import _abi, _args, _cache, _exit, _results, _session, _watch
-from ._abi import lib, waiting_lib
-from ._call import Call, published
+from ._call import Call
+from ._forms import Definition, Form
 from ._handle import BaseHandle
+from ._library import lib, waiting_lib
 from ._lock import BaseHold, BaseLock
 from ._transaction import BaseTransaction
 from .errors import Closed
 from .values import Event, State
-
-if TYPE_CHECKING:
-    from typing_extensions import ParamSpec
-
-    P = ParamSpec("P")
 
 T = TypeVar("T")
 Callback = TypeVar("Callback", bound=Callable[[State], object])
@@ -31,7 +27,11 @@ _BACKGROUND_WAIT_MS = 60_000
 
 
 def _slice_ms() -> int:
-    """How long to stay in the library. Only the main thread has to come out, to run signal handlers."""
+    """Return how long one wait in the library may last.
+
+    Python runs signal handlers on the main thread, and only between calls. So that thread must return often,
+    or Ctrl-C would have no effect until the wait was over.
+    """
     return _SIGNAL_CHECK_MS if threading.current_thread() is threading.main_thread() else _BACKGROUND_WAIT_MS
 
 
@@ -47,11 +47,17 @@ def _run(call: Call[T]) -> T:
         raise
 
 
-def _blocking(describe: Callable[P, Call[T]]) -> Callable[P, T]:
-    def method(*args: P.args, **kwargs: P.kwargs) -> T:
-        return _run(describe(*args, **kwargs))
+class BlockingForm(Form):
+    """Its slow calls return when they are done."""
 
-    return published(describe, method)
+    @staticmethod
+    def _make_method(definition: Definition) -> Callable[..., object]:
+        make_call = definition.make_call
+
+        def method(*args: Any, **kwargs: Any) -> object:
+            return _run(make_call(*args, **kwargs))
+
+        return method
 
 
 class _Closing:
@@ -64,16 +70,11 @@ class _Closing:
         self.close()  # type: ignore[attr-defined]
 
 
-class Hold(BaseHold):
+class Hold(BaseHold, BlockingForm):
     """One grant of a lock. Check `valid` before each step of work, and fence with `token` or `sequencer`."""
 
-    wait_invalid = _blocking(BaseHold._wait_invalid)
-    wait_valid = _blocking(BaseHold._wait_valid)
-    set_note = _blocking(BaseHold._set_note)
-    release = _blocking(BaseHold._release)
 
-
-class Lock(BaseLock[Hold]):
+class Lock(BaseLock[Hold], BlockingForm):
     """A lock on a path. `with` or `acquire` gives a Hold; leaving the block after a loss raises LockLost.
 
     Threads can share it as they would a `threading.Lock`. It is not reentrant.
@@ -81,28 +82,20 @@ class Lock(BaseLock[Hold]):
 
     _hold_type = Hold
 
-    acquire = _blocking(BaseLock[Hold]._acquire)
-    release = _blocking(BaseLock[Hold]._release)
-
     def __enter__(self) -> Hold:
-        return _run(self._enter())
+        return _run(self._enter_block())
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _run(self._leave(error))
+        _run(self._exit_block(error))
 
     def _owner(self) -> object:
         return threading.current_thread()
 
 
-class Handle(BaseHandle[Lock], _Closing):
+class Handle(BaseHandle[Lock], BlockingForm, _Closing):
     """One instance of a node. Once that is deleted or replaced, calls raise NotFound."""
 
     _lock_type = Lock
-
-    read = _blocking(BaseHandle[Lock]._read)
-    read_with_stat = _blocking(BaseHandle[Lock]._read_with_stat)
-    write = _blocking(BaseHandle[Lock]._write)
-    close = _blocking(BaseHandle[Lock]._close)
 
 
 class Watch(_watch.BaseWatch, _Closing):
@@ -149,13 +142,10 @@ class Transaction(BaseTransaction):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _run(self._leave(error))
+        _run(self._exit_block(error))
 
 
-_Base = _session.BaseSession[Lock, Handle, Watch, Follower, Transaction]
-
-
-class Session(_Base, _Closing):
+class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], BlockingForm, _Closing):
     """A session with a cell, from `connect`. Any thread may use it."""
 
     _lock_type, _handle_type, _watch_type = Lock, Handle, Watch
@@ -164,36 +154,17 @@ class Session(_Base, _Closing):
     def __init__(self) -> None:
         super().__init__()
         self._callbacks: list[Callable[[State], object]] = []
-        self._first_callback = threading.Lock()  # taken once and for all
+        self._first_callback = threading.Lock()  # never released: whoever gets it starts the thread
 
     def read(self, path: _args.Path) -> bytes:
         """Return a file's contents. A repeated read comes from the cache, and is never stale."""
         data = _cache.read(self._handle, path)
         return _run(self._read(path)) if data is None else data
 
-    read_with_stat = _blocking(_Base._read_with_stat)
-    stat = _blocking(_Base._stat)
-    exists = _blocking(_Base._exists)
-    write = _blocking(_Base._write)
-    mkdir = _blocking(_Base._mkdir)
-    delete = _blocking(_Base._delete)
-    create = _blocking(_Base._create)
-    open = _blocking(_Base._open)
-    acl = _blocking(_Base._acl)
-    set_acl = _blocking(_Base._set_acl)
-    holders = _blocking(_Base._holders)
-    waiters = _blocking(_Base._waiters)
-    check = _blocking(_Base._check)
-    force_release = _blocking(_Base._force_release)
-    expire_session = _blocking(_Base._expire_session)
-    watch = _blocking(_Base._watch)
-    follow = _blocking(_Base._follow)
-    list = _blocking(_Base._list)
-
     def close(self) -> None:
         """End the session, which frees its locks and ephemeral files and wakes every call on it."""
-        _run(self._end())
-        self._dispose()
+        _run(self._close_in_cell())
+        self._close_handle()
 
     def on_state(self, callback: Callback) -> Callback:
         """Call `callback(state)` at each later change, in order, on a thread of the session's own.
@@ -205,7 +176,7 @@ class Session(_Base, _Closing):
         if self._first_callback.acquire(blocking=False):
             notice, count = _abi.Notice(), c_size_t()
             while lib.drain(self._handle, 0, notice, 1, count) == _abi.OK and count.value:
-                pass  # changes from before there was a callback
+                pass  # drop the changes that came before there was a callback
             threading.Thread(target=self._report_states, name="chubby-states", daemon=True).start()
         return callback
 

@@ -1,4 +1,4 @@
-"""Reads from the library's consistent cache: one crossing, without giving up the GIL."""
+"""Reads from the library's consistent cache: one call into it, without giving up the GIL."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from ctypes import byref, c_size_t, c_void_p, cast, create_string_buffer
 from typing import Any
 
 from . import _abi, _args, _results
-from ._abi import lib
+from ._library import lib
 from .values import Stat
 
 _FIRST_BUFFER_BYTES = 4096
 _MAX_SPARE_BUFFERS = 8
 
-# A read takes a buffer out while it uses it, since a thread or a signal handler may run meanwhile.
+# Buffers for reads. Another thread or a signal handler may start a read in the middle of one, so each
+# read takes its buffer off the list while it uses it.
 _spare: list[tuple[Any, ...]] = []
 
 

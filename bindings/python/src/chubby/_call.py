@@ -1,18 +1,16 @@
-"""A slow call, described once and then run by either the blocking or the asyncio form."""
+"""A slow call, defined once and then run by either the blocking or the asyncio form."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from ctypes import c_void_p
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Generic, NoReturn, TypeVar
 
 from . import _results
-from ._abi import lib
+from ._library import lib
 from .errors import Error
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 SESSION_TIMEOUT = 0  # as a call's timeout: the one that the session was opened with
 
@@ -24,21 +22,21 @@ class Call(Generic[T]):
     exception on the way, KeyboardInterrupt and cancellation included, `abandon`.
 
     `start` is a chubby_*_start function and `args` are its arguments but the last. `take` makes
-    the result. `answers` gives the result for errors that are none to this call. `undo` gives back
-    what `take` had already taken from the library.
+    the result. `on_error` maps the errors that this call does not raise to the results that it returns
+    instead. `undo` is for an exception that comes after `take` has gained a resource: it gives that back.
     """
 
-    __slots__ = ("_answers", "_args", "_error", "_start", "_take", "_undo", "op")
+    __slots__ = ("_args", "_error", "_on_error", "_start", "_take", "_undo", "op")
 
     def __init__(
         self,
         start: Callable[..., int] | None,
         args: tuple[object, ...],
         take: Callable[[c_void_p], T],
-        answers: Mapping[type[Error], T] | None = None,
+        on_error: Mapping[type[Error], T] | None = None,
         undo: Callable[[], object] | None = None,
     ) -> None:
-        self._start, self._args, self._take, self._answers, self._undo = start, args, take, answers, undo
+        self._start, self._args, self._take, self._on_error, self._undo = start, args, take, on_error, undo
         self._error: Error | None = None
         self.op = c_void_p()
 
@@ -55,8 +53,8 @@ class Call(Generic[T]):
                 raise self._error
             return self._take(self.op)
         except Error as error:
-            if self._answers and type(error) in self._answers:
-                return self._answers[type(error)]
+            if self._on_error and type(error) in self._on_error:
+                return self._on_error[type(error)]
             raise
 
     def abandon(self) -> None:
@@ -65,7 +63,7 @@ class Call(Generic[T]):
             self._undo()
 
 
-def known(value: T) -> Call[T]:
+def already_done(value: T) -> Call[T]:
     """Return a call whose result needs no operation."""
     return Call(None, (), lambda _: value)
 
@@ -75,16 +73,6 @@ def in_background(start: Callable[..., int], handle: c_void_p) -> None:
     op = c_void_p()
     start(handle, SESSION_TIMEOUT, op)
     lib.op_free(op)
-
-
-def published(describe: Callable[..., object], method: F) -> F:
-    """Give a public method the name, signature and docstring of the private one that describes its call."""
-    result = describe.__annotations__["return"]
-    if result.startswith("Call["):
-        describe.__annotations__["return"] = result[len("Call[") : -1]
-    functools.update_wrapper(method, describe, ("__doc__", "__annotations__"))
-    method.__name__ = method.__qualname__ = describe.__name__.lstrip("_")
-    return method
 
 
 class Resource:

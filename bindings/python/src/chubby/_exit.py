@@ -8,7 +8,7 @@ import sys
 import threading
 from ctypes import c_void_p
 
-from ._abi import lib, waiting_lib
+from ._library import lib, waiting_lib
 
 _open: set[int | None] = set()
 _exiting_thread: threading.Thread | None = None
@@ -27,7 +27,10 @@ def close(session: c_void_p) -> None:
 
 
 def end_thread_if_exiting() -> None:
-    """End a daemon thread whose session was closed by the program's exit, without a traceback."""
+    """Raise SystemExit on any thread but the one that is closing the sessions at the program's exit.
+
+    A daemon thread that waits in a call would otherwise get Closed, and print a traceback.
+    """
     if _exiting_thread not in (None, threading.current_thread()):
         raise SystemExit
 
@@ -36,14 +39,14 @@ def _close_all() -> None:
     global _exiting_thread
     _exiting_thread = threading.current_thread()
     sessions = [c_void_p(each) for each in _open.copy()]
-    for session in sessions:  # side by side, so that a cell that is down is waited for once
+    for session in sessions:  # start all first, or with the cell down each would wait in turn
         lib.close_start(session, c_void_p())
     for session in sessions:
         close(session)
 
 
 def _hook_multiprocessing() -> None:
-    """A process forked by multiprocessing runs that module's finalizers, and no atexit function."""
+    """A process forked by multiprocessing runs no atexit function, so close its sessions in a finalizer."""
     global _hooked_pid
     util = sys.modules.get("multiprocessing.util")
     if util and _hooked_pid != os.getpid() and sys.modules["multiprocessing"].parent_process():
@@ -52,7 +55,7 @@ def _hook_multiprocessing() -> None:
 
 
 def _close_all_if_last_thread() -> None:
-    """Finalizers run before other threads are joined, and those keep their locks while they work."""
+    """Finalizers run before other threads are joined. If one is still working, it must keep its locks."""
     others = set(threading.enumerate()) - {threading.current_thread(), threading.main_thread()}
     if all(thread.daemon for thread in others):
         _close_all()

@@ -7,19 +7,20 @@ from ctypes import c_void_p
 from typing import Any, Generic, TypeVar
 
 from . import _args, _lock, _results
-from ._abi import lib
 from ._call import SESSION_TIMEOUT, Call, Resource, in_background
+from ._forms import slow
+from ._library import lib
 from .errors import Closed, Error, Forked, SessionExpired
 from .values import Stat
 
-L = TypeVar("L", bound=_lock.BaseLock[Any])
-D = TypeVar("D", bound="BaseHandle[Any]")
+LockT = TypeVar("LockT", bound=_lock.BaseLock[Any])
+HandleT = TypeVar("HandleT", bound="BaseHandle[Any]")
 
 _NOTHING_TO_CLOSE: dict[type[Error], None] = {Closed: None, Forked: None, SessionExpired: None}
 
 
-class BaseHandle(Resource, Generic[L]):
-    _lock_type: type[L]
+class BaseHandle(Resource, Generic[LockT]):
+    _lock_type: type[LockT]
 
     path: str
     """The node's path."""
@@ -33,23 +34,26 @@ class BaseHandle(Resource, Generic[L]):
     def __repr__(self) -> str:
         return f"<Handle {self.path!r} instance={self.instance}>"
 
-    def _open_with(self: D, start: Callable[..., int], args: tuple[object, ...]) -> Call[D]:
-        def take(op: c_void_p) -> D:
+    def _open_with(self: HandleT, start: Callable[..., int], args: tuple[object, ...]) -> Call[HandleT]:
+        def take(op: c_void_p) -> HandleT:
             _results.check(lib.op_take_handle(op, self._handle))
             self.instance = _results.get_number(lib.handle_instance, self._handle)
             return self
 
         return Call(start, args, take, undo=lambda: in_background(lib.handle_close_start, self._handle))
 
-    def _read(self) -> Call[bytes]:
+    @slow
+    def read(self) -> Call[bytes]:
         """Return the file's contents."""
         return Call(lib.handle_read_start, (self._handle, SESSION_TIMEOUT), _results.take_data)
 
-    def _read_with_stat(self) -> Call[tuple[bytes, Stat]]:
+    @slow
+    def read_with_stat(self) -> Call[tuple[bytes, Stat]]:
         """Return the file's contents and the metadata that goes with them."""
         return Call(lib.handle_read_start, (self._handle, SESSION_TIMEOUT), _results.take_data_with_stat)
 
-    def _write(
+    @slow
+    def write(
         self, data: _args.Data, *, if_generation: int | None = None, sequencer: str | None = None
     ) -> Call[Stat]:
         """Replace the file's contents, as `Session.write` does."""
@@ -65,13 +69,14 @@ class BaseHandle(Resource, Generic[L]):
         timeout: float | None = None,
         note: _args.Data = b"",
         lock_delay: float = 0.0,
-    ) -> L:
+    ) -> LockT:
         """Return a Lock as `Session.lock` does, which can be acquired only while this instance exists."""
         options = _lock.options(shared, limit, note, lock_delay)
         target = (self._handle,)
         return self._lock_type(self._session, self.path, lib.handle_lock_start, target, options, timeout)
 
-    def _close(self) -> Call[None]:
+    @slow
+    def close(self) -> Call[None]:
         """Close the handle, and delete the ephemeral file that it created. A second close does nothing."""
         args = self._handle, SESSION_TIMEOUT
         return Call(lib.handle_close_start, args, _results.take_nothing, _NOTHING_TO_CLOSE)

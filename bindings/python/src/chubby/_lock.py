@@ -7,8 +7,9 @@ from ctypes import c_uint64, c_void_p, sizeof
 from typing import Any, Generic, TypeVar
 
 from . import _abi, _args, _exit, _results
-from ._abi import lib
-from ._call import SESSION_TIMEOUT, Call, Resource, in_background, known
+from ._call import SESSION_TIMEOUT, Call, Resource, already_done, in_background
+from ._forms import slow
+from ._library import lib
 from .errors import Closed, Error, Forked, LockLost, SessionExpired, Timeout
 
 _INTERRUPTED_RELEASE_MS = 50
@@ -41,38 +42,47 @@ class BaseHold(Resource):
         """Whether the hold is gone for good, by a release too."""
         return bool(lib.hold_lost(self._handle))
 
-    def _wait_invalid(self, timeout: float | None = None) -> Call[bool]:
+    @slow
+    def wait_invalid(self, timeout: float | None = None) -> Call[bool]:
         """Return True as soon as `valid` is false, or False after `timeout` seconds."""
         args = self._handle, _args.wait_milliseconds(timeout)
-        answers = {Timeout: False, **dict.fromkeys(_GONE, True)}
-        return Call(lib.hold_wait_invalid_start, args, _results.take_true, answers)
+        on_error = {Timeout: False, **dict.fromkeys(_GONE, True)}
+        return Call(lib.hold_wait_invalid_start, args, _results.take_true, on_error)
 
-    def _wait_valid(self, timeout: float | None = None) -> Call[bool]:
+    @slow
+    def wait_valid(self, timeout: float | None = None) -> Call[bool]:
         """Return True as soon as `valid` is true; False after `timeout` seconds, or at once when `lost`."""
         args = self._handle, _args.wait_milliseconds(timeout)
-        answers = dict.fromkeys((Timeout, *_GONE), False)
-        return Call(lib.hold_wait_valid_start, args, _results.take_true, answers)
+        on_error = dict.fromkeys((Timeout, *_GONE), False)
+        return Call(lib.hold_wait_valid_start, args, _results.take_true, on_error)
 
-    def _set_note(self, note: _args.Data) -> Call[None]:
+    @slow
+    def set_note(self, note: _args.Data) -> Call[None]:
         """Replace the note that `Session.holders` shows."""
         data = _args.data("note", note)
         args = self._handle, data, len(data), SESSION_TIMEOUT
         return Call(lib.hold_set_note_start, args, _results.take_nothing)
 
-    def _release(self) -> Call[None]:
+    @slow
+    def release(self) -> Call[None]:
         """Free the lock, or raise LockLost if it had been lost. A second release does nothing.
 
         The hold is invalid at once. A release that the cell cannot confirm in time is delivered later.
         """
-        return self._give_up(SESSION_TIMEOUT, {Forked: None})
+        return self._release()
 
-    def _give_up(self, timeout_ms: int, answers: dict[type[Error], None]) -> Call[None]:
+    def _release(self) -> Call[None]:
+        return self._release_within(SESSION_TIMEOUT, {Forked: None})
+
+    def _release_within(self, timeout_ms: int, on_error: dict[type[Error], None]) -> Call[None]:
         if self._lock._holds.pop(self, None) is None:
-            return known(None)
+            return already_done(None)
         if self._closed_with_session():
-            return Call(None, (), self._raise_closed, answers)
+            return Call(None, (), self._raise_closed, on_error)
         args = self._handle, timeout_ms
-        return Call(lib.hold_release_start, args, _results.take_nothing, answers, self._drop)
+        return Call(
+            lib.hold_release_start, args, _results.take_nothing, on_error, self._release_in_background
+        )
 
     def _closed_with_session(self) -> bool:
         return bool(self.lost and lib.hold_token(self._handle, c_uint64()) == Closed.status)
@@ -81,22 +91,23 @@ class BaseHold(Resource):
         _exit.end_thread_if_exiting()
         raise LockLost(f"the lock on {self.path} was lost when its session was closed")
 
-    def _drop(self) -> None:
+    def _release_in_background(self) -> None:
         self._lock._holds.pop(self, None)
         self._lock._blocks.pop(self, None)
         in_background(lib.hold_release_start, self._handle)
 
 
-H = TypeVar("H", bound=BaseHold)
+HoldT = TypeVar("HoldT", bound=BaseHold)
 
 
-class BaseLock(Resource, Generic[H]):
-    """Keeps each hold with its owner, a thread or a task, so that none releases another's by mistake.
+class BaseLock(Resource, Generic[HoldT]):
+    """Threads or tasks can share a Lock, so it notes each hold's owner, and `release` frees the caller's.
 
-    It has no mutex, which a fork or a signal handler could find taken: whoever pops an entry has it.
+    It has no mutex, since a signal handler or a forked child could find that taken and wait for ever.
+    Instead, a hold is released by whoever removes it from `_holds`, which is one atomic step.
     """
 
-    _hold_type: type[H]
+    _hold_type: type[HoldT]
 
     def __init__(
         self,
@@ -111,8 +122,8 @@ class BaseLock(Resource, Generic[H]):
         self.path = path
         self._start, self._target, self._options = start, target, options
         self._timeout_ms = _args.wait_milliseconds(timeout)
-        self._holds: dict[H, object] = {}  # not yet released, oldest first
-        self._blocks: dict[H, object] = {}  # what each open `with` block will release
+        self._holds: dict[HoldT, object] = {}  # not yet released, oldest first
+        self._blocks: dict[HoldT, object] = {}  # what each open `with` block will release
 
     def __repr__(self) -> str:
         mode = "shared" if self._options.flags & _abi.SHARED else "exclusive"
@@ -122,17 +133,18 @@ class BaseLock(Resource, Generic[H]):
     def _owner(self) -> object:
         raise NotImplementedError
 
-    def _acquire(self, *, timeout: float | None = None) -> Call[H]:
+    @slow
+    def acquire(self, *, timeout: float | None = None) -> Call[HoldT]:
         """Wait in line and return the Hold, or raise LockBusy. `timeout` replaces the lock's own."""
         return self._request(self._timeout_ms if timeout is None else _args.wait_milliseconds(timeout), False)
 
-    def _enter(self) -> Call[H]:
+    def _enter_block(self) -> Call[HoldT]:
         return self._request(self._timeout_ms, True)
 
-    def _request(self, timeout_ms: int, for_block: bool) -> Call[H]:
+    def _request(self, timeout_ms: int, for_block: bool) -> Call[HoldT]:
         hold, owner = self._hold_type(self), self._owner()
 
-        def take(op: c_void_p) -> H:
+        def take(op: c_void_p) -> HoldT:
             _results.check(lib.op_take_hold(op, hold._handle))
             hold.token = _results.get_number(lib.hold_token, hold._handle)
             hold.sequencer = _results.get_text(lib.hold_sequencer, hold._handle)
@@ -141,24 +153,35 @@ class BaseLock(Resource, Generic[H]):
                 self._blocks[hold] = owner
             return hold
 
-        return Call(self._start, (*self._target, self._options, timeout_ms), take, undo=hold._drop)
+        return Call(
+            self._start, (*self._target, self._options, timeout_ms), take, undo=hold._release_in_background
+        )
 
     def _resumes_block(self, owner: object) -> bool:
-        """A block that released its hold and acquires again will release the new one."""
+        """Return whether the owner is in a `with` block whose hold it has released by hand.
+
+        If it acquires the lock again there, the end of the block must release the new hold. So the old one
+        is forgotten here.
+        """
         for hold, its_owner in self._blocks.copy().items():
             if its_owner is owner and hold not in self._holds:
                 return self._blocks.pop(hold, None) is not None
         return False
 
-    def _release(self) -> Call[None]:
+    @slow
+    def release(self) -> Call[None]:
         """Release the caller's newest hold; if it has none, the oldest that this object granted."""
         hold = self._choose(self._holds)
         if hold is None:
             raise RuntimeError(f"the lock on {self.path} is not held through this object")
         return hold._release()
 
-    def _leave(self, error: BaseException | None) -> Call[None]:
-        """End a block. An exception that is leaving it is not hidden, nor an interruption delayed."""
+    def _exit_block(self, error: BaseException | None) -> Call[None]:
+        """Release the hold of a `with` block.
+
+        If an exception is leaving the block, LockLost is not raised in its place. If that is Ctrl-C or a
+        cancellation, the release is awaited only briefly, and then goes on in the background.
+        """
         hold = self._choose(self._blocks)
         if hold is None:
             raise RuntimeError(f"the lock on {self.path} was not entered")
@@ -166,9 +189,10 @@ class BaseLock(Resource, Generic[H]):
         if error is None:
             return hold._release()
         timeout_ms = SESSION_TIMEOUT if isinstance(error, Exception) else _INTERRUPTED_RELEASE_MS
-        return hold._give_up(timeout_ms, dict.fromkeys(_GONE))
+        return hold._release_within(timeout_ms, dict.fromkeys(_GONE))
 
-    def _choose(self, owners: dict[H, object]) -> H | None:
+    def _choose(self, owners: dict[HoldT, object]) -> HoldT | None:
+        """Return the caller's newest hold, or else the oldest of all."""
         owner, owners = self._owner(), owners.copy()
         for hold in reversed(owners):
             if owners[hold] is owner:

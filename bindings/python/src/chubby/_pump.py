@@ -11,8 +11,8 @@ from ctypes import c_int, c_size_t, c_void_p
 from typing import TypeVar
 
 from . import _abi, _results
-from ._abi import lib, waiting_lib
 from ._call import Call
+from ._library import lib, waiting_lib
 from .values import State
 
 T = TypeVar("T")
@@ -66,13 +66,13 @@ class Pump:
         for ready in self._readers.get(watcher, ()):
             _wake(ready)
 
-    async def settle(self) -> None:
+    async def wait_for_operations(self) -> None:
         """Wait for the operations of a session that has ended, so that each gets its own outcome."""
         while pending := [done for done in self._operations.values() if not done.done()]:
             await asyncio.wait(pending)
 
     def stop(self) -> None:
-        """Call this before the session is disposed of, which closes the descriptor."""
+        """Call this before closing the session's handle, which closes the descriptor."""
         if self._listening and sys.platform != "win32":
             self._loop.remove_reader(self._descriptor.value)
         self._listening = False
@@ -91,7 +91,7 @@ class Pump:
                 del self._readers[watcher]
 
     def _require_own_loop(self) -> None:
-        # For a session that is closed or inherited, the library has the better error.
+        # A session that is closed or inherited is let through, so that the call raises Closed or Forked.
         if asyncio.get_running_loop() is not self._loop and not lib.session_state(self._session, c_int()):
             raise RuntimeError("this session belongs to another event loop: connect once in each loop")
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from . import _abi, _exit, errors
-from ._abi import lib
+from ._library import lib
 from .values import ACL, Event, EventKind, Request, Stat, State
 
 STATES = dict(enumerate(State))

@@ -1,7 +1,8 @@
-"""A session's calls, for both forms. Each private method here describes the public one of its name."""
+"""A session's calls, for both forms."""
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import logging
 import os
@@ -10,19 +11,20 @@ from ctypes import c_int, c_void_p, sizeof
 from typing import Any, Generic, TypeVar
 
 from . import _abi, _args, _cache, _exit, _lock, _results
-from ._abi import lib
-from ._call import SESSION_TIMEOUT, Call, Resource, known
+from ._call import SESSION_TIMEOUT, Call, Resource, already_done
+from ._forms import opening, slow
 from ._handle import BaseHandle
+from ._library import lib
 from ._transaction import BaseTransaction
 from ._watch import BaseFollower, BaseWatch
 from .errors import Closed, Forked, InvalidArgument, NotFound, StaleSequencer
 from .values import ACL, Request, Stat, State
 
-L = TypeVar("L", bound=_lock.BaseLock[Any])
-D = TypeVar("D", bound=BaseHandle[Any])
-W = TypeVar("W", bound=BaseWatch)
-F = TypeVar("F", bound=BaseFollower)
-X = TypeVar("X", bound=BaseTransaction)
+LockT = TypeVar("LockT", bound=_lock.BaseLock[Any])
+HandleT = TypeVar("HandleT", bound=BaseHandle[Any])
+WatchT = TypeVar("WatchT", bound=BaseWatch)
+FollowerT = TypeVar("FollowerT", bound=BaseFollower)
+TransactionT = TypeVar("TransactionT", bound=BaseTransaction)
 
 
 def options(
@@ -44,7 +46,9 @@ def options(
         _args.file_name("credentials", credentials),
         _args.positive_milliseconds("lease", lease),
         _args.positive_milliseconds("timeout", timeout),
-        0 if grace is None else max(1, _args.milliseconds("grace", grace)),  # to the library, 0 is for ever
+        0
+        if grace is None
+        else max(1, _args.milliseconds("grace", grace)),  # the library takes 0 for no limit
     )
 
 
@@ -57,12 +61,12 @@ def logging_errors(callback: object) -> Iterator[None]:
         logging.getLogger("chubby").exception("the state callback %r failed", callback)
 
 
-class BaseSession(Resource, Generic[L, D, W, F, X]):
-    _lock_type: type[L]
-    _handle_type: type[D]
-    _watch_type: type[W]
-    _follower_type: type[F]
-    _transaction_type: type[X]
+class BaseSession(Resource, Generic[LockT, HandleT, WatchT, FollowerT, TransactionT]):
+    _lock_type: type[LockT]
+    _handle_type: type[HandleT]
+    _watch_type: type[WatchT]
+    _follower_type: type[FollowerT]
+    _transaction_type: type[TransactionT]
 
     id: int = 0
     """The session's number in the cell."""
@@ -72,7 +76,7 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
     def __init__(self) -> None:
         super().__init__(self)
         self._pid = os.getpid()
-        self._followers: dict[bytes, F] = {}
+        self._followers: dict[bytes, FollowerT] = {}
 
     def __repr__(self) -> str:
         return f"<Session {self.id} {self.principal!r} {'inherited' if self._inherited() else self.state}>"
@@ -102,45 +106,53 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
             self.id = _results.get_number(lib.session_id, self._handle)
             self.principal = _results.get_text(lib.session_principal, self._handle)
 
-        return Call(lib.connect_start, (options, options.timeout_ms, self._handle), take, undo=self._dispose)
+        return Call(
+            lib.connect_start, (options, options.timeout_ms, self._handle), take, undo=self._close_handle
+        )
 
-    def _end(self) -> Call[None]:
-        """End the session in the cell, after which `_dispose` has nothing to wait for."""
+    def _close_in_cell(self) -> Call[None]:
+        """End the session in the cell, after which `_close_handle` has nothing to wait for."""
         return Call(lib.close_start, (self._handle,), _results.take_nothing, {Closed: None, Forked: None})
 
-    def _dispose(self) -> None:
+    def _close_handle(self) -> None:
         _exit.close(self._handle)
 
-    def _about(self, path: _args.Path, *args: object) -> tuple[object, ...]:
+    def _path_args(self, path: _args.Path, *args: object) -> tuple[object, ...]:
+        """Return the arguments of a function that takes a session, a path, `args` and a timeout."""
         return self._handle, _args.path(path), *args, SESSION_TIMEOUT
 
     def _read(self, path: _args.Path) -> Call[bytes]:
-        return Call(lib.read_start, self._about(path), _results.take_data)
+        """The slow half of `read`. Each form has its own `read`, so that a cache hit makes no Call."""
+        return Call(lib.read_start, self._path_args(path), _results.take_data)
 
-    def _read_with_stat(self, path: _args.Path) -> Call[tuple[bytes, Stat]]:
+    @slow
+    def read_with_stat(self, path: _args.Path) -> Call[tuple[bytes, Stat]]:
         """Return a file's contents and the metadata that goes with them."""
-        stats: list[Stat] = []
+        stats: builtins.list[Stat] = []
         if (data := _cache.read(self._handle, path, stats)) is not None:
-            return known((data, stats[0]))
-        return Call(lib.read_start, self._about(path), _results.take_data_with_stat)
+            return already_done((data, stats[0]))
+        return Call(lib.read_start, self._path_args(path), _results.take_data_with_stat)
 
-    def _stat(self, path: _args.Path) -> Call[Stat]:
+    @slow
+    def stat(self, path: _args.Path) -> Call[Stat]:
         """Return a node's metadata."""
         metadata = _abi.Metadata()
         status = lib.stat_cached(self._handle, _args.path(path), metadata)
         if status == _abi.WOULD_BLOCK:
-            return Call(lib.stat_start, self._about(path), _results.take_stat)
+            return Call(lib.stat_start, self._path_args(path), _results.take_stat)
         _results.check(status)
-        return known(_results.stat(metadata))
+        return already_done(_results.stat(metadata))
 
-    def _exists(self, path: _args.Path) -> Call[bool]:
+    @slow
+    def exists(self, path: _args.Path) -> Call[bool]:
         """Return whether a node exists."""
         status = lib.stat_cached(self._handle, _args.path(path), _abi.Metadata())
         if status in (_abi.OK, NotFound.status):
-            return known(status == _abi.OK)
-        return Call(lib.exists_start, self._about(path), _results.take_flag)
+            return already_done(status == _abi.OK)
+        return Call(lib.exists_start, self._path_args(path), _results.take_flag)
 
-    def _write(
+    @slow
+    def write(
         self,
         path: _args.Path,
         data: _args.Data,
@@ -154,18 +166,21 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
         and StaleSequencer unless the hold that `sequencer` names still stands.
         """
         raw = _args.data("data", data)
-        args = self._about(path, raw, len(raw), _args.change(if_generation, sequencer))
+        args = self._path_args(path, raw, len(raw), _args.change(if_generation, sequencer))
         return Call(lib.write_start, args, _results.take_stat)
 
-    def _list(self, path: _args.Path) -> Call[list[str]]:
+    @slow
+    def list(self, path: _args.Path) -> Call[builtins.list[str]]:
         """Return the sorted names in a directory."""
-        return Call(lib.list_start, self._about(path), _results.take_names)
+        return Call(lib.list_start, self._path_args(path), _results.take_names)
 
-    def _mkdir(self, path: _args.Path) -> Call[None]:
+    @slow
+    def mkdir(self, path: _args.Path) -> Call[None]:
         """Make a directory and its parents. One that exists is no error."""
-        return Call(lib.mkdir_start, self._about(path), _results.take_nothing)
+        return Call(lib.mkdir_start, self._path_args(path), _results.take_nothing)
 
-    def _delete(
+    @slow
+    def delete(
         self,
         path: _args.Path,
         *,
@@ -174,34 +189,38 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
         sequencer: str | None = None,
     ) -> Call[None]:
         """Delete a node, under the same conditions as `write`. One with children needs `recursive`."""
-        args = self._about(path, _args.change(if_generation, sequencer, recursive))
+        args = self._path_args(path, _args.change(if_generation, sequencer, recursive))
         return Call(lib.delete_start, args, _results.take_nothing)
 
-    def transaction(self, *, sequencer: str | None = None) -> X:
+    def transaction(self, *, sequencer: str | None = None) -> TransactionT:
         """Return a Transaction, for a with block. It applies only while the hold of `sequencer` stands."""
         return self._transaction_type(self, sequencer)
 
-    def _create(
+    @opening
+    def create(
         self, path: _args.Path, data: _args.Data = b"", *, ephemeral: bool = False, replace: bool = False
-    ) -> Call[D]:
+    ) -> Call[HandleT]:
         """Create a file and return its Handle. Raises AlreadyExists unless `replace` takes the name over.
 
         An ephemeral file is deleted when the handle is closed or the session ends.
         """
         raw = _args.data("data", data)
         flags = (_abi.EPHEMERAL if ephemeral else 0) | (_abi.REPLACE if replace else 0)
-        args = self._about(path, raw, len(raw), flags)
+        args = self._path_args(path, raw, len(raw), flags)
         return self._handle_type(self, path)._open_with(lib.create_start, args)
 
-    def _open(self, path: _args.Path) -> Call[D]:
+    @opening
+    def open(self, path: _args.Path) -> Call[HandleT]:
         """Return a Handle that is bound to the node's present instance."""
-        return self._handle_type(self, path)._open_with(lib.open_start, self._about(path))
+        return self._handle_type(self, path)._open_with(lib.open_start, self._path_args(path))
 
-    def _acl(self, path: _args.Path) -> Call[ACL]:
+    @slow
+    def acl(self, path: _args.Path) -> Call[ACL]:
         """Return a node's access lists."""
-        return Call(lib.acl_start, self._about(path), _results.take_acl)
+        return Call(lib.acl_start, self._path_args(path), _results.take_acl)
 
-    def _set_acl(
+    @slow
+    def set_acl(
         self,
         path: _args.Path,
         *,
@@ -213,7 +232,7 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
         lists = _abi.AclLists(
             _args.principals("read", read), _args.principals("write", write), _args.principals("admin", admin)
         )
-        return Call(lib.set_acl_start, self._about(path, lists), _results.take_nothing)
+        return Call(lib.set_acl_start, self._path_args(path, lists), _results.take_nothing)
 
     def lock(
         self,
@@ -224,7 +243,7 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
         timeout: float | None = None,
         note: _args.Data = b"",
         lock_delay: float = 0.0,
-    ) -> L:
+    ) -> LockT:
         """Return a Lock on any path, not yet acquired.
 
         `limit` shares it with at most that many holders. `timeout` bounds the wait: None waits for
@@ -234,15 +253,18 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
         target, options = (self._handle, _args.path(path)), _lock.options(shared, limit, note, lock_delay)
         return self._lock_type(self, str(path), lib.lock_acquire_start, target, options, timeout)
 
-    def _holders(self, path: _args.Path) -> Call[list[Request]]:
+    @slow
+    def holders(self, path: _args.Path) -> Call[builtins.list[Request]]:
         """Return a lock's holders, in order."""
-        return Call(lib.holders_start, self._about(path), _results.take_requests)
+        return Call(lib.holders_start, self._path_args(path), _results.take_requests)
 
-    def _waiters(self, path: _args.Path) -> Call[list[Request]]:
+    @slow
+    def waiters(self, path: _args.Path) -> Call[builtins.list[Request]]:
         """Return a lock's waiters, first in line first."""
-        return Call(lib.waiters_start, self._about(path), _results.take_requests)
+        return Call(lib.waiters_start, self._path_args(path), _results.take_requests)
 
-    def _check(
+    @slow
+    def check(
         self, sequencer: str, *, path: _args.Path | None = None, exclusive: bool = False
     ) -> Call[int | None]:
         """Return the token if that hold stands, on `path` and exclusively if asked; else None."""
@@ -250,20 +272,24 @@ class BaseSession(Resource, Generic[L, D, W, F, X]):
         args = self._handle, _args.sequencer(sequencer), where, flags, SESSION_TIMEOUT
         return Call(lib.check_start, args, _results.take_number, {StaleSequencer: None})
 
-    def _force_release(self, path: _args.Path) -> Call[int]:
+    @slow
+    def force_release(self, path: _args.Path) -> Call[int]:
         """Take a lock from its holders and return their number. The next grant waits until they know."""
-        return Call(lib.force_release_start, self._about(path), _results.take_number)
+        return Call(lib.force_release_start, self._path_args(path), _results.take_number)
 
-    def _expire_session(self, id: int) -> Call[None]:
+    @slow
+    def expire_session(self, id: int) -> Call[None]:
         """Order the end of any session. For the cell's administrators."""
         args = self._handle, _args.integer("id", id), SESSION_TIMEOUT
         return Call(lib.expire_session_start, args, _results.take_nothing)
 
-    def _watch(self, path: _args.Path, *, recursive: bool = False) -> Call[W]:
+    @opening
+    def watch(self, path: _args.Path, *, recursive: bool = False) -> Call[WatchT]:
         """Return an active Watch on a path, which need not exist, and its children or its whole subtree."""
         return self._watch_type(self, path, recursive)._open(_args.path(path))
 
-    def _follow(self, path: _args.Path) -> Call[F]:
+    @opening
+    def follow(self, path: _args.Path) -> Call[FollowerT]:
         """Return the session's Follower of a file, which need not exist.
 
         Only the first call for a path asks the cell. Later ones give the same object until it is closed.

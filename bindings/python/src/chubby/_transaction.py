@@ -5,8 +5,8 @@ from __future__ import annotations
 from ctypes import c_void_p, pointer
 
 from . import _abi, _args, _results
-from ._abi import lib
-from ._call import SESSION_TIMEOUT, Call, Resource, known
+from ._call import SESSION_TIMEOUT, Call, Resource, already_done
+from ._library import lib
 from .errors import Closed
 from .values import Stat
 
@@ -61,13 +61,13 @@ class BaseTransaction(Resource):
         if self._ended:
             raise Closed("the transaction has ended: start another with Session.transaction()")
 
-    def _leave(self, error: BaseException | None) -> Call[None]:
+    def _exit_block(self, error: BaseException | None) -> Call[None]:
         count = len(self._steps)
         if self._guard:
             self._attach_guard()
         self._ended = True
         if error is not None or not self._steps:
-            return known(None)
+            return already_done(None)
         steps = (_abi.Step * len(self._steps))(*self._steps)
 
         def take(op: c_void_p) -> None:
@@ -76,7 +76,10 @@ class BaseTransaction(Resource):
         return Call(lib.transaction_start, (self._session._handle, steps, len(steps), SESSION_TIMEOUT), take)
 
     def _attach_guard(self) -> None:
-        """A sequencer travels with a step: with one that has none, or else with a check of the root."""
+        """Put the transaction's sequencer on a step, which is the only place that the library has for one.
+
+        If every step has a sequencer of its own, a check of the root is added to carry it.
+        """
         if all(step.options[0].sequencer for step in self._steps):
             self.check("/")
         free = next(step for step in self._steps if not step.options[0].sequencer)

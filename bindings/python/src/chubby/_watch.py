@@ -8,13 +8,13 @@ from ctypes import c_int, c_size_t, c_void_p
 from typing import Any, TypeVar
 
 from . import _abi, _args, _results
-from ._abi import lib
-from ._call import SESSION_TIMEOUT, Call, Resource, known
+from ._call import SESSION_TIMEOUT, Call, Resource, already_done
+from ._library import lib
 from .errors import NotFound
 from .values import Followed
 
-W = TypeVar("W", bound="BaseWatch")
-F = TypeVar("F", bound="BaseFollower")
+WatchT = TypeVar("WatchT", bound="BaseWatch")
+FollowerT = TypeVar("FollowerT", bound="BaseFollower")
 
 
 def deadline(timeout: float | None) -> float:
@@ -29,8 +29,8 @@ class BaseWatch(Resource):
     def __repr__(self) -> str:
         return f"<Watch {self.path!r}{' recursive' if self.recursive else ''}>"
 
-    def _open(self: W, path: bytes) -> Call[W]:
-        def take(op: c_void_p) -> W:
+    def _open(self: WatchT, path: bytes) -> Call[WatchT]:
+        def take(op: c_void_p) -> WatchT:
             _results.check(lib.op_take_watcher(op, self._handle))
             return self
 
@@ -49,15 +49,15 @@ class BaseFollower(Resource):
     def __repr__(self) -> str:
         return f"<Follower {self.path!r}>"
 
-    def _open(self: F) -> Call[F]:
+    def _open(self: FollowerT) -> Call[FollowerT]:
         if self._key in self._followers:
-            _results.check(lib.session_state(self._session._handle, c_int()))  # closed, or inherited?
-            return known(self._followers[self._key])
+            _results.check(lib.session_state(self._session._handle, c_int()))  # raises Closed or Forked
+            return already_done(self._followers[self._key])
 
-        def take(op: c_void_p) -> F:
+        def take(op: c_void_p) -> FollowerT:
             _results.check(lib.op_take_follower(op, self._handle))
-            first: F = self._followers.setdefault(self._key, self)
-            if first is not self:
+            first: FollowerT = self._followers.setdefault(self._key, self)
+            if first is not self:  # another thread or task followed the same path meanwhile
                 self._close()
             return first
 

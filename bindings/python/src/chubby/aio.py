@@ -11,31 +11,26 @@ from __future__ import annotations
 
 import asyncio
 import collections
+import functools
 import inspect
 import time
 from collections.abc import Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from . import _args, _cache, _results, _session, _watch
-from ._abi import lib
-from ._call import Call, Resource, published
+from ._call import Resource
+from ._forms import Definition, Form
 from ._handle import BaseHandle
+from ._library import lib
 from ._lock import BaseHold, BaseLock
 from ._pump import Pump
 from ._transaction import BaseTransaction
 from .errors import Closed
 from .values import Event, State
 
-if TYPE_CHECKING:
-    from typing_extensions import Concatenate, ParamSpec
-
-    P = ParamSpec("P")
-
 __all__ = ["Follower", "Handle", "Hold", "Lock", "Opening", "Session", "Transaction", "Watch", "connect"]
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Resource)
-C = TypeVar("C", bound="_Closing")
 Callback = TypeVar("Callback", bound=Callable[[State], object])
 
 _MAX_UNREPORTED_STATES = 64
@@ -52,13 +47,13 @@ class _Closing:
         await self.close()  # type: ignore[attr-defined]
 
 
-class Opening(Coroutine[Any, Any, C]):
+class Opening(Coroutine[Any, Any, T]):
     """A call that opens something. Await it, or use it in `async with` to close that thing again."""
 
-    def __init__(self, coroutine: Coroutine[Any, Any, C]) -> None:
+    def __init__(self, coroutine: Coroutine[Any, Any, T]) -> None:
         self._coroutine = coroutine
 
-    def __await__(self) -> Generator[Any, None, C]:
+    def __await__(self) -> Generator[Any, None, T]:
         return self._coroutine.__await__()
 
     def send(self, value: Any) -> Any:
@@ -70,72 +65,58 @@ class Opening(Coroutine[Any, Any, C]):
     def close(self) -> None:
         self._coroutine.close()
 
-    async def __aenter__(self) -> C:
+    async def __aenter__(self) -> T:
         self._opened = await self._coroutine
         return self._opened
 
     async def __aexit__(self, *args: object) -> None:
-        await self._opened.__aexit__(*args)
+        await cast(_Closing, self._opened).__aexit__(*args)
 
 
 def _pump(resource: Resource) -> Pump:
     return cast(Session, resource._session)._pump
 
 
-def _awaited(
-    describe: Callable[Concatenate[R, P], Call[T]],
-) -> Callable[Concatenate[R, P], Coroutine[Any, Any, T]]:
-    async def method(self: R, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await _pump(self).run(describe(self, *args, **kwargs))
+class AsyncForm(Form):
+    """Its slow calls are awaited."""
 
-    return published(describe, method)
+    @staticmethod
+    def _make_method(definition: Definition) -> Callable[..., object]:
+        make_call = definition.make_call
+
+        @functools.wraps(make_call)  # the name appears in "coroutine ... was never awaited"
+        async def method(self: Resource, /, *args: Any, **kwargs: Any) -> Any:
+            return await _pump(self).run(make_call(self, *args, **kwargs))
+
+        def opening_method(self: Resource, /, *args: Any, **kwargs: Any) -> Opening[Any]:
+            return Opening(method(self, *args, **kwargs))
+
+        return opening_method if definition.opens else method
 
 
-def _opening(describe: Callable[Concatenate[R, P], Call[C]]) -> Callable[Concatenate[R, P], Opening[C]]:
-    run = _awaited(describe)
-
-    def method(self: R, /, *args: P.args, **kwargs: P.kwargs) -> Opening[C]:
-        return Opening(run(self, *args, **kwargs))
-
-    return published(describe, method)
-
-
-class Hold(BaseHold):
+class Hold(BaseHold, AsyncForm):
     """One grant of a lock, as `chubby.Hold`."""
 
-    wait_invalid = _awaited(BaseHold._wait_invalid)
-    wait_valid = _awaited(BaseHold._wait_valid)
-    set_note = _awaited(BaseHold._set_note)
-    release = _awaited(BaseHold._release)
 
-
-class Lock(BaseLock[Hold]):
+class Lock(BaseLock[Hold], AsyncForm):
     """A lock on a path, as `chubby.Lock`. Tasks can share it."""
 
     _hold_type = Hold
 
-    acquire = _awaited(BaseLock[Hold]._acquire)
-    release = _awaited(BaseLock[Hold]._release)
-
     async def __aenter__(self) -> Hold:
-        return await _pump(self).run(self._enter())
+        return await _pump(self).run(self._enter_block())
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        await _pump(self).run(self._leave(error))
+        await _pump(self).run(self._exit_block(error))
 
     def _owner(self) -> object:
         return asyncio.current_task()
 
 
-class Handle(BaseHandle[Lock], _Closing):
+class Handle(BaseHandle[Lock], AsyncForm, _Closing):
     """One instance of a node, as `chubby.Handle`."""
 
     _lock_type = Lock
-
-    read = _awaited(BaseHandle[Lock]._read)
-    read_with_stat = _awaited(BaseHandle[Lock]._read_with_stat)
-    write = _awaited(BaseHandle[Lock]._write)
-    close = _awaited(BaseHandle[Lock]._close)
 
 
 class Watch(_watch.BaseWatch, _Closing):
@@ -183,13 +164,10 @@ class Transaction(BaseTransaction):
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        await _pump(self).run(self._leave(error))
+        await _pump(self).run(self._exit_block(error))
 
 
-_Base = _session.BaseSession[Lock, Handle, Watch, Follower, Transaction]
-
-
-class Session(_Base, _Closing):
+class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], AsyncForm, _Closing):
     """A session with a cell, from `connect`."""
 
     _lock_type, _handle_type, _watch_type = Lock, Handle, Watch
@@ -209,41 +187,23 @@ class Session(_Base, _Closing):
         data = _cache.read(self._handle, path)
         return await self._pump.run(self._read(path)) if data is None else data
 
-    read_with_stat = _awaited(_Base._read_with_stat)
-    stat = _awaited(_Base._stat)
-    exists = _awaited(_Base._exists)
-    write = _awaited(_Base._write)
-    mkdir = _awaited(_Base._mkdir)
-    delete = _awaited(_Base._delete)
-    create = _opening(_Base._create)
-    open = _opening(_Base._open)
-    acl = _awaited(_Base._acl)
-    set_acl = _awaited(_Base._set_acl)
-    holders = _awaited(_Base._holders)
-    waiters = _awaited(_Base._waiters)
-    check = _awaited(_Base._check)
-    force_release = _awaited(_Base._force_release)
-    expire_session = _awaited(_Base._expire_session)
-    watch = _opening(_Base._watch)
-    follow = _opening(_Base._follow)
-    list = _awaited(_Base._list)
-
     async def close(self) -> None:
         """End the session, which frees its locks and ephemeral files and wakes every call on it."""
-        if self._inherited():  # the loop's selector is still the parent's too
+        # A forked child shares the loop's selector with its parent, and must leave the descriptor in it.
+        if self._inherited():
             return
         self._closing = self._closing or asyncio.create_task(self._close())
         await asyncio.shield(self._closing)
 
     async def _close(self) -> None:
-        await self._pump.run(self._end())
-        await self._pump.settle()
-        self._dispose()
+        await self._pump.run(self._close_in_cell())
+        await self._pump.wait_for_operations()
+        self._close_handle()
         self._note_state(State.CLOSED)
 
-    def _dispose(self) -> None:
+    def _close_handle(self) -> None:
         self._pump.stop()
-        super()._dispose()
+        super()._close_handle()
 
     def on_state(self, callback: Callback) -> Callback:
         """Call `callback(state)` at each later change, in order, in a task; await its result if it has one.

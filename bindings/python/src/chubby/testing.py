@@ -57,12 +57,13 @@ class Cell:
         socket = self._folder.name if sys.platform == "win32" else str(self._folder / "socket")
         with open(self._folder / "log", "wb") as log:
             self._process = subprocess.Popen(
-                # With its data in the folder, close deletes that even after a kill.
+                # The data is in our folder, so that `close` can delete it even if the cell was killed.
                 [*command, "--socket", socket, "--data", str(self._folder / "data")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                # Ctrl-C is for the tests, which then close the cell. Each system heeds one of these.
+                # Ctrl-C must reach only the tests, which then close the cell. The first of these
+                # options does that on Linux, and the second on Windows.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
@@ -126,7 +127,8 @@ class Cell:
             return
         for session in list(self._sessions):
             session.close()
-        if sys.platform != "win32":  # forked children may keep its standard input open
+        # The cell exits when its standard input closes, but a forked child may be keeping that open.
+        if sys.platform != "win32":
             self._process.terminate()
         try:
             self._process.communicate(timeout=_STOP_SECONDS)

@@ -1,0 +1,73 @@
+//go:build cgo
+
+package main
+
+import (
+	"context"
+
+	"chubby/client"
+)
+
+// resource is an object that an operation gains, and that is closed with its session.
+type resource interface {
+	object
+	owner() *session
+	// onCloseLocked is called when its handle is closed.
+	onCloseLocked()
+	// giveBack releases or closes it in the client. That may take long, so the caller must not hold mu.
+	giveBack(context.Context)
+	// leavesChange reports whether gaining it made a change that giving it back may not undo.
+	leavesChange() bool
+}
+
+// owned is the common part of every resource.
+type owned struct{ session *session }
+
+func (o owned) owner() *session  { return o.session }
+func (owned) onCloseLocked()     {}
+func (owned) leavesChange() bool { return false }
+
+// closeHandle closes the call's handle and returns its resource, which the caller must give back.
+func closeHandle[T resource](c *call) T {
+	mu.Lock()
+	defer unlock()
+	r := findLocked[T](c)
+	r.owner().removeResourceLocked(uintptr(c.handle))
+	return r
+}
+
+// hold is a chubby_hold.
+type hold struct {
+	owned
+	*client.Hold
+}
+
+var holdType = newHandleType("hold")
+
+func (*hold) handleType() handleType         { return holdType }
+func (h *hold) giveBack(ctx context.Context) { _ = h.Release(ctx) }
+
+// nodeHandle is a chubby_handle.
+type nodeHandle struct {
+	owned
+	*client.Handle
+	created bool // by chubby_create, whose file, parents or replacing of another file may outlast the handle
+}
+
+var nodeHandleType = newHandleType("handle")
+
+func (*nodeHandle) handleType() handleType         { return nodeHandleType }
+func (h *nodeHandle) giveBack(ctx context.Context) { _ = h.Close(ctx) }
+func (h *nodeHandle) leavesChange() bool           { return h.created }
+
+// follower is a chubby_follower.
+type follower struct {
+	owned
+	*client.Follower
+	path string
+}
+
+var followerType = newHandleType("follower")
+
+func (*follower) handleType() handleType     { return followerType }
+func (f *follower) giveBack(context.Context) { f.Close() }
