@@ -1,155 +1,94 @@
 package cell
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"flag"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"strings"
+	"slices"
 	"testing"
-	"time"
 
 	"chubby/client"
-	"chubby/internal/wire"
+	"chubby/internal/testkit/driver"
 )
 
-const programVariable = "CELL_TEST_PROGRAM"
+// GoDriver is a command line that runs the test's own binary as the Go driver. The package's
+// TestMain must be Main, or begin with ServeIfGoDriver.
+func GoDriver(t testing.TB) []string {
+	t.Helper()
+	self, err := os.Executable()
+	must(t, err)
+	return []string{self, driverArgument}
+}
+
+const driverArgument = "go-driver"
+
+// ServeIfGoDriver does not return in a process that was started by GoDriver's command line.
+func ServeIfGoDriver() {
+	if slices.Equal(os.Args[1:], []string{driverArgument}) {
+		driver.Serve()
+		os.Exit(0)
+	}
+}
 
 // Main is the TestMain of a package that starts programs. It also lets more tests run at once than
 // there are processors, since they mostly wait for leases.
 func Main(m *testing.M) {
-	if options := os.Getenv(programVariable); options != "" {
-		if err := runProgram(options); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
-		return
-	}
+	ServeIfGoDriver()
 	_ = flag.Set("test.parallel", "8") // the command line is read later, and wins
 	m.Run()
 }
 
-// ProgramOptions are the client.Options of a Program.
-type ProgramOptions struct {
-	Cell, Credentials string
-	Lease             time.Duration
-	NoWitness         bool
-}
-
-// Program is a process with one session, which a test can pause or kill.
+// Program is a client in a process of its own, which a test can pause or kill. Package driver has its calls.
 type Program struct {
 	*Process
-	orders  *json.Encoder
-	answers int
+	*driver.Conn
+	Input   io.Closer // closing it lets the program end
+	Session int       // that StartProgram has opened
 }
 
-// Order is one call for a Program to make.
-type Order struct {
-	Do        string // lock, hold (which only describes it), create (an ephemeral file), read, or write (guarded by the hold)
-	Path      string
-	LockDelay time.Duration
-}
-
-// Outcome is an Order's result, and how the program's latest hold stood after it.
-type Outcome struct {
-	Error     *client.Error
-	Data      string
-	Sequencer string
-	Valid     bool
-	Remaining time.Duration
-}
-
-// StartProgram runs the test's own binary as a Program. The package's TestMain must be Main.
-func StartProgram(t testing.TB, options ProgramOptions) *Program {
+// LaunchDriver starts the driver of any language, in the given environment.
+func LaunchDriver(t testing.TB, command, env []string) *Program {
 	t.Helper()
-	self, err := os.Executable()
+	cmd := exec.Command(command[0], command[1:]...)
+	input, err := cmd.StdinPipe()
 	must(t, err)
-	text, err := json.Marshal(options)
-	must(t, err)
-	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), programVariable+"="+string(text))
-	stdin, err := cmd.StdinPipe()
-	must(t, err)
-	return &Program{Process: Launch(t, cmd), orders: json.NewEncoder(stdin)}
+	replies, output := io.Pipe()
+	cmd.Env, cmd.Stdout = env, output
+	p := &Program{Process: Launch(t, cmd), Conn: driver.NewConn(input, replies), Input: input}
+	go func() {
+		<-p.Done()
+		output.Close()
+	}()
+	return p
 }
 
-// Send gives an order without waiting.
-func (p *Program) Send(order Order) {
+// StartProgram starts a Go program with one session. Of the options it takes Cell, Credentials, Lease and NoWitness.
+func StartProgram(t testing.TB, o client.Options) *Program {
+	t.Helper()
+	p := LaunchDriver(t, GoDriver(t), append(os.Environ(), "CHUBBY_CELL=", "CHUBBY_CREDENTIALS="))
+	p.Session = p.Must(0, "connect", "cell", o.Cell, "credentials", o.Credentials,
+		"lease_ms", o.Lease.Milliseconds(), "timeout_ms", Patience.Milliseconds(), "no_witness", o.NoWitness).ID
+	return p
+}
+
+// Start sends a call without waiting. Its arguments are keys and values in turn.
+func (p *Program) Start(on int, do string, arguments ...any) driver.Pending {
+	return p.Send(driver.Request{On: on, Do: do, Fields: driver.Fields{}.With(arguments...)})
+}
+
+// Await returns a call's reply, and fails the test if there is none.
+func (p *Program) Await(call driver.Pending) driver.Reply {
 	p.t.Helper()
-	must(p.t, p.orders.Encode(order))
+	reply, err := call.Wait(Patience)
+	must(p.t, err)
+	return reply
 }
 
-// Outcome waits for that of the next order.
-func (p *Program) Outcome() (outcome Outcome) {
+// Must makes a call, and fails the test unless it succeeds.
+func (p *Program) Must(on int, do string, arguments ...any) driver.Reply {
 	p.t.Helper()
-	p.answers++
-	Eventually(p.t, "a program to answer", func() bool { return !p.Running() || strings.Count(p.Stdout(), "\n") >= p.answers })
-	Expect(p.t, p.Running(), "the program has ended")
-	must(p.t, json.Unmarshal([]byte(strings.Split(p.Stdout(), "\n")[p.answers-1]), &outcome))
-	return outcome
-}
-
-// Must gives an order, and fails the test unless it succeeds.
-func (p *Program) Must(order Order) Outcome {
-	p.t.Helper()
-	p.Send(order)
-	outcome := p.Outcome()
-	must(p.t, outcome.Error.Err())
-	return outcome
-}
-
-func runProgram(text string) error {
-	options := client.Options{Getenv: NoEnv, Timeout: Patience}
-	var given ProgramOptions
-	if err := json.Unmarshal([]byte(text), &given); err != nil {
-		return err
-	}
-	options.Cell, options.Credentials, options.Lease, options.NoWitness = given.Cell, given.Credentials, given.Lease, given.NoWitness
-	s, err := client.Connect(context.Background(), options)
-	if err != nil {
-		return err
-	}
-	p := program{session: s}
-	for orders := json.NewDecoder(os.Stdin); err == nil; {
-		var order Order
-		if err = orders.Decode(&order); err == nil {
-			err = json.NewEncoder(os.Stdout).Encode(p.obey(context.Background(), order))
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
-type program struct {
-	session *client.Session
-	hold    *client.Hold
-}
-
-func (p *program) obey(ctx context.Context, order Order) Outcome {
-	var data []byte
-	var err error
-	switch order.Do {
-	case "lock":
-		p.hold, err = p.session.Lock(ctx, order.Path, client.LockOptions{LockDelay: order.LockDelay})
-	case "create":
-		_, err = p.session.Create(ctx, order.Path, nil, client.CreateOptions{Ephemeral: true})
-	case "read":
-		data, _, err = p.session.Read(ctx, order.Path)
-	case "write":
-		_, err = p.session.Write(ctx, order.Path, []byte("from the program"), client.WriteOptions{Sequencer: p.hold.Sequencer()})
-	case "hold":
-	default:
-		err = fmt.Errorf("no such order: %q", order.Do)
-	}
-	outcome := Outcome{Error: wire.ToError(err), Data: string(data)}
-	if h := p.hold; h != nil {
-		outcome.Sequencer, outcome.Valid, outcome.Remaining = h.Sequencer(), h.Valid(), h.Remaining()
-	}
-	return outcome
+	reply := p.Await(p.Start(on, do, arguments...))
+	must(p.t, reply.Err())
+	return reply
 }

@@ -1,48 +1,32 @@
 package conformance
 
 import (
-	"bufio"
 	"fmt"
-	"net/url"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"chubby/internal/testkit/driver"
 	"chubby/internal/wire"
 	"chubby/tests/cell"
 	"chubby/tests/conformance/checkout"
 )
 
-const (
-	interpreterArgument = "interpret"
-	maxLineBytes        = 16 << 20
-	repeatPause         = 20 * time.Millisecond
-)
+const repeatPause = 20 * time.Millisecond
 
 var languages = []string{"go", "c", "python", "asyncio"}
 
-// opens gives the kind of object that each call returns.
-var opens = map[string]string{
-	"connect": "session", "lock": "hold", "create": "handle", "open": "handle", "watch": "watch", "follow": "follower",
-}
-
-func TestMain(m *testing.M) {
-	if len(os.Args) == 2 && os.Args[1] == interpreterArgument {
-		interpret()
-		return
-	}
-	cell.Main(m)
-}
+func TestMain(m *testing.M) { cell.Main(m) }
 
 func TestEveryClientGivesTheScriptsResults(t *testing.T) {
 	checkout.Make(t)
+	drivers := checkout.BuildDrivers(t, checkout.Path(t, "."))
 	for _, language := range languages {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
-			r := startRunner(t, interpreterCommand(t, language))
+			r := startRunner(t, drivers[language])
 			for _, l := range readScript(t, language) {
 				r.run(l)
 			}
@@ -51,80 +35,35 @@ func TestEveryClientGivesTheScriptsResults(t *testing.T) {
 	}
 }
 
-func interpreterCommand(t *testing.T, language string) *exec.Cmd {
-	switch language {
-	case "go":
-		self, err := os.Executable()
-		cell.OK(t, err)
-		return exec.Command(self, interpreterArgument)
-	case "c":
-		return exec.Command(checkout.CompileC(t, "testdata/interpreter.c"))
-	}
-	return exec.Command("python3", "-W", "error", "testdata/interpreter.py", language)
+// object is a call that has been sent, and then what it has opened.
+type object struct {
+	driver.Pending
+	kind string
 }
 
-// fields are the key=value words of a request or a reply.
-type fields map[string][]string
-
-func parseFields(text string) fields {
-	f := fields{}
-	for word := range strings.FieldsSeq(text) {
-		key, encoded, _ := strings.Cut(word, "=")
-		value, err := url.PathUnescape(encoded)
-		if err != nil {
-			panic(err)
-		}
-		f[key] = append(f[key], value)
-	}
-	return f
-}
-
-func (f fields) field(key string) string { return strings.Join(f[key], ",") }
-
-type reply struct{ fields }
-
-func (r reply) status() string {
-	code, _ := strconv.Atoi(r.field("status"))
-	return strings.ToLower(wire.Code(code).String())
-}
-
-// object is what a request has opened, or will.
-type object struct{ kind, id string }
-
-// runner takes one interpreter through the script.
+// runner takes one driver through the script.
 type runner struct {
-	t     *testing.T
-	cell  *cell.Cell
-	proxy *cell.Proxy
+	t       *testing.T
+	cell    *cell.Cell
+	proxy   *cell.Proxy
+	program *cell.Program
 
-	process          *cell.Process
-	requests, output *os.File
-	replies          *bufio.Reader
-	sent             int
-	unclaimed        map[string]reply // by id
-	objects          map[string]object
-	variables        map[string]string
-	where            string
+	objects   map[string]*object
+	unawaited map[*object]string // where each was sent
+	variables map[string]string
+	where     string
 }
 
-func startRunner(t *testing.T, interpreter *exec.Cmd) *runner {
+func startRunner(t *testing.T, command []string) *runner {
 	c := cell.Start(t, cell.Options{Replicas: 3})
-	r := &runner{t: t, cell: c, proxy: c.Members[0].SocketProxy(), unclaimed: map[string]reply{}, objects: map[string]object{}}
-	input, requests, err := os.Pipe()
-	cell.OK(t, err)
-	defer input.Close()
-	output, replies, err := os.Pipe()
-	cell.OK(t, err)
-	defer replies.Close()
-	interpreter.Stdin, interpreter.Stdout = input, replies
-	r.requests, r.output, r.replies = requests, output, bufio.NewReader(output)
-	r.process = checkout.Launch(t, cell.NewTool(t).With("CHUBBY_CELL="+c.Members[0].Socket), interpreter)
+	r := &runner{t: t, cell: c, proxy: c.Members[0].SocketProxy(), objects: map[string]*object{}, unawaited: map[*object]string{}}
+	r.program = cell.LaunchDriver(t, command, cell.NewTool(t).With("CHUBBY_CELL="+c.Members[0].Socket).Command().Env)
 	host, err := os.Hostname()
 	cell.OK(t, err)
 	r.variables = map[string]string{
 		"members": c.Addresses(), "proxy": r.proxy.Address, "nowhere": "unix:" + c.TempDir() + "/socket",
 		"admin": c.Credentials, "guest": c.Issue("guest", false),
-		"pid": strconv.Itoa(r.process.PID()), "host": host, "start": strconv.FormatInt(time.Now().Unix()-1, 10),
+		"pid": strconv.Itoa(r.program.PID()), "host": host, "start": strconv.FormatInt(time.Now().Unix()-1, 10),
 	}
 	return r
 }
@@ -157,7 +96,7 @@ func (r *runner) run(l line) {
 
 func (r *runner) attempt(l line) (problem string) {
 	if l.call[0] == "wait" {
-		return r.mismatch(r.receive(r.object(l.call[1]).id), l.want)
+		return r.mismatch(r.receive(r.object(l.call[1])), l.want)
 	}
 	return r.mismatch(r.receive(r.send(l)), l.want)
 }
@@ -181,68 +120,55 @@ func (r *runner) disturb(how string) {
 	}
 }
 
-func (r *runner) object(name string) object {
+func (r *runner) object(name string) *object {
 	o, known := r.objects[name]
 	r.require(known, "%s is no object", name)
 	return o
 }
 
-// send starts a line's call, and returns the request's id.
-func (r *runner) send(l line) string {
-	r.sent++
-	id := strconv.Itoa(r.sent)
-	request := []string{"id=" + id}
-	name, verb, isMethod := strings.Cut(l.call[0], ".")
-	if isMethod {
-		request = append(request, "on="+r.object(name).id, "do="+r.object(name).kind+"."+verb)
-	} else {
-		verb = name
-		request = append(request, "do="+verb)
-	}
+// send starts a line's call.
+func (r *runner) send(l line) *object {
 	parts := split(l.call[1:], ";")
-	request = append(request, r.encode(parts[0])...)
-	for _, step := range parts[1:] {
-		request = append(append(request, ";", "do="+step[0]), r.encode(step[1:])...)
-	}
-	_, err := fmt.Fprintln(r.requests, strings.Join(request, " "))
-	r.require(err == nil, "the interpreter takes no request: %v", err)
-	if l.name != "" {
-		r.objects[l.name] = object{opens[verb], id}
-	}
-	return id
-}
-
-func (r *runner) encode(arguments []string) (words []string) {
-	for _, argument := range arguments {
-		key := "path"
-		if field := fieldPattern.FindStringSubmatch(argument); field != nil {
-			key, argument = field[1], field[3]
+	q := driver.Request{Do: l.call[0], Fields: r.arguments(parts[0])}
+	if name, verb, isMethod := strings.Cut(q.Do, "."); isMethod {
+		q.On, q.Do = r.object(name).ID, verb
+		if verb != "cancel" {
+			q.Do = r.object(name).kind + "." + verb
 		}
-		words = append(words, key+"="+url.PathEscape(r.evaluate(argument)))
 	}
-	return words
+	for _, step := range parts[1:] {
+		q.Steps = append(q.Steps, driver.Step{Do: step[0], Fields: r.arguments(step[1:])})
+	}
+	o := &object{Pending: r.program.Send(q)}
+	r.objects[l.name], r.unawaited[o] = o, l.where
+	return o
 }
 
-// receive waits for the reply to a request. Every failure must come with a message.
-func (r *runner) receive(id string) reply {
-	cell.OK(r.t, r.output.SetReadDeadline(time.Now().Add(cell.Patience)))
-	for r.unclaimed[id].fields == nil {
-		text, err := r.replies.ReadString('\n')
-		r.require(err == nil, "the interpreter gave no reply: %v", err)
-		got := reply{parseFields(text)}
-		r.unclaimed[got.field("id")] = got
+func (r *runner) arguments(words []string) (f driver.Fields) {
+	for _, word := range words {
+		key := "path"
+		if field := fieldPattern.FindStringSubmatch(word); field != nil {
+			key, word = field[1], field[3]
+		}
+		f = f.With(key, r.evaluate(word))
 	}
-	got := r.unclaimed[id]
-	delete(r.unclaimed, id)
-	r.require(got.status() == "ok" || got.field("detail") != "", "%s came without a message", got.status())
+	return f
+}
+
+// receive waits for a call's reply. Every failure must come with a message.
+func (r *runner) receive(o *object) driver.Reply {
+	got, err := o.Wait(cell.Patience)
+	r.require(err == nil, "%v", err)
+	r.require(got.Status == wire.Code_OK || got.Text("detail") != "", "%v came without a message", got.Status)
+	o.kind = got.Text("opened")
+	delete(r.unawaited, o)
 	return got
 }
 
 // finish requires a quiet exit.
 func (r *runner) finish() {
-	defer r.output.Close()
-	cell.OK(r.t, r.requests.Close())
-	result := r.process.Wait()
-	cell.Expect(r.t, result.Code == 0 && result.Stderr == "", "the interpreter ended with %+v", result)
-	cell.Expect(r.t, len(r.unclaimed) == 0, "the script never waited for %v", r.unclaimed)
+	cell.Expect(r.t, len(r.unawaited) == 0, "the script never waited for %v", r.unawaited)
+	cell.OK(r.t, r.program.Input.Close())
+	result := r.program.Wait()
+	cell.Expect(r.t, result.Code == 0 && result.Stderr == "", "the driver ended with %+v", result)
 }

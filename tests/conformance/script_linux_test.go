@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"chubby/internal/testkit/driver"
 	"chubby/tests/cell"
 )
 
@@ -109,19 +110,20 @@ func (r *runner) evaluate(value string) string {
 }
 
 // mismatch says how a reply differs from the wanted result, and sets the variables that it names.
-func (r *runner) mismatch(got reply, want []string) string {
+func (r *runner) mismatch(got driver.Reply, want []string) string {
 	r.require(len(want) > 0, "the line needs a result")
-	if got.status() != want[0] {
-		return fmt.Sprintf("the status is %s (%s), want %s", got.status(), got.field("detail"), want[0])
+	if status := strings.ToLower(got.Status.String()); status != want[0] {
+		return fmt.Sprintf("the status is %s (%s), want %s", status, got.Text("detail"), want[0])
 	}
 	for _, word := range want[1:] {
 		field := fieldPattern.FindStringSubmatch(word)
 		r.require(field != nil, "%s is no field", word)
 		key, relation, value := field[1], field[2], field[3]
+		result := strings.Join(got.All(key), ",")
 		if name, capture := strings.CutPrefix(value, "?"); capture {
-			r.variables[name] = got.field(key)
-		} else if value = r.evaluate(value); !holds(got.field(key), relation, value) {
-			return fmt.Sprintf("%s is %.200q, want %s%.200q", key, got.field(key), relation, value)
+			r.variables[name] = result
+		} else if value = r.evaluate(value); !holds(result, relation, value) {
+			return fmt.Sprintf("%s is %.200q, want %s%.200q", key, result, relation, value)
 		}
 	}
 	return ""

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"chubby/client"
+	"chubby/internal/testkit/driver"
 	"chubby/internal/wire"
 	"chubby/tests/cell"
 )
@@ -37,7 +38,21 @@ func each[T any](t *testing.T, variants map[string]T, test func(*testing.T, T)) 
 
 // remote starts a program that reaches the cell over the network.
 func remote(t *testing.T, c *cell.Cell, lease time.Duration) *cell.Program {
-	return cell.StartProgram(t, cell.ProgramOptions{Cell: c.Addresses(), Credentials: c.Credentials, Lease: lease})
+	return cell.StartProgram(t, client.Options{Cell: c.Addresses(), Credentials: c.Credentials, Lease: lease})
+}
+
+// take has a program lock /l.
+func take(p *cell.Program, lockDelay time.Duration) (hold driver.Reply) {
+	return p.Must(p.Session, "session.lock", "path", "/l", "lock_delay_ms", lockDelay.Milliseconds())
+}
+
+// startGuardedWrite has a program write /data, on condition that its hold stands.
+func startGuardedWrite(p *cell.Program, hold driver.Reply) driver.Pending {
+	return p.Start(p.Session, "session.write", "path", "/data", "data", "from the program", "sequencer", hold.Text("sequencer"))
+}
+
+func readsValid(p *cell.Program, hold driver.Reply) bool {
+	return p.Must(hold.ID, "hold.state").Flag("valid")
 }
 
 func waiters(t *testing.T, s *client.Session, path string) []client.Request {

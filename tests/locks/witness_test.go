@@ -5,15 +5,16 @@ import (
 	"time"
 
 	"chubby/client"
+	"chubby/internal/testkit/driver"
 	"chubby/tests/cell"
 )
 
 // primary starts a program that holds /l and has the ephemeral file /alive.
-func primary(t *testing.T, options cell.ProgramOptions, lockDelay time.Duration) *cell.Program {
+func primary(t *testing.T, options client.Options, lockDelay time.Duration) (*cell.Program, driver.Reply) {
 	p := cell.StartProgram(t, options)
-	p.Must(cell.Order{Do: "lock", Path: "/l", LockDelay: lockDelay})
-	p.Must(cell.Order{Do: "create", Path: "/alive"})
-	return p
+	hold := take(p, lockDelay)
+	p.Must(p.Session, "session.create", "path", "/alive", "ephemeral", true)
+	return p, hold
 }
 
 // succeeds takes over from a primary that died at the given time, with a long lease.
@@ -31,7 +32,7 @@ func TestKilledHolderIsReplacedLongBeforeItsLeaseEnds(t *testing.T) {
 	c := cell.Start(t, cell.Options{Agents: 1})
 	s := c.Connect(long)
 	for _, host := range c.Members { // the master, the followers and the agent
-		p := primary(t, cell.ProgramOptions{Cell: host.Socket, Lease: longLease}, 0)
+		p, _ := primary(t, client.Options{Cell: host.Socket, Lease: longLease}, 0)
 		cell.Reads(t, s, "/alive", "")
 		p.Kill()
 		succeeds(t, s, time.Now())
@@ -41,7 +42,8 @@ func TestKilledHolderIsReplacedLongBeforeItsLeaseEnds(t *testing.T) {
 func TestDeathDuringAnOutageIsReportedToTheNextMaster(t *testing.T) {
 	t.Parallel()
 	c := cell.Start(t, cell.Options{Replicas: 1, Agents: 1})
-	s, p := c.Connect(long), primary(t, cell.ProgramOptions{Cell: c.Member("a1").Socket, Lease: longLease}, 0)
+	s := c.Connect(long)
+	p, _ := primary(t, client.Options{Cell: c.Member("a1").Socket, Lease: longLease}, 0)
 	c.Member("r1").Kill()
 	p.Kill()
 	c.Member("r1").Start()
@@ -61,12 +63,12 @@ func TestOnlyAProvenDeathCutsALeaseShort(t *testing.T) {
 		c := cell.Start(t, cell.Options{Replicas: 1, Agents: 1})
 		s := c.Connect(long)
 		for _, host := range c.Members {
-			options := cell.ProgramOptions{Cell: host.Socket, Lease: shortLease, NoWitness: v.noWitness}
+			options := client.Options{Cell: host.Socket, Lease: shortLease, NoWitness: v.noWitness}
 			if v.forwarded {
 				options.Cell = host.SocketProxy().Address
 			}
 			start := time.Now()
-			p := primary(t, options, 0)
+			p, _ := primary(t, options, 0)
 			session := holders(t, s, "/l")[0].Session
 			cell.Expect(t, witnessed(t, s, session) != (v.forwarded || v.noWitness), "the session on %s is wrongly witnessed, or not", host.Name)
 			v.fault(p)
@@ -108,7 +110,8 @@ func TestLockDelayFollowsAProvenDeath(t *testing.T) {
 	each(t, map[string]bool{"under one master": false, "through a fail-over": true}, func(t *testing.T, failOver bool) {
 		const delay = 3 * time.Second
 		c := cell.Start(t, cell.Options{})
-		s, p := c.Connect(long), primary(t, cell.ProgramOptions{Cell: c.Followers()[0].Socket, Lease: longLease}, delay)
+		s := c.Connect(long)
+		p, _ := primary(t, client.Options{Cell: c.Followers()[0].Socket, Lease: longLease}, delay)
 		died := time.Now()
 		p.Kill()
 		cell.Eventually(t, "the death to be known", func() bool { return len(holders(t, s, "/l")) == 0 })
@@ -126,10 +129,11 @@ func TestRestartOfTheLocalDaemonCostsNeitherSessionNorWitness(t *testing.T) {
 		c := cell.Start(t, cell.Options{Agents: 1})
 		s := c.Connect(long)
 		for _, host := range []*cell.Member{c.Followers()[0], c.Member("a1"), c.Master()} {
-			p := primary(t, cell.ProgramOptions{Cell: host.Socket, Lease: longLease}, 0)
+			p, hold := primary(t, client.Options{Cell: host.Socket, Lease: longLease}, 0)
 			stop(host)
 			host.Start()
-			cell.Expect(t, p.Must(cell.Order{Do: "write", Path: "/data"}).Valid, "the hold on %s reads invalid", host.Name)
+			cell.OK(t, p.Await(startGuardedWrite(p, hold)).Err())
+			cell.Expect(t, readsValid(p, hold), "the hold on %s reads invalid", host.Name)
 			cell.Reads(t, s, "/alive", "")
 			p.Kill()
 			succeeds(t, s, time.Now())

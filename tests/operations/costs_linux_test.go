@@ -78,8 +78,8 @@ func TestDeadHolderIsFreedUnderAMasterThatKeepsStalling(t *testing.T) {
 	t.Parallel()
 	c := cell.Start(t, cell.Options{Replicas: 1})
 	m := c.Members[0]
-	holder := cell.StartProgram(t, cell.ProgramOptions{Cell: m.Socket, Lease: time.Second, NoWitness: true})
-	holder.Must(cell.Order{Do: "lock", Path: "/l"})
+	holder := cell.StartProgram(t, client.Options{Cell: m.Socket, Lease: time.Second, NoWitness: true})
+	holder.Must(holder.Session, "session.lock", "path", "/l")
 	s := m.Connect(client.Options{Lease: wire.MaxLease})
 	holder.Kill()
 	granted := make(chan error, 1)

@@ -141,8 +141,8 @@ func TestHiddenClientsAreWitnessedAndTheCauseIsNamed(t *testing.T) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: root, GidMappings: root}
 	daemon := cell.Launch(t, cmd)
 
-	holder := cell.StartProgram(t, cell.ProgramOptions{Cell: m.Socket, Lease: long.Lease})
-	holder.Must(cell.Order{Do: "lock", Path: "/l"})
+	holder := cell.StartProgram(t, client.Options{Cell: m.Socket, Lease: long.Lease})
+	holder.Must(holder.Session, "session.lock", "path", "/l")
 	cell.Eventually(t, "the cause to be logged", func() bool { return strings.Contains(daemon.Stderr(), "hidepid") })
 	cell.Expect(t, m.Run("invite", "agent").Code != 0, "a process that may be in a container is an administrator")
 	holder.Kill()

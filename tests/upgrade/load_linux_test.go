@@ -14,13 +14,14 @@ import (
 	"chubby/internal/clock"
 	"chubby/internal/wire"
 	"chubby/tests/cell"
+	"chubby/tests/conformance/checkout"
 	"chubby/tests/faults/check"
 	"chubby/tests/faults/history"
 	"chubby/tests/faults/worker"
 	"chubby/tests/faults/workload"
 )
 
-const checkout = "../.."
+const root = "../.."
 
 // load is the fault tests' workload, run by the clients of both builds.
 type load struct {
@@ -32,9 +33,9 @@ type load struct {
 // loadUser is a worker that counts its successes.
 type loadUser struct {
 	*worker.Worker
-	t       *testing.T
-	full    bool
-	changes atomic.Int64
+	t        *testing.T
+	language string
+	changes  atomic.Int64
 }
 
 // holder has one lock from before the upgrade until after it.
@@ -46,26 +47,24 @@ type holder struct {
 // newLoad runs each kind of client directly, and through a member. In the course of the upgrade, clients
 // of either build meet relays of either build. None uses r3, which stays down until it needs a snapshot.
 func newLoad(c *mixedCell) *load {
-	old, now := worker.Build(c.t, *releasedCheckout), worker.Build(c.t, checkout)
-	old.Go[0] = filepath.Join(*releasedCheckout, "build", "go-worker")
+	old, now := checkout.BuildReleasedDrivers(c.t, *releasedCheckout), checkout.BuildDrivers(c.t, root)
 	l := &load{c: c}
 	for _, kind := range []struct {
-		name    string
-		program []string
-		relay   string
-		full    bool // it makes an administrator's calls too, so its relay is a replica
+		name, language string
+		command        []string
+		relay          string // a replica for Go, so that it makes an administrator's calls too
 	}{
-		{"released-go", old.Go, "r1", true},
-		{"released-c", old.C, "a1", false},
-		{"released-python", old.Python, "a2", false},
-		{"released-c-on-current-library", old.COnLibraryOf(now), "r1", false},
-		{"current-go", now.Go, "r2", true},
-		{"current-c", now.C, "a2", false},
-		{"current-python", now.Python, "a1", false},
+		{"released-go", "go", old["go"], "r1"},
+		{"released-c", "c", old["c"], "a1"},
+		{"released-python", "python", old["python"], "a2"},
+		{"released-c-on-current-library", "c", old.COnLibraryOf(now), "r1"},
+		{"current-go", "go", now["go"], "r2"},
+		{"current-c", "c", now["c"], "a2"},
+		{"current-python", "python", now["python"], "a1"},
 	} {
 		for _, via := range []*cell.Member{nil, c.Member(kind.relay)} {
-			l.users = append(l.users, &loadUser{Worker: worker.New(c.t, c.Cell, kind.name, kind.program, via), t: c.t, full: kind.full})
-			l.hold(worker.New(c.t, c.Cell, kind.name, kind.program, via))
+			l.users = append(l.users, &loadUser{Worker: worker.New(c.t, c.Cell, kind.name, kind.command, via), t: c.t, language: kind.language})
+			l.hold(worker.New(c.t, c.Cell, kind.name, kind.command, via))
 		}
 	}
 	return l
@@ -85,17 +84,19 @@ func (u *loadUser) Call(q history.Request) history.Reply {
 // during runs the load for as long as the steps take, and checks its history.
 func (l *load) during(steps func()) {
 	h := &history.History{Name: fmt.Sprint("upgrade-", *seed), Seed: *seed, Slack: 2 * time.Second}
-	auditor := &workload.Driver{Options: client.Options{Credentials: l.c.Credentials, Getenv: cell.NoEnv}, Now: clock.Now}
+	auditor := workload.InProcess(client.Options{Credentials: l.c.Credentials, Getenv: cell.NoEnv}, clock.Now)
 	round := workload.Round{History: h, Auditor: auditor, Now: clock.Now, Pace: 100 * time.Millisecond, Patience: cell.Patience}
 	for _, u := range l.users {
-		round.Users = append(round.Users, workload.Client{Name: u.Name, Caller: u, Full: u.full, Lease: wire.DefaultLease, Cached: true})
+		user := u.Client(u.language)
+		user.Caller, user.Lease, user.Cached = u, wire.DefaultLease, true
+		round.Users = append(round.Users, user)
 	}
 	round.Run(func() []history.Fault {
 		steps()
 		return l.faults()
 	})
 	if err := check.All(h); err != nil {
-		l.c.t.Fatal(h.Report(filepath.Join(checkout, "build", "faults"), err))
+		l.c.t.Fatal(h.Report(filepath.Join(root, "build", "faults"), err))
 	}
 	l.c.t.Logf("%d operations through %d restarts", len(h.Ops), len(h.Faults))
 }

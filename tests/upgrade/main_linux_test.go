@@ -17,7 +17,6 @@ import (
 
 	"chubby/internal/wire"
 	"chubby/tests/cell"
-	"chubby/tests/faults/worker"
 )
 
 var (
@@ -57,14 +56,15 @@ func (b build) on(tool *cell.Tool) *cell.Tool {
 }
 
 func TestMain(m *testing.M) {
+	cell.ServeIfGoDriver()
 	_ = flag.Set("test.parallel", "3") // they mostly wait; the command line is read later, and wins
 	flag.Parse()
-	if flag.Arg(0) != worker.GoArgument && (*releasedCheckout == "" || *currentBinary == "") {
+	if *releasedCheckout == "" || *currentBinary == "" {
 		fmt.Fprintln(os.Stderr, "run these tests with `make test-upgrade`")
 		os.Exit(2)
 	}
 	os.Setenv("CHUBBY_BINARY", released.binary())
-	worker.Main(m)
+	m.Run()
 }
 
 // refused wants a command to have failed by itself, with all the words in its message.

@@ -52,6 +52,7 @@ func Launch(t testing.TB, tool *cell.Tool, cmd *exec.Cmd) *cell.Process {
 	cmd.Env = tool.With(
 		"PATH="+Path(t, "build/bin")+":"+os.Getenv("PATH"),
 		"PYTHONPATH="+Path(t, "bindings/python/src"),
+		"PYTHONDONTWRITEBYTECODE=1", // BuildDrivers may be copying the package
 		"SHELL=/bin/sh",
 	).Command().Env
 	return cell.Launch(t, cmd)

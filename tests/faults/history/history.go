@@ -18,7 +18,7 @@ const Auditor = "auditor"
 // Verb says what a request does, and which fields it and its reply use.
 type Verb string
 
-// Every client knows these verbs.
+// The verbs. Package workload translates each to a driver's call.
 const (
 	Connect Verb = "connect" // Number is the lease in ms, Value is Cached or not, DelayMs the grace period; gives the session
 	Close   Verb = "close"
@@ -31,10 +31,6 @@ const (
 	Valid   Verb = "valid" // Number is the token; LOCK_LOST means no
 	Release Verb = "release"
 	Check   Verb = "check"
-)
-
-// Only the Go client is asked these.
-const (
 	Peek    Verb = "peek"    // Read from the cache alone; TIMEOUT is a miss
 	Commit  Verb = "commit"  // Write to Path and to its sibling "b", in one transaction
 	Create  Verb = "create"  // an ephemeral file, in place of any other

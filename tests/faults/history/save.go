@@ -9,14 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
 func (op *Op) String() string {
-	request := strings.TrimSpace(strings.TrimPrefix(op.Request.Line(0), "0"))
 	return fmt.Sprintf("%.6f..%.6f %s/%d: %s -> %v %d %s %v",
-		op.Begin.Seconds(), op.End.Seconds(), op.Client, op.Session, request, op.Code, op.Result, op.Text, op.Items)
+		op.Begin.Seconds(), op.End.Seconds(), op.Client, op.Session, op.line(), op.Code, op.Result, op.Text, op.Items)
 }
 
 // Report describes a failure. Unless parent is empty, it leaves the evidence in a folder there.

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"chubby/tests/cell"
+	"chubby/tests/conformance/checkout"
 	"chubby/tests/faults/overlay"
-	"chubby/tests/faults/worker"
 )
 
 // stallVariable names a folder. A daemon's syncs hang while that has a file named after its process ID.
@@ -27,9 +27,9 @@ var stallPatches = []overlay.Patch{{
 		}`,
 }}
 
-// build makes a daemon whose disk can stall, and returns each language's worker as a command line.
+// build makes a daemon whose disk can stall, and returns each language's driver.
 // The run keeps copies of its own, so the checkout may change meanwhile.
-func build(t *testing.T) map[string][]string {
+func build(t *testing.T) checkout.Drivers {
 	dir := t.TempDir()
 	run := func(args ...string) {
 		cmd := exec.Command(args[0], args[1:]...)
@@ -42,8 +42,7 @@ func build(t *testing.T) map[string][]string {
 	run("make", "lib")
 	t.Setenv("CHUBBY_BINARY", filepath.Join(dir, "chubby"))
 	t.Setenv(stallVariable, mkdir(t, dir, "stalls"))
-	p := worker.Build(t, overlay.Root)
-	return map[string][]string{"go": p.Go, "c": p.C, "python": p.Python}
+	return checkout.BuildDrivers(t, overlay.Root)
 }
 
 func mkdir(t *testing.T, parent, name string) string {

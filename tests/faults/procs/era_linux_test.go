@@ -19,6 +19,7 @@ import (
 	"chubby/internal/wire"
 	"chubby/raftstore"
 	"chubby/tests/cell"
+	"chubby/tests/conformance/checkout"
 	"chubby/tests/faults/history"
 	"chubby/tests/faults/worker"
 	"chubby/tests/faults/workload"
@@ -39,23 +40,24 @@ type era struct {
 	users    []workload.Client
 }
 
-func startEra(t *testing.T, random *rand.Rand, options cell.Options, programs map[string][]string) *era {
+func startEra(t *testing.T, random *rand.Rand, options cell.Options, drivers checkout.Drivers) *era {
 	options.Agents, options.Proxied, options.Flags = 1, true, []string{"--snapshot-after=4KiB"}
 	e := &era{Cell: cell.Start(t, options), t: t, random: random, down: map[*cell.Member]bool{}}
 	e.replicas = slices.Clone(e.Members[:options.Replicas])
-	for _, language := range []string{"go", "c", "python"} {
-		e.hire(language, programs[language], nil)
-		e.hire(language, programs[language], workload.Pick(random, e.agent(), e.replicas[0]))
+	pythons := workload.Pick(random, []string{"python", "asyncio"}, []string{"asyncio", "python"})
+	for _, language := range []string{"go", "c", pythons[0]} {
+		e.hire(language, drivers[language], nil)
 	}
-	e.mortal = worker.New(t, e.Cell, "mortal", programs["go"], nil)
+	for _, language := range []string{"go", "c", pythons[1]} {
+		e.hire(language, drivers[language], workload.Pick(random, e.agent(), e.replicas[0]))
+	}
+	e.mortal = worker.New(t, e.Cell, "mortal", drivers["go"], nil)
 	return e
 }
 
-func (e *era) hire(language string, program []string, via *cell.Member) {
-	w := worker.New(e.t, e.Cell, language, program, via)
-	e.workers = append(e.workers, w)
-	// An agent's programs are not administrators, so the Go client there is asked only the common verbs.
-	e.users = append(e.users, workload.Client{Name: w.Name, Caller: w, Full: language == "go" && via != e.agent()})
+func (e *era) hire(language string, command []string, via *cell.Member) {
+	w := worker.New(e.t, e.Cell, language, command, via)
+	e.workers, e.users = append(e.workers, w), append(e.users, w.Client(language))
 }
 
 // round ends with every member down for a moment, so that their folders can be compared.
@@ -64,10 +66,10 @@ func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.D
 		e.users[i].Lease, e.users[i].Cached = workload.Pick(e.random, leases...), e.random.IntN(4) > 0
 	}
 	options := client.Options{Credentials: e.Credentials, Getenv: cell.NoEnv}
-	auditor := &workload.Driver{Options: options, Now: clock.Now}
+	auditor := workload.InProcess(options, clock.Now)
 	round := workload.Round{History: h, Users: e.users, Auditor: auditor, Now: clock.Now, Pace: 100 * time.Millisecond, Patience: cell.Patience}
 	round.Heavy = &workload.Heavy{Options: options, Pause: 8 * time.Second}
-	round.Mortal = &workload.Mortal{Caller: e.mortal, Heir: &workload.Driver{Options: options, Now: clock.Now}, Kill: func() func() {
+	round.Mortal = &workload.Mortal{Caller: e.mortal, Heir: workload.InProcess(options, clock.Now), Kill: func() func() {
 		e.mortal.Signal(os.Kill)
 		return func() { e.mortal.Call(history.Request{Verb: history.State}) } // which returns once the process is gone
 	}}

@@ -11,9 +11,9 @@ import (
 
 	"chubby/internal/clock"
 	"chubby/tests/cell"
+	"chubby/tests/conformance/checkout"
 	"chubby/tests/faults/check"
 	"chubby/tests/faults/history"
-	"chubby/tests/faults/worker"
 	"chubby/tests/faults/workload"
 )
 
@@ -30,21 +30,21 @@ const (
 
 // run is a line of cells, each restored from the backup of the one before.
 type run struct {
-	random   *rand.Rand
-	programs map[string][]string
-	backup   string
-	files    []string // in the backup
-	floor    int64
+	random  *rand.Rand
+	drivers checkout.Drivers
+	backup  string
+	files   []string // in the backup
+	floor   int64
 
 	length              time.Duration // of the faults so far
 	rounds, faults, ops int
 	kinds               map[string]int
 }
 
-func TestMain(m *testing.M) { worker.Main(m) }
+func TestMain(m *testing.M) { cell.Main(m) }
 
 func TestProcesses(t *testing.T) {
-	r := &run{random: rand.New(rand.NewPCG(*seed, 0)), programs: build(t), kinds: map[string]int{}}
+	r := &run{random: rand.New(rand.NewPCG(*seed, 0)), drivers: build(t), kinds: map[string]int{}}
 	total, backups := time.Duration(*minutes*float64(time.Minute)), t.TempDir()
 	eraLength := min(roundsPerEra*roundLength, max(total/2, min(total, 2*roundLength)))
 	// The last era only checks its restore.
@@ -52,7 +52,7 @@ func TestProcesses(t *testing.T) {
 		left := total - r.length
 		more = left > 0
 		t.Run(fmt.Sprint("era", n), func(t *testing.T) {
-			e := startEra(t, r.random, cell.Options{Replicas: 3 + n%2*2, Backup: r.backup}, r.programs)
+			e := startEra(t, r.random, cell.Options{Replicas: 3 + n%2*2, Backup: r.backup}, r.drivers)
 			if r.backup != "" {
 				e.checkRestore(r.files, r.floor)
 			}

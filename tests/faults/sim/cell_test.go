@@ -54,7 +54,8 @@ type cell struct {
 // user is a host with a client and a clock of its own.
 type user struct {
 	workload.Client
-	leap atomic.Int64 // what its clock has gained on its timers
+	options client.Options
+	leap    atomic.Int64 // what its clock has gained on its timers
 }
 
 func newCell(t *testing.T, random *rand.Rand) *cell {
@@ -90,7 +91,7 @@ func (c *cell) now() time.Duration {
 
 func (c *cell) newUser(name string) *user {
 	u, rate := &user{}, workload.Pick(c.random, 0.95, 0.95, 1, 1.05)
-	options := client.Options{
+	u.options = client.Options{
 		Cell: strings.Join(c.addresses, ","), Getenv: func(string) string { return "" }, Timeout: 2 * time.Second,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return c.network.Dial(ctx, memnet.Route{From: name, To: strings.TrimSuffix(address, ":1")}, "client")
@@ -100,7 +101,7 @@ func (c *cell) newUser(name string) *user {
 		},
 	}
 	u.Client = workload.Client{
-		Name: name, Caller: &workload.Driver{Options: options, Now: c.now}, Full: true,
+		Name: name, Caller: workload.InProcess(u.options, c.now), Threads: 2, Admin: true,
 		Grace: workload.Pick(c.random, 0, 0, 0, 0, 50*time.Millisecond),
 		Lease: workload.Pick(c.random, time.Second, time.Second, 2*time.Second, 4*time.Second), Cached: c.random.IntN(4) > 0,
 	}

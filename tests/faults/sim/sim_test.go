@@ -54,7 +54,7 @@ func runSchedule(t *testing.T, h *history.History) (installed int) {
 	nemesis := workload.Nemesis{Kinds: c.kinds(), Random: c.random, Now: c.now, Gap: workload.Pick(c.random, 400*time.Millisecond, 800*time.Millisecond, 1500*time.Millisecond), Longest: 3500 * time.Millisecond}
 	round.Mortal = c.newMortal()
 	if c.random.IntN(heavyEvery) == 0 {
-		round.Heavy = &workload.Heavy{Options: c.newUser("heavy").Caller.(*workload.Driver).Options, Pause: 3 * time.Second}
+		round.Heavy = &workload.Heavy{Options: c.newUser("heavy").options, Pause: 3 * time.Second}
 	}
 	if c.random.IntN(2) == 0 {
 		nemesis.Finale = c.bareMajority

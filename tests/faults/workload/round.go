@@ -20,18 +20,15 @@ const (
 	locks = 2
 )
 
-// Caller is a program with at most one session at a time.
-type Caller interface {
-	Call(Request) Reply
-}
-
 // Client is one user of the cell.
 type Client struct {
 	Name string
 	Caller
 	Lease, Grace time.Duration
 	Cached       bool
-	Full         bool // it knows every verb, and takes calls from several goroutines
+	Threads      int  // that make random calls. Two more sample the session and follow its watch.
+	Admin        bool // it also forces releases and expires sessions
+	NoPeek       bool // its language cannot read from the cache alone
 }
 
 // Round is a spell of faults, then calm until every client has got its work done, then an audit.

@@ -55,7 +55,10 @@ func (s *session) alive() bool {
 
 // live works until the session ends or it is calm, and reports whether it then made progress.
 func (s *session) live(random *rand.Rand) bool {
-	threads := []*thread{s.newThread(random)}
+	var threads []*thread
+	for range s.client.Threads {
+		threads = append(threads, s.newThread(random))
+	}
 	var working, helping sync.WaitGroup
 	var stop atomic.Bool
 	repeat := func(pause time.Duration, step func()) {
@@ -63,13 +66,10 @@ func (s *session) live(random *rand.Rand) bool {
 			step()
 		}
 	}
-	if s.client.Full {
-		s.watching = s.call(Request{Verb: Watch, Path: s.root(), TimeoutMs: connectTimeoutMs}).OK()
-		threads = append(threads, s.newThread(random))
-		sampler, watcher := s.newThread(random), s.newThread(random)
-		helping.Go(func() { repeat(s.Pace/2, func() { sampler.sample(threads) }) })
-		helping.Go(func() { repeat(2*s.Pace, func() { watcher.followWatch() }) })
-	}
+	s.watching = s.call(Request{Verb: Watch, Path: s.root(), TimeoutMs: connectTimeoutMs}).OK()
+	sampler, watcher := s.newThread(random), s.newThread(random)
+	helping.Go(func() { repeat(s.Pace/2, func() { sampler.sample(threads) }) })
+	helping.Go(func() { repeat(2*s.Pace, func() { watcher.followWatch() }) })
 	for _, t := range threads {
 		working.Go(t.work)
 	}
@@ -91,7 +91,7 @@ func (t *thread) sample(threads []*thread) {
 	for _, other := range threads {
 		other.sampleHold()
 	}
-	if t.client.Cached {
+	if t.client.Cached && !t.client.NoPeek {
 		t.call(Request{Verb: Peek, Path: t.anyFile(FileNames)})
 	}
 }

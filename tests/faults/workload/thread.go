@@ -24,7 +24,7 @@ type thread struct {
 // actions has each thing that a thread does, with its weight.
 var actions = []struct {
 	weight int
-	full   bool
+	admin  bool
 	do     func(*thread)
 }{
 	{50, false, (*thread).read},
@@ -34,9 +34,9 @@ var actions = []struct {
 	{8, false, (*thread).delete},
 	{40, false, (*thread).lockOrRelease},
 	{12, false, (*thread).check},
-	{12, true, (*thread).commit},
-	{12, true, (*thread).createOrDrop},
-	{24, true, (*thread).listQueue},
+	{12, false, (*thread).commit},
+	{12, false, (*thread).createOrDrop},
+	{24, false, (*thread).listQueue},
 	{2, true, (*thread).force},
 	{1, true, (*thread).expire},
 }
@@ -48,7 +48,7 @@ func (s *session) newThread(random *rand.Rand) *thread {
 func (t *thread) work() {
 	var choices []func(*thread)
 	for _, a := range actions {
-		for i := 0; i < a.weight && (t.client.Full || !a.full); i++ {
+		for i := 0; i < a.weight && (t.client.Admin || !a.admin); i++ {
 			choices = append(choices, a.do)
 		}
 	}

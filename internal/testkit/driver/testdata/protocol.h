@@ -1,4 +1,4 @@
-/* The C interpreter's requests and replies. See ../doc_test.go. */
+/* The C driver's requests and replies. See ../doc.go. */
 #include <chubby.h>
 #include <ctype.h>
 #include <inttypes.h>
@@ -14,21 +14,23 @@ typedef struct {
     size_t length;
 } field;
 
-/* The arguments of a call or of a step, up to one without a key. */
+/* A call or a step, with its arguments up to one without a key. */
 typedef struct {
+    const char *name;
     field fields[MAX_FIELDS + 1];
 } arguments;
 
 typedef struct {
     char *line;
+    size_t id, on;
     arguments call, steps[MAX_STEPS];
     size_t step_count;
-    FILE *reply;
+    FILE *reply; /* its fields */
 } request;
 
 static void require(int condition, const char *what) {
     if (!condition) {
-        fprintf(stderr, "interpreter: %s\n", what);
+        fprintf(stderr, "driver: %s\n", what);
         abort();
     }
 }
@@ -54,8 +56,12 @@ static void parse(request *q) {
     arguments *a = &q->call;
     size_t count = 0;
     char *rest;
-    for (char *word = strtok_r(q->line, " \n", &rest); word; word = strtok_r(NULL, " \n", &rest)) {
-        if (strcmp(word, ";") == 0) {
+    q->id = strtoul(q->line, &rest, 10);
+    q->on = strtoul(rest, &rest, 10);
+    for (char *word = strtok_r(rest, " \n", &rest); word; word = strtok_r(NULL, " \n", &rest)) {
+        if (!a->name) {
+            a->name = word;
+        } else if (strcmp(word, ";") == 0) {
             require(q->step_count < MAX_STEPS, "too many steps");
             a = &q->steps[q->step_count++];
             count = 0;
@@ -83,7 +89,7 @@ static uint32_t flag(const arguments *a, const char *key, uint32_t bit) {
     return text(a, key) && strcmp(text(a, key), "true") == 0 ? bit : 0;
 }
 
-static int is(const arguments *a, const char *call) { return strcmp(text(a, "do"), call) == 0; }
+static int is(const arguments *a, const char *call) { return strcmp(a->name, call) == 0; }
 
 static const char *const *list(const arguments *a, const char *key, const char *names[MAX_NAMES]) {
     char *rest, *all = text(a, key);
@@ -94,7 +100,7 @@ static const char *const *list(const arguments *a, const char *key, const char *
 }
 
 static void put_bytes(request *q, const char *key, const char *bytes, size_t length) {
-    fprintf(q->reply, "%s=", key);
+    fprintf(q->reply, " %s=", key);
     for (size_t i = 0; i < length; i++) {
         unsigned char byte = (unsigned char)bytes[i];
         if (isalnum(byte))
@@ -102,14 +108,13 @@ static void put_bytes(request *q, const char *key, const char *bytes, size_t len
         else
             fprintf(q->reply, "%%%02x", byte);
     }
-    fputc(' ', q->reply);
 }
 
 static void put(request *q, const char *key, const char *value) { put_bytes(q, key, value, strlen(value)); }
 static void put_flag(request *q, const char *key, int value) { put(q, key, value ? "true" : "false"); }
 
 static void put_number(request *q, const char *key, uint64_t value) {
-    fprintf(q->reply, "%s=%" PRIu64 " ", key, value);
+    fprintf(q->reply, " %s=%" PRIu64, key, value);
 }
 
 static void put_each(request *q, const char *key, const char *const *values) {

@@ -1,0 +1,177 @@
+package driver
+
+import (
+	"cmp"
+	"sync/atomic"
+
+	"chubby/client"
+)
+
+// calls are those of the released Go client. A new one goes in unreleased.go.
+var calls = map[string]func(*call) error{
+	"connect":                connect,
+	"session.close":          func(c *call) error { return c.session().Close() },
+	"session.expire_session": func(c *call) error { return c.session().ExpireSession(c.ctx, c.Number("id")) },
+	"session.next_state": func(c *call) error {
+		c.put("state", <-c.session().states)
+		return nil
+	},
+	"session.state": func(c *call) error {
+		s := c.session()
+		c.put("dropped", s.dropped.Load(), "state", s.State().String())
+		return nil
+	},
+
+	"session.read":           read,
+	"session.read_with_stat": read,
+	"session.read_cached": func(c *call) error {
+		data, stat, hit, err := c.session().ReadCached(c.path())
+		if c.put("hit", hit); !hit {
+			return nil
+		}
+		return c.putData(data, stat, err)
+	},
+	"session.stat": func(c *call) error { return c.putStat(c.session().Stat(c.ctx, c.path())) },
+	"session.exists": func(c *call) error {
+		exists, err := c.session().Exists(c.ctx, c.path())
+		c.put("exists", exists)
+		return err
+	},
+	"session.write": func(c *call) error { return c.putStat(c.session().Write(c.ctx, c.path(), c.data(), c.writeOptions())) },
+	"session.list": func(c *call) error {
+		names, err := c.session().List(c.ctx, c.path())
+		c.putEach("names", names)
+		return err
+	},
+	"session.mkdir": func(c *call) error { return c.session().Mkdir(c.ctx, c.path()) },
+	"session.delete": func(c *call) error {
+		options := client.DeleteOptions{Recursive: c.Flag("recursive"), IfGeneration: c.generation(), Sequencer: c.Text("sequencer")}
+		return c.session().Delete(c.ctx, c.path(), options)
+	},
+	"session.transaction": commit,
+	"session.acl": func(c *call) error {
+		acl, err := c.session().ACL(c.ctx, c.path())
+		c.putEach("read", acl.Read)
+		c.putEach("write", acl.Write)
+		c.putEach("admin", acl.Admin)
+		return err
+	},
+	"session.set_acl": func(c *call) error {
+		return c.session().SetACL(c.ctx, c.path(), client.ACL{Read: c.list("read"), Write: c.list("write"), Admin: c.list("admin")})
+	},
+
+	"session.lock":    func(c *call) error { return c.keepHold(c.session().Lock(c.ctx, c.path(), c.lockOptions())) },
+	"session.holders": func(c *call) error { return c.putRequests(c.session().Holders(c.ctx, c.path())) },
+	"session.waiters": func(c *call) error { return c.putRequests(c.session().Waiters(c.ctx, c.path())) },
+	"session.check": func(c *call) error {
+		token, err := c.session().Check(c.ctx, c.Text("sequencer"), client.CheckOptions{Path: c.path(), Exclusive: c.Flag("exclusive")})
+		c.put("token", token)
+		return err
+	},
+	"session.force_release": func(c *call) error {
+		count, err := c.session().ForceRelease(c.ctx, c.path())
+		c.put("count", count)
+		return err
+	},
+	"hold.state": func(c *call) error {
+		h := c.hold()
+		c.put("valid", h.Valid(), "lost", h.Lost(), "remaining_ns", max(h.Remaining().Nanoseconds(), 0))
+		return nil
+	},
+	"hold.wait_invalid": func(c *call) error { return c.hold().WaitInvalid(c.waitContext()) },
+	"hold.wait_valid":   func(c *call) error { return c.hold().WaitValid(c.waitContext()) },
+	"hold.set_note":     func(c *call) error { return c.hold().SetNote(c.ctx, []byte(c.Text("note"))) },
+	"hold.release":      func(c *call) error { return c.hold().Release(c.ctx) },
+
+	"session.create": func(c *call) error {
+		options := client.CreateOptions{Ephemeral: c.Flag("ephemeral"), Replace: c.Flag("replace")}
+		return c.keepHandle(c.session().Create(c.ctx, c.path(), c.data(), options))
+	},
+	"session.open":          func(c *call) error { return c.keepHandle(c.session().Open(c.ctx, c.path())) },
+	"handle.read":           func(c *call) error { return c.putData(c.handle().Read(c.ctx)) },
+	"handle.read_with_stat": func(c *call) error { return c.putData(c.handle().Read(c.ctx)) },
+	"handle.write":          func(c *call) error { return c.putStat(c.handle().Write(c.ctx, c.data(), c.writeOptions())) },
+	"handle.lock":           func(c *call) error { return c.keepHold(c.handle().Lock(c.ctx, c.lockOptions())) },
+	"handle.close":          func(c *call) error { return c.handle().Close(c.ctx) },
+
+	"session.watch": func(c *call) error {
+		watch, err := c.session().Watch(c.ctx, c.path(), c.Flag("recursive"))
+		return c.keep("watch", watch, err)
+	},
+	"watch.get": func(c *call) error {
+		event, err := on[*client.Watch](c).Next(c.waitContext())
+		c.put("kind", event.Kind, "path", event.Path, "instance", event.Instance)
+		return err
+	},
+	"watch.close": closeObject,
+	"session.follow": func(c *call) error {
+		follower, err := c.session().Follow(c.ctx, c.path())
+		return c.keep("follower", follower, err)
+	},
+	"follower.get": func(c *call) error {
+		last := on[*client.Follower](c).Get()
+		c.put("exists", last.Exists, "stale", last.Stale)
+		return c.putData(last.Data, last.Stat, nil)
+	},
+	"follower.close": closeObject,
+}
+
+// session is a client's session, with what it has told of its changes of state.
+type session struct {
+	*client.Session
+	states  chan client.State // the first that session.next_state has not taken
+	dropped atomic.Bool       // it went from safe to expired, with no jeopardy between
+}
+
+func connect(c *call) (err error) {
+	s, last := &session{states: make(chan client.State, 64)}, client.Safe
+	o := c.driver.Options
+	o.Cell, o.Credentials = cmp.Or(c.Text("cell"), o.Cell), cmp.Or(c.Text("credentials"), o.Credentials)
+	o.Lease, o.Timeout, o.Grace = c.duration("lease_ms"), c.duration("timeout_ms"), c.duration("grace_ms")
+	o.NoCache, o.NoWitness = c.Flag("no_cache"), c.Flag("no_witness")
+	o.OnState = func(state client.State) {
+		if state == client.Expired {
+			s.dropped.Store(last == client.Safe)
+		}
+		last = state
+		select {
+		case s.states <- state:
+		default: // most tests never take them
+		}
+	}
+	if s.Session, err = client.Connect(c.ctx, o); err == nil {
+		c.put("session", s.ID(), "principal", s.Principal())
+	}
+	return c.keep("session", s, err)
+}
+
+func read(c *call) error { return c.putData(c.session().Read(c.ctx, c.path())) }
+
+func commit(c *call) error {
+	var t client.Txn
+	for _, step := range c.Steps {
+		switch step.Do {
+		case "check":
+			t.Check(step.path(), step.generation())
+		case "write":
+			t.Write(step.path(), step.data(), step.generation())
+		case "delete":
+			t.Delete(step.path(), step.Flag("recursive"), step.generation())
+		default:
+			panic("unknown step " + step.Do)
+		}
+		if step.All("sequencer") != nil {
+			t.Guard(step.Text("sequencer"))
+		}
+	}
+	stats, err := c.session().Commit(c.ctx, &t)
+	for _, stat := range stats {
+		_ = c.putStat(stat, nil)
+	}
+	return err
+}
+
+func closeObject(c *call) error {
+	on[interface{ Close() }](c).Close()
+	return nil
+}
