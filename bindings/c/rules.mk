@@ -10,8 +10,8 @@ C_OBJ      := $(BUILD)/c
 C_HEADER   := $(C_DIR)/include/chubby.h
 C_IN_GO    := $(C_HEADER) cabi/call.h cabi/verbs.h
 C_HEADERS  := $(C_IN_GO) $(C_DIR)/src/internal.h
-C_PORTABLE := $(filter-out %/linux.c %/windows.c,$(wildcard $(C_DIR)/src/*.c))
-C_LINUX    := $(C_PORTABLE) $(C_DIR)/src/linux.c
+C_PORTABLE := $(filter-out %linux.c %windows.c,$(wildcard $(C_DIR)/src/*.c))
+C_LINUX    := $(C_PORTABLE) $(wildcard $(C_DIR)/src/*linux.c)
 C_WINDOWS  := $(C_PORTABLE) $(C_DIR)/src/windows.c
 C_EXAMPLES := $(patsubst $(C_DIR)/%.c,$(BUILD)/%,$(wildcard $(C_DIR)/examples/*.c))
 C_TESTS    := $(patsubst $(C_DIR)/tests/%.c,$(C_OBJ)/tests/%,$(wildcard $(C_DIR)/tests/test_*.c))
@@ -31,7 +31,7 @@ lib-static: $(BUILD)/lib/libchubby.a
 lib-windows: $(BUILD)/windows/chubby.dll $(BUILD)/windows/chubby.lib
 examples-c: $(C_EXAMPLES)
 
-# src/linux.c starts the Go runtime itself, and says why it needs these two symbols.
+# src/start_linux.c starts the Go runtime itself, and says why it needs these two symbols.
 $(C_OBJ)/go.a: $(GO_SOURCES) $(C_IN_GO)
 	CGO_ENABLED=1 $(C_GO_BUILD) -o $(C_OBJ)/cabi.a ./cabi
 	$(OBJCOPY) --remove-section .init_array \
@@ -63,7 +63,7 @@ $(C_OBJ)/windows/cabi.a: $(GO_SOURCES) $(C_IN_GO)
 $(C_OBJ)/chubby.def: $(C_OBJ)/exports
 	{ echo 'LIBRARY chubby.dll'; echo EXPORTS; cat $<; } > $@
 
-# Go marks its own entry points for export in a .drectve section.
+# The DLL must export only the header's functions, so the .drectve section, where Go exports its own, is removed.
 $(BUILD)/windows/chubby.dll: $(C_WINDOWS) $(C_HEADERS) $(C_OBJ)/windows/cabi.a $(C_OBJ)/chubby.def
 	@mkdir -p $(@D)
 	$(MINGW)objcopy --remove-section .drectve $(C_OBJ)/windows/cabi.a $(C_OBJ)/windows/go.a

@@ -68,6 +68,17 @@ chubby_status go_hold_valid(chubby_hold *hold, int *valid);
 chubby_status go_hold_lost(chubby_hold *hold, int *lost);
 chubby_status go_watch_next(chubby_watcher *watcher, int64_t timeout_ms, chubby_event **event);
 
+/* ---- start_linux.c ---- */
+
+typedef chubby_status (*entry_point)(struct call *);
+
+/* Starts the Go runtime of this copy of the library, unless it runs, and gives the way into it. */
+chubby_status start_go(entry_point *entry);
+
+/* start_go for a forked child, which finds it with dlsym in its private copy of the library.
+ * Gives NULL if that copy is of another version. */
+entry_point chubby_private_runtime(const char *version);
+
 /* ---- linux.c, windows.c ---- */
 
 /* Makes sure that this process has a Go runtime. */

@@ -18,28 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-typedef chubby_status (*entry_point)(struct call *);
-
-/* ---- Starting Go ---- */
-
-/* rules.mk exposes these two symbols of the Go runtime, and takes the first off the list of
- * constructors: a program that has not connected has no Go thread and can fork freely. */
-void go_runtime_main(int argc, uintptr_t *argv);
-extern struct go_signal {
-    int32_t flags;
-    const char *name;
-    size_t name_length;
-} go_signal_table[];
-
-/* Go's threads keep the signal mask that Go starts under, but for the signals that its table marks
- * as always unblocked. That mark is the one flag that SIGSEGV and SIGCHLD share. Left on, it would
- * steal SIGCHLD from a signalfd and run the program's handlers on a goroutine's small stack. */
-static void leave_signals_to_the_program(void) {
-    const int32_t unblock = go_signal_table[SIGSEGV].flags & go_signal_table[SIGCHLD].flags;
-    go_signal_table[SIGCHLD].flags &= ~unblock;
-    go_signal_table[SIGPROF].flags &= ~unblock;
-    go_signal_table[SIGRTMIN].flags &= ~unblock;
-}
+/* ---- Signals ---- */
 
 /* Every signal but those that Go needs: faults, and SIGURG, with which it preempts. */
 static sigset_t program_signals;
@@ -51,49 +30,21 @@ static void find_program_signals(void) {
         sigdelset(&program_signals, needed[i]);
 }
 
-/* Go expects the vector that a process starts with: arguments, environment, auxiliary values. The
- * real one may have been overwritten by now, and its GODEBUG and the like are meant for others. */
-static void start_go(void) {
-    static const unsigned long auxiliary[] = {AT_PAGESZ, AT_HWCAP, AT_SECURE, AT_SYSINFO_EHDR};
-    enum { AUXILIARY = sizeof auxiliary / sizeof *auxiliary, FIRST = 3 };
-    static uintptr_t vector[FIRST + 2 * (AUXILIARY + 1)];
-    vector[0] = (uintptr_t) "libchubby";
-    for (size_t i = 0; i < AUXILIARY; i++) {
-        vector[FIRST + 2 * i] = auxiliary[i];
-        vector[FIRST + 2 * i + 1] = getauxval(auxiliary[i]);
-    }
-    leave_signals_to_the_program();
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &saved);
-    go_runtime_main(1, vector);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-}
-
-/* Gives the entry to the runtime in this copy of the library, or NULL for another version's. */
-entry_point chubby_private_runtime(const char *version);
-entry_point chubby_private_runtime(const char *version) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (strcmp(version, CHUBBY_VERSION) != 0)
-        return NULL;
-    pthread_once(&once, start_go);
-    return chubby_go_call;
-}
-
 /* ---- Fork ---- */
 
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
-static entry_point entry; /* NULL until this process has a runtime */
-static unsigned epoch = 1;
+static entry_point entry;   /* NULL until this process has a runtime */
+static unsigned number = 1; /* see runtime_number */
 static pthread_key_t detail_key;
 
 static void before_fork(void) { pthread_mutex_lock(&starting); }
 static void in_parent(void) { pthread_mutex_unlock(&starting); }
 
-/* The runtime's threads did not come along, so it must never be entered again. */
+/* fork copies only the calling thread. The runtime's own threads are missing in the child, so a
+ * call into it would hang. */
 static void in_child(void) {
     if (entry)
-        epoch++;
+        number++;
     entry = NULL;
     pthread_mutex_unlock(&starting);
 }
@@ -131,10 +82,11 @@ static int copy_file(const char *path, int to) {
     return (int)sent;
 }
 
-/* The loader knows libraries by name, so each epoch spells the descriptor's name differently. */
+/* A grandchild may get the same descriptor as the child did, and for a name that it has seen dlopen
+ * would return the child's copy. So each runtime spells the name with another number of slashes. */
 static void *open_copy(int fd) {
     char slashes[UCHAR_MAX + 1] = {0}, name[sizeof slashes + 32];
-    memset(slashes, '/', epoch);
+    memset(slashes, '/', number);
     snprintf(name, sizeof name, "/proc/self/fd%s%d", slashes, fd);
     return dlopen(name, RTLD_NOW | RTLD_LOCAL);
 }
@@ -144,9 +96,10 @@ static chubby_status cannot_copy(const char *why) {
                 why);
 }
 
-/* A private copy of the library has a runtime that has never run. */
+/* Go cannot be started twice. So a forked child loads a private copy of the library, whose runtime
+ * has never run. */
 static chubby_status load_copy(entry_point *loaded) {
-    if (epoch > UCHAR_MAX)
+    if (number > UCHAR_MAX)
         return cannot_copy("too many generations of processes");
     const int fd = memfd_create("libchubby", MFD_CLOEXEC);
     if (fd < 0)
@@ -176,18 +129,17 @@ chubby_status runtime_start(void) {
     chubby_status status = CHUBBY_OK;
     pthread_mutex_lock(&starting);
     entry_point started = entry;
-    if (!started && epoch == 1)
-        started = chubby_private_runtime(CHUBBY_VERSION);
-    else if (!started)
-        status = load_copy(&started);
+    if (!started)
+        status = number == 1 ? start_go(&started) : load_copy(&started);
     __atomic_store_n(&entry, started, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&starting);
     return status;
 }
 
-unsigned runtime_number(void) { return epoch; }
+unsigned runtime_number(void) { return number; }
 
-/* In Go the thread is on a goroutine's stack, which a handler without SA_ONSTACK would overrun. */
+/* In Go the thread runs on a goroutine's small stack. If a signal came then, a handler that lacks
+ * SA_ONSTACK would overrun it. So the program's signals wait until the call returns. */
 chubby_status runtime_call(struct call *call) {
     const entry_point go = __atomic_load_n(&entry, __ATOMIC_ACQUIRE);
     if (!go)

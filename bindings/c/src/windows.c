@@ -34,5 +34,5 @@ int sleep_on(uint32_t *word, int64_t ns) {
     const int64_t ms = ns / 1000000 + 1;
     uint32_t zero = 0;
     WaitOnAddress(word, &zero, sizeof zero, ms < INFINITE ? (DWORD)ms : INFINITE);
-    return 0; /* it can time out early, and monotonic_ns cannot fail here */
+    return 0; /* WaitOnAddress can time out early, so the caller goes by monotonic_ns */
 }
