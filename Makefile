@@ -17,8 +17,9 @@ include bench/rules.mk
 include packaging/rules.mk
 include tests/windows/rules.mk
 
+# The tag and the linker's flag let `chubby lock` see which signals its caller ignored; see docs/internals.md.
 $(BUILD)/bin/chubby: $(GO_SOURCES)
-	CGO_ENABLED=0 go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $@ ./cmd/chubby
+	CGO_ENABLED=0 go build -trimpath -tags linkname -ldflags '$(GO_LDFLAGS) -checklinkname=0' -o $@ ./cmd/chubby
 
 $(BUILD)/windows/chubby.exe: $(GO_SOURCES)
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $@ ./cmd/chubby
@@ -62,7 +63,7 @@ lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
 	cd tools/protobuf && golangci-lint run ./...
-	golangci-lint run --build-tags netns,faults,soak,upgrade,wine ./...
+	golangci-lint run --build-tags linkname,netns,faults,soak,upgrade,wine ./...
 	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 
 install: install-bin install-c

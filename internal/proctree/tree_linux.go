@@ -42,6 +42,8 @@ func newTree() (*tree, error) {
 }
 
 func (t *tree) start(path string, args, env []string, attributes *syscall.SysProcAttr) (err error) {
+	restore := ignoreAsTheCallerDid()
+	defer restore()
 	t.child, err = syscall.ForkExec(path, args, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: attributes})
 	return err
 }

@@ -118,7 +118,7 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	return path, exclusively(filepath.Dir(path), func() error {
-		if output, err := exec.Command("go", "build", "-C", root, "-buildvcs=false", "-o", path, "./cmd/chubby").CombinedOutput(); err != nil {
+		if output, err := exec.Command("go", "build", "-C", root, "-buildvcs=false", "-tags=linkname", "-ldflags=-checklinkname=0", "-o", path, "./cmd/chubby").CombinedOutput(); err != nil {
 			return fmt.Errorf("build chubby: %w\n%s", err, output)
 		}
 		return nil

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"fmt"
 	"os"
 	"syscall"
 	"testing"
@@ -61,13 +62,24 @@ func TestAStoppedWaiterLetsOthersPass(t *testing.T) {
 	same(t, job.Wait(), cell.Result{Stdout: "ran\n"})
 }
 
-// Go's runtime replaces the other dispositions before the program can see them.
 func TestIgnoredSignalsStayIgnored(t *testing.T) {
 	s := newShell(t)
-	for _, trap := range []string{"", "trap '' HUP INT TSTP TTIN TTOU;"} {
+	every := ""
+	for sig := syscall.Signal(1); sig <= 64; sig++ {
+		if sig != syscall.SIGKILL && sig != syscall.SIGSTOP && sig != syscall.SIGCHLD && sig != 32 && sig != 33 { // the C library's own two
+			every += fmt.Sprintf(" %d", sig)
+		}
+	}
+	for _, trap := range []string{"", "trap '' HUP INT TSTP TTIN TTOU;", "trap '' QUIT TERM PIPE USR1 USR2;", "trap ''" + every + ";"} {
 		const show = " grep SigIgn /proc/self/status"
 		same(t, s.script(trap+`"$0" lock /l`+show).Wait(), s.script(trap+show).Wait())
 	}
+}
+
+// The exit status would be lost if chubby lock went on ignoring SIGCHLD.
+func TestACallerThatIgnoresChildrenGetsTheExitStatus(t *testing.T) {
+	s := newShell(t)
+	expect(t, s.script(`exec env --ignore-signal=CHLD "$0" lock /l sh -c 'exit 42'`).Wait(), 42, "")
 }
 
 func TestInterruptAtTheGrant(t *testing.T) {
