@@ -67,7 +67,8 @@ A new node copies its parent's lists, and existing children keep their own unles
 }
 
 func setNodeACL(ctx context.Context, s *client.Session, path string, change client.ACL) error {
-	children, _ := s.Entries(ctx, path) // first, since the change may forbid it; a file has none
+	// List first, since the new lists may shut the caller out. A file gives an error, and has no children.
+	children, _ := s.Entries(ctx, path)
 	err := s.SetACL(ctx, path, change)
 	if err == nil && len(children) > 0 {
 		notef("what is already in %s keeps its own lists; add -R to change those too", path)
@@ -75,8 +76,11 @@ func setNodeACL(ctx context.Context, s *client.Session, path string, change clie
 	return err
 }
 
-// setTreeACL changes parents first, so that a node made meanwhile inherits the new lists or is
-// found. It goes on past what it may not change or list, and reports each of those.
+// setTreeACL changes a whole subtree. It goes on past the nodes that it may not change or list, and
+// reports each of those.
+//
+// Others may create nodes meanwhile, so each directory is changed before it is listed. A node from before
+// the change is then in the listing, and a later one inherits the new lists.
 func setTreeACL(ctx context.Context, s *client.Session, root string, change client.ACL) error {
 	var denied []error
 	var visit func(path string, isDir bool) error
@@ -118,7 +122,8 @@ func setAndList(ctx context.Context, s *client.Session, path string, isDir bool,
 	return after, err
 }
 
-// addPrincipals leaves the list not nil, even if it adds nothing.
+// addPrincipals parses a flag into a list. --read ” must empty the node's list, while nil would leave
+// it as it is, so the result is never nil.
 func addPrincipals(list *[]string) func(string) error {
 	return func(text string) error {
 		*list = append([]string{}, *list...)

@@ -8,8 +8,9 @@ import (
 )
 
 // withSystemSpellings adds CORP\Alice@* to a list that has corp\alice@*. Windows ignores case and
-// the cell does not, so the entry as typed would match none of that account's programs. It stays,
-// since it may also mean a user on Linux. self is the caller's principal, which names this member.
+// the cell does not, so the entry as typed would match none of that account's programs. That
+// entry is kept too, since it may mean a user on Linux. self is the caller's principal, which names
+// this member.
 func withSystemSpellings(list []string, self string) []string {
 	_, ownMember, _ := strings.Cut(self, "@")
 	for _, entry := range list {
@@ -17,7 +18,7 @@ func withSystemSpellings(list []string, self string) []string {
 		if ownMember != "" && strings.EqualFold(member, ownMember) {
 			member = ownMember
 		}
-		// Only a domain's account is the same on another member.
+		// This host cannot look up another member's local accounts. It can look up a domain's.
 		if !isUser || member != "*" && member != ownMember && !strings.Contains(typed, `\`) {
 			continue
 		}

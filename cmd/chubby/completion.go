@@ -89,7 +89,8 @@ func completeFrom(args []string, typed string, sources ...nameSource) ([]string,
 	return slices.Compact(paths), directive
 }
 
-// isPlainWord keeps other users' names from running as code: completion scripts expand what they get.
+// isPlainWord reports whether a name is safe to offer. Anyone may have created a node named $(command),
+// and the shells' completion scripts expand what they get.
 func isPlainWord(text string) bool {
 	return printable(text) == text && !strings.ContainsAny(text, "$`\\\"';&|<>(){}[]*?!")
 }

@@ -84,7 +84,7 @@ func devSettings(member *memberFlags) (settings config.Settings, err error) {
 
 func presentDev(cmd *cobra.Command, c dev.Cell) {
 	if wantsJSON(cmd) {
-		_ = json.NewEncoder(os.Stdout).Encode(c) // with nobody to read it, the cell still works
+		_ = json.NewEncoder(os.Stdout).Encode(c) // if the output is closed, the cell should run all the same
 		return
 	}
 	fmt.Printf("A development cell is ready at %s; Ctrl-C stops it.\n\nIn another terminal, try:\n", printable(c.Socket))

@@ -28,7 +28,8 @@ func addCellFlags(root *cobra.Command) {
 	flags.Var((*duration)(&cellFlags.timeout), "timeout", "how long to wait for each answer from the cell")
 }
 
-// setNotEmpty keeps a script's unset variable from choosing the default.
+// setNotEmpty refuses an empty value. Otherwise --cell "$CELL", with that variable unset, would use the
+// default cell in silence.
 func setNotEmpty(p *string) func(string) error {
 	return func(text string) error {
 		if *p = text; text == "" {
@@ -47,7 +48,7 @@ func durationFlag(cmd *cobra.Command, p *time.Duration, name string, value time.
 	cmd.Flags().Var((*duration)(p), name, usage)
 }
 
-// duration reads as a setting does. It prints zero as 0, which the help then leaves out.
+// duration is a flag's value, with the syntax of durations in the settings file. It prints zero as 0, which the help then leaves out.
 type duration time.Duration
 
 func (d *duration) Type() string { return "DURATION" }

@@ -13,21 +13,24 @@ import (
 	"chubby/internal/local"
 )
 
-// exportHold sets the variables that give a command its hold, and the same cell from any folder.
+// exportHold sets the variables that give a command its hold, and that lead it to the same cell
+// even if it changes its folder.
 func exportHold(hold *client.Hold) error {
 	cell := strings.TrimSpace(cmp.Or(cellFlags.cell, os.Getenv("CHUBBY_CELL")))
 	if cellFlags.cell == "" && cellFlags.credentials != "" && local.IsAddress(cell) {
-		cell = "" // the flag beat this socket, which would beat the flag's variable
+		// Here --credentials won over the socket in CHUBBY_CELL. The command gets the credentials as a
+		// variable, over which that socket would win, so it must not see the socket.
+		cell = ""
 	}
 	if path, ok := strings.CutPrefix(cell, "unix:"); ok {
-		cell = "unix:" + fromAnywhere(path)
+		cell = "unix:" + absolutePath(path)
 	}
 	credentials := cmp.Or(cellFlags.credentials, strings.TrimSpace(os.Getenv("CHUBBY_CREDENTIALS")))
 	return errors.Join(
 		export("CHUBBY_TOKEN", strconv.FormatUint(hold.Token(), 10)),
 		export("CHUBBY_SEQUENCER", hold.Sequencer()),
 		export("CHUBBY_CELL", cell),
-		export("CHUBBY_CREDENTIALS", fromAnywhere(credentials)),
+		export("CHUBBY_CREDENTIALS", absolutePath(credentials)),
 	)
 }
 
@@ -38,8 +41,8 @@ func export(name, value string) error {
 	return os.Setenv(name, value)
 }
 
-// fromAnywhere makes a path absolute, unless it is empty or the current folder has no name.
-func fromAnywhere(path string) string {
+// absolutePath makes a path absolute, unless it is empty or the current folder has no name.
+func absolutePath(path string) string {
 	folder, err := os.Getwd()
 	if path == "" || filepath.IsAbs(path) || err != nil {
 		return path

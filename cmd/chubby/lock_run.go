@@ -23,7 +23,7 @@ const (
 // errAlreadyDone says that --once found its key.
 var errAlreadyDone = errors.New("already done")
 
-// grant is what acquire got. It may have a session alone.
+// grant is what acquire got. After a failure it may still have a session, which must be closed.
 type grant struct {
 	session *client.Session
 	hold    *client.Hold
@@ -40,16 +40,19 @@ func (j *lockJob) run(guard *proctree.Guard) error {
 	if err == nil {
 		err = j.supervise(guard, g)
 	}
-	// A lock-delay follows a session that expires, and not one that is closed.
-	failed := errors.Is(err, proctree.ErrAbandoned) || errors.Is(err, proctree.ErrExpiring)
+	// After a failure the user's lock-delay must apply. The cell skips it for a session that is closed, so
+	// the session is then left to expire.
+	failed := errors.Is(err, proctree.ErrGuardKilled) || errors.Is(err, proctree.ErrExpiring)
 	if g.session != nil && (!failed || j.options.LockDelay == 0) {
-		_ = g.session.Close() // the lease's end does the same
+		_ = g.session.Close() // if this fails, the lock is freed when the lease ends
 	}
 	return j.explain(err)
 }
 
-// acquire waits for the lock. A session that expires meanwhile is replaced. So is one that is
-// granted the lock after Ctrl-Z: a stopped waiter lets the others pass, as it does with flock.
+// acquire waits for the lock. If the session expires meanwhile, it queues again with a new one.
+//
+// The user may also stop the job with Ctrl-Z while it waits. If the lock is granted then, it is given up so
+// that other waiters pass, as they do with flock. The job queues again once it is continued.
 func (j *lockJob) acquire(ctx context.Context, guard *proctree.Guard) (g grant, err error) {
 	giveUp := time.Now().Add(j.wait)
 	for {
@@ -75,8 +78,8 @@ func (j *lockJob) acquire(ctx context.Context, guard *proctree.Guard) (g grant, 
 	}
 }
 
-// connect opens a session that is not witnessed: this process's death must not free the lock
-// while the command may still be running.
+// connect opens a session that is not witnessed. If this process is killed, the command may still be
+// running, so the local daemon must not free the lock at once.
 func (j *lockJob) connect(ctx context.Context) (*client.Session, error) {
 	options := clientOptions()
 	options.Lease, options.NoWitness = j.lease, true
@@ -88,18 +91,22 @@ func (j *lockJob) connect(ctx context.Context) (*client.Session, error) {
 	return client.Connect(ctx, options)
 }
 
-// lock reports a busy lock only on the word of a try. Under cron, "busy" means that another host
-// runs the job, and a wait can also run out because a recovered cell grants no lock yet.
+// lock takes the lock as -n and -w say.
+//
+// Under cron, "busy" is taken to mean that another host runs the job. But a wait also runs out when a
+// recovered cell grants no lock yet, and then nobody runs it. Only a try tells the two apart, so a wait
+// that has run out is followed by one.
 func (j *lockJob) lock(ctx context.Context, s *client.Session, giveUp time.Time) (*client.Hold, error) {
 	if j.options.Try || j.wait > 0 || j.verbose {
-		// Trying first gets a free lock however short the wait, and tells when there is a wait to explain.
+		// Try first. That gets a free lock even if -w is shorter than a round trip, and it shows whether
+		// there will be a wait to explain.
 		hold, err := j.try(ctx, s)
 		mayWait := !j.options.Try && (j.wait == 0 || time.Now().Before(giveUp))
 		switch code := wire.CodeOf(err); {
 		case code == wire.Code_LOCK_BUSY && mayWait:
 			j.describeHolders(ctx, s, "waiting for %s: %s")
 		case code == wire.Code_UNAVAILABLE && mayWait:
-			j.tell("waiting: %v", err)
+			j.verbosef("waiting: %v", err)
 		case code == wire.Code_LOCK_BUSY:
 			j.describeHolders(ctx, s, "%s is busy: %s")
 			return nil, err
@@ -115,7 +122,7 @@ func (j *lockJob) lock(ctx context.Context, s *client.Session, giveUp time.Time)
 	hold, err := s.Lock(waiting, j.path, j.options)
 	if errors.Is(err, client.ErrTimeout) {
 		if hold, err = j.try(ctx, s); wire.CodeOf(err) == wire.Code_LOCK_BUSY {
-			j.tell("%s is still busy after %v", j.path, j.wait)
+			j.verbosef("%s is still busy after %v", j.path, j.wait)
 		}
 	}
 	return hold, err
@@ -149,14 +156,15 @@ func (j *lockJob) describeHolders(ctx context.Context, s *client.Session, format
 	notef(format, j.path, who)
 }
 
-// tell writes a message for a person at a terminal. Under cron, it would become mail.
-func (j *lockJob) tell(format string, args ...any) {
+// verbosef writes a message only on a terminal or with --verbose. Under cron, any output becomes mail.
+func (j *lockJob) verbosef(format string, args ...any) {
 	if j.verbose {
 		notef(format, args...)
 	}
 }
 
-// awaitFreshLease keeps a command from starting only to be ended, as after a grant during an outage.
+// awaitFreshLease waits until enough of the lease is left. A grant can arrive at the end of an outage with
+// the lease nearly over, and a command that started then would get TERM at once.
 func awaitFreshLease(ctx context.Context, guard *proctree.Guard, hold *client.Hold) error {
 	for giveUp := time.Now().Add(callTimeout()); !guard.CanStart(hold); time.Sleep(10 * time.Millisecond) {
 		switch {
@@ -188,7 +196,7 @@ func (j *lockJob) supervise(guard *proctree.Guard, g grant) error {
 	return exitStatus(code)
 }
 
-// explain gives the ways in which a job can end their messages and exit codes.
+// explain turns the error that a job ended with into its message and exit code.
 func (j *lockJob) explain(err error) error {
 	if _, ok := errors.AsType[proctree.StartError](err); ok {
 		notef("%v", err)
@@ -199,11 +207,11 @@ func (j *lockJob) explain(err error) error {
 	}
 	switch {
 	case errors.Is(err, errAlreadyDone):
-		j.tell("skipped: %s has already succeeded under %q", j.path, j.once)
+		j.verbosef("skipped: %s has already succeeded under %q", j.path, j.once)
 		return nil
 	case wire.CodeOf(err) == wire.Code_LOCK_BUSY:
 		return exitStatus(j.busyCode)
-	case errors.Is(err, proctree.ErrExpiring), errors.Is(err, proctree.ErrRevoked), errors.Is(err, proctree.ErrAbandoned):
+	case errors.Is(err, proctree.ErrExpiring), errors.Is(err, proctree.ErrRevoked), errors.Is(err, proctree.ErrGuardKilled):
 		return wire.Errorf(wire.Code_LOCK_LOST, "lost %s and ended the command: %v", j.path, err)
 	}
 	return err

@@ -10,10 +10,10 @@ import (
 	"chubby/client"
 )
 
-// removeMember also warns of credentials files that lead nowhere afterwards. Programs that are connected
-// follow the cell, so without a warning nobody would notice until one of them restarted.
+// removeMember also warns of credentials files that name none of the remaining members. A program that is
+// connected learns new addresses from the cell, so nobody would notice until it restarted.
 func removeMember(s *client.Session, ctx context.Context, name string) error {
-	// First, since this session may come through the member that goes.
+	// Ask before the removal, since this session may run through the member that is removed.
 	credentials, err := s.Credentials(ctx)
 	if err != nil {
 		return err
@@ -31,15 +31,15 @@ func removeMember(s *client.Session, ctx context.Context, name string) error {
 			remaining = append(remaining, m.Address)
 		}
 	}
-	if names := stranded(ctx, credentials, remaining); len(names) > 0 {
+	if names := unusableCredentials(ctx, credentials, remaining); len(names) > 0 {
 		notef("credentials that name no remaining member, and so cannot connect: %s; issue them again (--address takes a DNS name that outlives the members), or set CHUBBY_CELL beside them",
 			strings.Join(names, ", "))
 	}
 	return nil
 }
 
-// stranded returns the names of the credentials none of whose addresses is that of a member.
-func stranded(ctx context.Context, credentials []client.Credential, members []string) (names []string) {
+// unusableCredentials returns the names of the credentials none of whose addresses is that of a member.
+func unusableCredentials(ctx context.Context, credentials []client.Credential, members []string) (names []string) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	resolved := map[string][]string{}

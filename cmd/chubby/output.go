@@ -86,7 +86,7 @@ func printable(text string) string {
 	return out.String()
 }
 
-// byteSize words a number of bytes for people.
+// byteSize formats a number of bytes for people.
 func byteSize(n uint64) string {
 	for i, unit := range []string{"GiB", "MiB", "KiB"} {
 		if scale := uint64(1) << (30 - 10*i); n >= scale {
@@ -96,7 +96,7 @@ func byteSize(n uint64) string {
 	return fmt.Sprintf("%d B", n)
 }
 
-// count words a number of things, as in "1 lock" and "2 locks".
+// count formats a number of things, as in "1 lock" and "2 locks".
 func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -104,7 +104,7 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// age words the time since t, in whole seconds.
+// age formats the time since t, in whole seconds.
 func age(t time.Time) string {
 	return max(0, time.Since(t)).Truncate(time.Second).String()
 }

@@ -99,7 +99,7 @@ func (f *restoreFlags) announceIncarnation(info provision.Result) {
 	}
 }
 
-// confirm has the operator's word that the old members are stopped.
+// confirm asks the operator whether the old members are stopped, unless a flag has answered that.
 func (f *restoreFlags) confirm() error {
 	if f.yes || f.copy {
 		return nil

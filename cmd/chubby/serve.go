@@ -46,7 +46,8 @@ Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the fil
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
 		surviveBrokenPipes()
-		return reportBriefly(daemon.Run(ctx, member.dir, settings, func() { go notifyReady() })) // systemd may hang
+		onReady := func() { go notifyReady() } // the member must serve even if systemd does not read its socket
+		return reportBriefly(daemon.Run(ctx, member.dir, settings, onReady))
 	}
 	return cmd
 }
@@ -67,7 +68,7 @@ func notifyReady() {
 	}
 }
 
-// untilSignal returns a context that the first signal to stop ends. The second ends the process.
+// untilSignal returns a context that ends at the first INT, TERM or HUP. A second signal ends the process.
 func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -105,8 +106,8 @@ func (f *memberFlags) withName() *memberFlags {
 	return f
 }
 
-// settings puts the flags over the environment over the data folder's file. It also settles
-// the folder and the name.
+// settings reads the data folder's file, which the environment overrides, and the flags override both.
+// It also takes the folder and the name from the environment if no flag gave them.
 func (f *memberFlags) settings() (config.Settings, error) {
 	if f.dir == "" && !f.cmd.Flags().Changed("data") {
 		f.dir = strings.TrimSpace(os.Getenv("CHUBBY_DATA"))

@@ -22,9 +22,9 @@ after any failure. Users in the group chubby then reach the cell with no setting
 	cmd.AddCommand(
 		newServiceInstallCommand(),
 		serviceAction("uninstall", "Stop and remove the service, and keep its data", uninstallService),
-		serviceAction("start", "Start the service, and wait until it serves", withGoodSettings((*installer.Manager).Start)),
+		serviceAction("start", "Start the service, and wait until it serves", ifSettingsLoad((*installer.Manager).Start)),
 		serviceAction("stop", "Stop the service, and wait until its port and files are free", (*installer.Manager).Stop),
-		serviceAction("restart", "Restart the service, as a change of its settings needs", withGoodSettings((*installer.Manager).Restart)),
+		serviceAction("restart", "Restart the service, as a change of its settings needs", ifSettingsLoad((*installer.Manager).Restart)),
 		newServiceStatusCommand(),
 	)
 	cmd.AddCommand(serviceEntryPoints()...)
@@ -44,8 +44,9 @@ func serviceAction(name, short string, action func(*installer.Manager) error) *c
 	}
 }
 
-// withGoodSettings keeps a slip in the settings file from taking a running member down.
-func withGoodSettings(action func(*installer.Manager) error) func(*installer.Manager) error {
+// ifSettingsLoad runs an action only if the settings file is valid. After a typing mistake there, a restart
+// would stop a running member and then fail to start it.
+func ifSettingsLoad(action func(*installer.Manager) error) func(*installer.Manager) error {
 	return func(manager *installer.Manager) error {
 		status, err := manager.Status()
 		if err == nil && datadir.Prepared(status.DataDir) && status.State != installer.NotInstalled {

@@ -64,7 +64,7 @@ func (in *serviceInstall) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(manager.Permitted(), in.locate(before)); err != nil {
+	if err := cmp.Or(manager.Permitted(), in.chooseDataDir(before)); err != nil {
 		return err
 	}
 	if in.token, err = tokenFrom(in.token); err != nil {
@@ -81,13 +81,13 @@ func (in *serviceInstall) run(ctx context.Context) error {
 		Prepare: func() error { return in.prepare(ctx) }, Joins: in.joins(),
 	})
 	if err == nil {
-		in.conclude(before)
+		in.reportInstalled(before)
 	}
 	return err
 }
 
-// locate settles the data folder.
-func (in *serviceInstall) locate(installed installer.Status) (err error) {
+// chooseDataDir takes the first of: --data, CHUBBY_DATA, the installed service's folder, the default.
+func (in *serviceInstall) chooseDataDir(installed installer.Status) (err error) {
 	if in.dir == "" && in.cmd.Flags().Changed("data") {
 		return usagef("--data is empty; give a folder, or leave it out")
 	}
@@ -95,7 +95,8 @@ func (in *serviceInstall) locate(installed installer.Status) (err error) {
 	return err
 }
 
-// check refuses all that it can before anything is changed. A member that is there must be the one asked for.
+// check finds what mistakes it can before anything is changed. If the folder holds a member already, as when
+// the command is run again, that must be the member that the flags ask for.
 func (in *serviceInstall) check() (err error) {
 	if in.wanted, err = in.settings(); err != nil {
 		return err
@@ -121,7 +122,7 @@ func (in *serviceInstall) check() (err error) {
 	return in.checkSaved()
 }
 
-// checkSaved refuses flags that would be without effect, since the member's settings say otherwise.
+// checkSaved refuses flags that differ from an existing member's saved settings, since they would have no effect.
 func (in *serviceInstall) checkSaved() error {
 	saved, err := datadir.LoadSettings(in.dir)
 	given := in.given.Options()
@@ -135,7 +136,8 @@ func (in *serviceInstall) checkSaved() error {
 	return err
 }
 
-// savedAs reports whether listening on asked can have been saved as has, which always names the port.
+// savedAs reports whether --listen with the value asked can have led to the saved address has. That always
+// names a port, while the flag may have left the port out or given 0.
 func savedAs(asked, has string) bool {
 	host, port, _ := net.SplitHostPort(has)
 	return asked == net.JoinHostPort(host, "0") || strings.Trim(asked, "[]") == host && port == wire.DefaultPort
@@ -156,7 +158,7 @@ func (in *serviceInstall) prepare(ctx context.Context) (err error) {
 	return err
 }
 
-func (in *serviceInstall) conclude(before installer.Status) {
+func (in *serviceInstall) reportInstalled(before installer.Status) {
 	info, _ := datadir.Inspect(in.dir) // the service has just read it
 	if before.State == installer.Running {
 		notef("the service already runs the %s %q of cell %s; nothing was changed", info.Role, info.Name, info.Cell)

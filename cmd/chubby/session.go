@@ -79,13 +79,14 @@ func onList[Item, Result any](method func(*client.Session, context.Context) ([]I
 	}
 }
 
-// surviveBrokenPipes makes a write to a closed standard output fail, where it would end the process.
+// surviveBrokenPipes makes a write to a closed standard output fail, where it would otherwise end the process.
 func surviveBrokenPipes() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 }
 
-// interruptible runs f, and cancels it at a signal. The error is then the signal's exit status,
-// unless f leaves a write in doubt. An f that is stuck in its output is left behind.
+// interruptible runs f, and cancels it at a signal. The error is then the signal's exit status, unless
+// f reports that the outcome of a change is unknown, which the user must hear. If f does not return
+// within a second, as when it writes to a full pipe, it is not waited for.
 func interruptible[T any](signals <-chan os.Signal, f func(context.Context) (T, error)) (T, error) {
 	type result struct {
 		value T

@@ -114,7 +114,7 @@ func fillStatus(t *table, s *client.CellStatus) {
 	fillMembers(t, s)
 }
 
-// cellVersion allows for a member of version 1, which names none.
+// cellVersion returns the cell's version. A member of version 1 leaves it out of the status.
 func cellVersion(s *client.CellStatus) uint32 { return max(s.Version, wire.CellVersion1) }
 
 func describeVersion(s *client.CellStatus) string {

@@ -14,7 +14,7 @@ import (
 	"chubby/internal/wire"
 )
 
-// verifyTimeout allows for hashing the largest tree, unless --timeout is given.
+// verifyTimeout is the default of --timeout here. It leaves time to hash the largest tree.
 const verifyTimeout = 5 * time.Minute
 
 func init() { register(newVerifyCommand) }

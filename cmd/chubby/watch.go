@@ -52,7 +52,7 @@ count failover, jeopardy and safe, which are news of the session.`,
 			if err != nil {
 				return err
 			}
-			if concernsPath(event.Kind) {
+			if countsAsChange(event.Kind) {
 				seen++
 			}
 		}
@@ -63,8 +63,9 @@ count failover, jeopardy and safe, which are news of the session.`,
 	return jsonFlag(cmd)
 }
 
-// concernsPath includes a resync: a script that waited past one could miss its change for good.
-func concernsPath(kind client.EventKind) bool {
+// countsAsChange reports whether -n counts an event. A resync counts: it may stand for the very change that
+// a script waits for, which would then never come.
+func countsAsChange(kind client.EventKind) bool {
 	return kind != client.Failover && kind != client.InJeopardy && kind != client.SafeAgain
 }
 

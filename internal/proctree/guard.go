@@ -1,10 +1,12 @@
 // Package proctree runs a command so that neither it nor any descendant outlives a lease.
 //
-// On Linux that takes two processes. The watcher is the one that the user started. Its child, the
-// holder, keeps the lease and is the command's parent. Both adopt orphans and both know the
-// deadline, so either can end the tree when the other is killed or stopped. The command stays in
-// the watcher's process group, where job control finds it; the holder keeps out of that group, so
-// that no signal to the job reaches both.
+// On Linux that takes two processes. The watchdog is the one that the user started. Its child, the
+// holder, keeps the lease and is the command's parent. The command and its descendants are the tree.
+//
+// Either process may be killed or stopped. So both adopt orphans and both know the deadline, and
+// either can end the tree alone. The command stays in the watchdog's process group, where the
+// shell's job control finds it. The holder keeps out of that group, so that no signal to the job
+// reaches both the watchdog and the holder.
 //
 // On Windows one process is enough: the system ends a job object's processes when its owner dies.
 package proctree
@@ -21,12 +23,12 @@ import (
 
 // Why a command was ended.
 var (
-	ErrExpiring  = errors.New("the lease could not be renewed in time")
-	ErrRevoked   = errors.New("the lock was taken away")
-	ErrAbandoned = errors.New("one of the two processes that guard the command was killed")
+	ErrExpiring    = errors.New("the lease could not be renewed in time")
+	ErrRevoked     = errors.New("the lock was taken away")
+	ErrGuardKilled = errors.New("one of the two processes that guard the command was killed")
 )
 
-// Lease is the right to run.
+// Lease is the command's right to run, such as a hold on a lock.
 type Lease interface {
 	Valid() bool
 	// Remaining is the time for which nobody else can have the right, even once it is invalid.
@@ -40,7 +42,8 @@ type Lease interface {
 type Command struct {
 	Args []string
 	Line string
-	// OnStuck is called, on a goroutine of its own, if the tree outlasts KILL for long.
+	// OnStuck is called, on a goroutine of its own, if the tree is still there a whole lease after it was
+	// told to end, as when a descendant belongs to another user.
 	OnStuck func()
 }
 
@@ -49,24 +52,24 @@ type StartError struct{ error }
 
 func (e StartError) Unwrap() error { return e.error }
 
-// board is what the holder and the watcher share. Its times are readings of clock.Now.
-type board struct {
+// sharedState is memory that both the holder and the watchdog have mapped. Its times are readings of clock.Now.
+type sharedState struct {
 	deadline atomic.Int64 // the lease's end; 0 while there is no tree to guard
-	killAt   atomic.Int64 // set by whichever process sends TERM
-	started  atomic.Bool
+	killAt   atomic.Int64 // when KILL is due; set by whichever process sends TERM
+	started  atomic.Bool  // the command has been started
 	terminal terminalModes
 }
 
 // Guard supervises one command.
 type Guard struct {
-	// Signals has the signals meant for the command, and os.Kill when the watcher has died.
-	// Its reader until Supervise is called is the caller.
+	// Signals has the signals meant for the command, and os.Kill when the watchdog has died.
+	// The caller reads it until it calls Supervise.
 	Signals chan os.Signal
 
 	lease   time.Duration
 	tree    *tree
-	job     job
-	board   *board
+	group   processGroup
+	shared  *sharedState
 	revoked chan struct{}
 }
 
@@ -75,11 +78,11 @@ func (g *Guard) termMargin() time.Duration { return g.lease / 4 }
 func (g *Guard) killMargin() time.Duration { return g.lease / 10 }
 func (g *Guard) tick() time.Duration       { return g.lease / 40 }
 
-func (g *Guard) deadline() time.Duration { return time.Duration(g.board.deadline.Load()) }
-func (g *Guard) ending() bool            { return g.board.killAt.Load() != 0 }
+func (g *Guard) deadline() time.Duration { return time.Duration(g.shared.deadline.Load()) }
+func (g *Guard) ending() bool            { return g.shared.killAt.Load() != 0 }
 
 func (g *Guard) killTime() time.Duration {
-	return min(time.Duration(g.board.killAt.Load()), g.deadline()-g.killMargin())
+	return min(time.Duration(g.shared.killAt.Load()), g.deadline()-g.killMargin())
 }
 
 // overdue reports whether the lease is about to end, or the other process has found it so.
@@ -95,21 +98,21 @@ func (g *Guard) CanStart(lease Lease) bool {
 
 // JobStopped reports whether the user has stopped the job, as Ctrl-Z does. The holder runs on,
 // but should start no command until the job is continued.
-func (g *Guard) JobStopped() bool { return g.job.stopped() }
+func (g *Guard) JobStopped() bool { return g.group.stopped() }
 
 // Supervise runs the command and returns once its whole tree is gone. The result is the command's
 // exit code, 128 plus the signal that ended it, or the reason why it was ended early.
 func (g *Guard) Supervise(command Command, lease Lease) (int, error) {
-	if err := g.job.rejoin(); err != nil {
+	if err := g.group.rejoin(); err != nil {
 		return 0, StartError{err}
 	}
-	g.board.terminal.save()
-	g.publish(lease)
+	g.shared.terminal.save()
+	g.publishDeadline(lease)
 	if err := g.tree.startCommand(command); err != nil {
-		g.board.deadline.Store(0)
+		g.shared.deadline.Store(0)
 		return 0, StartError{err}
 	}
-	g.board.started.Store(true)
+	g.shared.started.Store(true)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -119,22 +122,24 @@ func (g *Guard) Supervise(command Command, lease Lease) (int, error) {
 			g.revoked <- struct{}{}
 		}
 	}()
-	cause := g.run(lease)
+	cause := g.awaitCommand(lease)
 	stuck := time.AfterFunc(g.lease, command.OnStuck)
-	g.sweep(func() { g.publish(lease) })
+	g.endTree(func() { g.publishDeadline(lease) })
 	stuck.Stop()
-	g.board.deadline.Store(0) // not deferred: after a panic, the watcher must take over
+	g.shared.deadline.Store(0) // not deferred: after a panic, the watchdog must take over
 	if cause == nil && !lease.Valid() {
 		cause = whyInvalid(lease)
 	}
 	return g.tree.code, cause
 }
 
-// run passes signals on until the command exits or has to be ended.
-func (g *Guard) run(lease Lease) error {
+// awaitCommand passes signals on until the command exits or has to be ended.
+func (g *Guard) awaitCommand(lease Lease) error {
 	for {
-		late := g.overdue() // as the watcher judges it: a renewal after that does not count
-		g.publish(lease)
+		// Judge by the deadline that the watchdog can see, before publishing a new one. If that has
+		// come too near, the watchdog may have sent TERM already, and a renewal cannot undo that.
+		late := g.overdue()
+		g.publishDeadline(lease)
 		exited := g.tree.exited()
 		switch {
 		case !lease.Valid():
@@ -144,14 +149,15 @@ func (g *Guard) run(lease Lease) error {
 		case exited:
 			return nil
 		}
-		if sig := g.pause(); sig == os.Kill {
-			return ErrAbandoned
+		if sig := g.awaitEvent(); sig == os.Kill {
+			return ErrGuardKilled
 		} else if sig != nil {
 			g.tree.signalChild(sig)
 		}
 	}
 }
 
+// whyInvalid tells a lock that was taken away, whose lease still runs, from one whose lease ran out.
 func whyInvalid(lease Lease) error {
 	if lease.Remaining() > 0 {
 		return ErrRevoked
@@ -159,24 +165,26 @@ func whyInvalid(lease Lease) error {
 	return ErrExpiring
 }
 
-func (g *Guard) publish(lease Lease) {
-	before := clock.Now() // read first, so that a pause between the readings makes the deadline early
-	g.board.deadline.Store(int64(max(1, before+lease.Remaining())))
+func (g *Guard) publishDeadline(lease Lease) {
+	// If this process is paused between reading the clock and reading the lease, this order makes the
+	// deadline too early, which is safe. The other order would make it too late.
+	before := clock.Now()
+	g.shared.deadline.Store(int64(max(1, before+lease.Remaining())))
 	g.tree.wakeAt(g.deadline() - g.killMargin())
 }
 
-// sweep ends the tree, and returns when the last of it has been reaped.
-func (g *Guard) sweep(refresh func()) {
+// endTree ends the tree, and returns when the last of it has been reaped.
+func (g *Guard) endTree(refresh func()) {
 	for !g.tree.empty() {
 		refresh()
-		g.end()
-		g.pause()
+		g.signalTree()
+		g.awaitEvent()
 	}
 }
 
-// end sends TERM to the tree if neither process has yet, and KILL if it is time.
-func (g *Guard) end() {
-	if g.board.killAt.CompareAndSwap(0, int64(clock.Now()+g.termMargin()-g.killMargin())) {
+// signalTree sends TERM to the tree if neither process has yet, and KILL if it is time.
+func (g *Guard) signalTree() {
+	if g.shared.killAt.CompareAndSwap(0, int64(clock.Now()+g.termMargin()-g.killMargin())) {
 		g.tree.terminate()
 	}
 	if clock.Now() >= g.killTime() {
@@ -184,15 +192,16 @@ func (g *Guard) end() {
 	}
 }
 
-// pause waits until there may be something to do, and returns the signal that came, if any.
-func (g *Guard) pause() os.Signal {
+// awaitEvent waits until there may be something to do, and returns the signal that came, if any.
+func (g *Guard) awaitEvent() os.Signal {
 	wait := g.tick()
 	if deadline := g.deadline(); deadline != 0 {
 		due := deadline - g.termMargin()
 		if g.ending() {
 			due = g.killTime()
 		}
-		// KILL is repeated for processes born meanwhile, less and less often if one will not die.
+		// A process may fork just as KILL is sent, so KILL is repeated once it is due. The repeats grow
+		// rarer with time, in case some process cannot be killed.
 		left := due - clock.Now()
 		wait = min(wait, max(left, -left/4, time.Millisecond))
 	}

@@ -12,8 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// holderVariable tells a process that it is the holder, and names the descriptors of the board
-// and of the lifeline: a pipe that carries nothing, and whose ends close when their owners die.
+// holderVariable tells a process that it is the holder, and names the descriptors of the shared
+// state and of the lifeline. That is a pipe between the two processes which carries nothing. When one
+// of them dies its end closes, and so the other learns of it.
 const holderVariable = "CHUBBY_LOCK_HOLDER"
 
 var passedSignals = []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM}
@@ -40,10 +41,11 @@ func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
 	if err := g.startHolder(); err != nil {
 		return 0, fmt.Errorf("cannot start the process that holds the lock: %w", err)
 	}
-	return g.watch()
+	return g.runWatchdog()
 }
 
-// startHolder passes its descriptors under their own numbers, which leaves the user's untouched.
+// startHolder lets the holder inherit its two descriptors under the numbers that they have. Passing them
+// as 3 and 4 could replace files that the user has opened for the command.
 func (g *Guard) startHolder() error {
 	memory, err := unix.MemfdCreate("chubby-lock", 0)
 	if err != nil {
@@ -51,15 +53,15 @@ func (g *Guard) startHolder() error {
 	}
 	defer unix.Close(memory)
 	var lifeline [2]int
-	if err := errors.Join(unix.Ftruncate(memory, int64(unsafe.Sizeof(board{}))), unix.Pipe(lifeline[:])); err != nil {
+	if err := errors.Join(unix.Ftruncate(memory, int64(unsafe.Sizeof(sharedState{}))), unix.Pipe(lifeline[:])); err != nil {
 		return err
 	}
 	defer unix.Close(lifeline[0])
 	unix.CloseOnExec(lifeline[1])
-	if err := errors.Join(g.mapBoard(memory), continueOnClose(lifeline[1])); err != nil {
+	if err := errors.Join(g.mapShared(memory), continueOnClose(lifeline[1])); err != nil {
 		return err
 	}
-	g.tree.spareChild = true
+	g.tree.skipChild = true
 	env := append(os.Environ(), fmt.Sprintf("%s=%d,%d", holderVariable, memory, lifeline[0]))
 	return g.tree.start("/proc/self/exe", os.Args, env, nil)
 }
@@ -77,10 +79,10 @@ func (g *Guard) becomeHolder(descriptors string) error {
 	if _, err := fmt.Sscanf(descriptors, "%d,%d", &memory, &lifeline); err != nil {
 		return err
 	}
-	if err := errors.Join(g.mapBoard(memory), unix.Close(memory), os.Unsetenv(holderVariable), g.tree.makeAlarm(), g.job.leave()); err != nil {
+	if err := errors.Join(g.mapShared(memory), unix.Close(memory), os.Unsetenv(holderVariable), g.tree.makeAlarm(), g.group.leave()); err != nil {
 		return err
 	}
-	// Under a name of its own, the holder survives a kill of every process named chubby.
+	// `killall chubby` must not kill both processes, which would leave the tree unguarded.
 	_ = os.WriteFile("/proc/self/comm", []byte("lock-holder"), 0)
 	unix.CloseOnExec(lifeline)
 	go func() {
@@ -90,36 +92,37 @@ func (g *Guard) becomeHolder(descriptors string) error {
 	return nil
 }
 
-func (g *Guard) mapBoard(memory int) error {
-	page, err := unix.Mmap(memory, 0, int(unsafe.Sizeof(board{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+func (g *Guard) mapShared(memory int) error {
+	page, err := unix.Mmap(memory, 0, int(unsafe.Sizeof(sharedState{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err == nil {
-		g.board = (*board)(unsafe.Pointer(&page[0]))
+		g.shared = (*sharedState)(unsafe.Pointer(&page[0]))
 	}
 	return err
 }
 
-// watch is the watcher's whole life.
-func (g *Guard) watch() (int, error) {
+// runWatchdog passes signals on to the holder until that exits. It ends the tree if the holder does not
+// do so in time, or dies first.
+func (g *Guard) runWatchdog() (int, error) {
 	interrupted := false
 	for !g.tree.exited() {
 		if g.overdue() {
-			g.end()
+			g.signalTree()
 		}
-		if sig := g.pause(); sig != nil {
+		if sig := g.awaitEvent(); sig != nil {
 			typed := fromKeyboard(sig)
 			interrupted = interrupted || typed && sig == unix.SIGINT
-			if !typed || !g.board.started.Load() {
+			if !typed || !g.shared.started.Load() {
 				g.tree.signalChild(sig)
 			}
 		}
 	}
-	if g.deadline() != 0 {
-		g.sweep(func() {})
-		g.board.terminal.restore()
-		return 0, ErrAbandoned
+	if g.deadline() != 0 { // the holder died while it had a tree to guard
+		g.endTree(func() {})
+		g.shared.terminal.restore()
+		return 0, ErrGuardKilled
 	}
 	if g.ending() {
-		g.board.terminal.restore()
+		g.shared.terminal.restore()
 	}
 	if interrupted && g.tree.code == 128+int(unix.SIGINT) {
 		dieOfInterrupt()
@@ -132,7 +135,8 @@ func fromKeyboard(sig os.Signal) bool {
 	return (sig == unix.SIGINT || sig == unix.SIGQUIT) && inForeground()
 }
 
-// dieOfInterrupt ends this process by SIGINT: a shell abandons its script only after such a death.
+// dieOfInterrupt ends this process by SIGINT. After Ctrl-C, a shell stops its script only if the
+// program was killed by that signal. After an exit code of 130 it would go on to the next line.
 func dieOfInterrupt() {
 	signal.Reset(unix.SIGINT)
 	_ = unix.Kill(os.Getpid(), unix.SIGINT)

@@ -11,8 +11,8 @@ import (
 // process is what /proc/PID/stat says.
 type process struct {
 	pid, parent       int
-	group, foreground string // its process group, and that which has its terminal
-	born              string // tells it from a later process with the same pid
+	group, foreground string // its process group, and its terminal's foreground group
+	startTime         string // tells it from a later process with the same pid
 	stopped           bool   // by a signal
 }
 
@@ -21,13 +21,13 @@ func readProcess(pid int) (process, error) {
 	if err != nil {
 		return process{}, err
 	}
-	// The name before the last parenthesis may hold anything.
+	// The program's name is in parentheses, and may itself hold spaces and parentheses.
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
 	if len(fields) < 20 {
 		return process{}, fmt.Errorf("short status of process %d", pid)
 	}
 	parent, err := strconv.Atoi(fields[1])
-	return process{pid: pid, parent: parent, group: fields[2], foreground: fields[5], born: fields[19], stopped: fields[0] == "T"}, err
+	return process{pid: pid, parent: parent, group: fields[2], foreground: fields[5], startTime: fields[19], stopped: fields[0] == "T"}, err
 }
 
 // childrenByParent scans all processes. It may miss one that is born or adopted meanwhile.
@@ -44,14 +44,15 @@ func childrenByParent() map[int][]process {
 	return children
 }
 
-// signal sends the signals to p, and never to a process that has its pid by now.
+// signal sends the signals to p. It may have exited since the scan, and another process may have its pid
+// by now. So the start time is checked again, after a handle has pinned the pid.
 func (p process) signal(signals []os.Signal) {
 	handle, err := os.FindProcess(p.pid)
 	if err != nil {
 		return
 	}
 	defer func() { _ = handle.Release() }()
-	if current, err := readProcess(p.pid); err == nil && current.born == p.born {
+	if current, err := readProcess(p.pid); err == nil && current.startTime == p.startTime {
 		for _, sig := range signals {
 			_ = handle.Signal(sig)
 		}

@@ -44,8 +44,8 @@ func throughShell(switches, line string) *exec.Cmd {
 	return cmd
 }
 
-// batchLine quotes a batch file's path and arguments for cmd.exe. Windows would give that shell a
-// line quoted for an ordinary program, in which the argument a&b runs b.
+// batchLine quotes a batch file's path and arguments for cmd.exe. Windows runs a batch file through
+// that shell. With the quoting of an ordinary program, the argument a&b would run the command b.
 func batchLine(words []string) (string, error) {
 	special := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(`\/:.-_+@#$*?`, r)

@@ -8,7 +8,7 @@ import (
 )
 
 // terminalModes are the terminal's settings from before the command, which cannot put them back
-// if it is killed. The holder saves them, and the watcher, which keeps the terminal, restores them.
+// if it is killed. The holder saves them, and the watchdog, which still has the terminal, restores them.
 type terminalModes struct {
 	saved atomic.Bool
 	modes unix.Termios
@@ -29,7 +29,8 @@ func (t *terminalModes) restore() {
 	}
 }
 
-// withTerminal calls use only in the foreground: at other times, the modes are another job's.
+// withTerminal calls use only while this process is in the foreground. At other times the modes
+// belong to another job.
 func withTerminal(use func(fd int)) {
 	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {

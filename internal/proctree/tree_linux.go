@@ -16,12 +16,12 @@ import (
 // tree is this process's descendants. It adopts their orphans, so none can leave it, and it does
 // all of this process's reaping.
 type tree struct {
-	changed    chan os.Signal // a child may have exited, or the alarm has rung
-	child      int            // the process that start made, until it is reaped
-	code       int            // its exit code, from then on
-	spareChild bool           // terminate and kill leave the child itself alone
-	strangers  map[int]bool   // children from before this program's exec, as from > >(tee log)
-	alarm      int32
+	changed   chan os.Signal // a child may have exited, or the alarm has rung
+	child     int            // the process that start made, until it is reaped
+	code      int            // its exit code, from then on
+	skipChild bool           // terminate and kill leave the child itself alone
+	inherited map[int]bool   // children that the shell started before it ran this program, as for > >(tee log)
+	alarm     int32          // the timer of wakeAt
 }
 
 func newTree() (*tree, error) {
@@ -31,11 +31,11 @@ func newTree() (*tree, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot adopt the command's processes: %w", err)
 	}
-	t := &tree{changed: make(chan os.Signal, 1), strangers: map[int]bool{}}
+	t := &tree{changed: make(chan os.Signal, 1), inherited: map[int]bool{}}
 	signal.Notify(t.changed, unix.SIGCHLD, unix.SIGCONT)
 	if t.reap() {
 		for _, p := range childrenByParent()[os.Getpid()] {
-			t.strangers[p.pid] = true
+			t.inherited[p.pid] = true
 		}
 	}
 	return t, nil
@@ -78,7 +78,7 @@ func (t *tree) reap() bool {
 		if pid <= 0 {
 			return !errors.Is(err, unix.ECHILD)
 		}
-		delete(t.strangers, pid)
+		delete(t.inherited, pid)
 		if pid == t.child {
 			t.child, t.code = 0, status.ExitStatus()
 			if status.Signaled() {
@@ -93,10 +93,12 @@ func (t *tree) exited() bool {
 	return t.child == 0
 }
 
-// empty is exact although a scan is not atomic: while there is any descendant there is a child,
-// and a child stays in /proc until it is reaped.
+// empty reports whether the command and all its descendants are gone.
+//
+// A scan of /proc can miss a process that is born or adopted meanwhile, but never all of the tree. While
+// there is any descendant, this process has a child, and a child stays in /proc until it is reaped here.
 func (t *tree) empty() bool {
-	return !t.reap() || len(t.strangers) > 0 && len(t.members()) == 0
+	return !t.reap() || len(t.inherited) > 0 && len(t.members()) == 0
 }
 
 // members lists the descendants, parents first.
@@ -104,7 +106,7 @@ func (t *tree) members() []process {
 	children := childrenByParent()
 	var found []process
 	for _, p := range children[os.Getpid()] {
-		if !t.strangers[p.pid] {
+		if !t.inherited[p.pid] {
 			found = append(found, p)
 		}
 	}
@@ -127,7 +129,7 @@ func (t *tree) kill()      { t.signalAll(unix.SIGKILL) }
 
 func (t *tree) signalAll(signals ...os.Signal) {
 	for _, p := range t.members() {
-		if !t.spareChild || p.pid != t.child {
+		if !t.skipChild || p.pid != t.child {
 			p.signal(signals)
 		}
 	}

@@ -20,7 +20,7 @@ func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
 	if err != nil {
 		return 0, fmt.Errorf("cannot make a job object for the command: %w", err)
 	}
-	g := &Guard{Signals: make(chan os.Signal, 16), lease: lease, tree: tree, board: new(board)}
+	g := &Guard{Signals: make(chan os.Signal, 16), lease: lease, tree: tree, shared: new(sharedState)}
 	signal.Notify(g.Signals, os.Interrupt, syscall.SIGTERM)
 	return hold(g), nil
 }
@@ -117,8 +117,8 @@ type terminalModes struct{}
 
 func (*terminalModes) save() {}
 
-// job has nothing to do: Windows has no process groups to kill or stop as one.
-type job struct{}
+// processGroup has nothing to do: Windows has no process groups to kill or stop as one.
+type processGroup struct{}
 
-func (*job) rejoin() error { return nil }
-func (*job) stopped() bool { return false }
+func (*processGroup) rejoin() error { return nil }
+func (*processGroup) stopped() bool { return false }
