@@ -162,7 +162,9 @@ func (r *replica) Route(ctx context.Context) (relay.Route, error) {
 	near, far := net.Pipe()
 	origin := relayOrigin(m.self)
 	go r.server.Serve(far, origin)
-	adopt := func(link *wire.Link, hello *wire.Hello) { r.server.ServeLocal(link, hello, origin) }
+	adopt := func(link *wire.Link, hello *wire.Hello, beforeSend func(*wire.ServerMessage)) {
+		r.server.ServeLocal(link, hello, origin, beforeSend)
+	}
 	return relay.Route{Conn: near, Changed: changed, Adopt: adopt}, nil
 }
 

@@ -17,6 +17,8 @@ type link struct {
 	origin Origin
 	single bool // it has stream 0 alone
 
+	beforeSend func(*wire.ServerMessage) // nil, except from ServeLocal
+
 	// Guarded by Server.mu.
 	streams map[uint32]*stream
 	nextID  uint64
@@ -40,9 +42,10 @@ func (s *Server) Serve(conn net.Conn, from Origin) {
 	l.serve(message.GetHello())
 }
 
-// ServeLocal handles a client on this host, whose Hello the relay has read and vouched for.
-func (s *Server) ServeLocal(conn *wire.Link, hello *wire.Hello, from Origin) {
-	l := &link{Link: conn, server: s, origin: from, single: true}
+// ServeLocal handles a client on this host, whose Hello the relay has read and vouched for. The relay follows
+// the client's session through beforeSend, which is called under the server's mutex and must not block.
+func (s *Server) ServeLocal(conn *wire.Link, hello *wire.Hello, from Origin, beforeSend func(*wire.ServerMessage)) {
+	l := &link{Link: conn, server: s, origin: from, single: true, beforeSend: beforeSend}
 	l.serve(hello)
 }
 

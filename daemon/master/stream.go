@@ -30,9 +30,13 @@ type stream struct {
 }
 
 func (st *stream) send(m *wire.ServerMessage) {
-	if !st.closed {
-		st.link.Send(st.id, m)
+	if st.closed {
+		return
 	}
+	if st.link.beforeSend != nil {
+		st.link.beforeSend(m)
+	}
+	st.link.Send(st.id, m)
 }
 
 func (st *stream) reply(seq uint64, result *wire.Result) {

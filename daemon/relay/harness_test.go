@@ -99,7 +99,7 @@ func (r *rig) newEnd(conn net.Conn) *end {
 	return e
 }
 
-func (r *rig) elect(adopt func(*wire.Link, *wire.Hello)) *end {
+func (r *rig) elect(adopt func(*wire.Link, *wire.Hello, func(*wire.ServerMessage))) *end {
 	here, there := net.Pipe()
 	master := r.newEnd(there)
 	r.routes <- Route{Conn: here, Changed: master.changed, Adopt: adopt}
@@ -125,19 +125,19 @@ func (r *rig) spawn() *os.Process {
 	return cmd.Process
 }
 
-func (r *rig) awaitWatches(want int) {
+func (r *rig) awaitWitnessed(want int) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); r.watchCount() != want; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(patience); r.witnessedCount() != want; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.t.Fatalf("%d sessions are watched, want %d", r.watchCount(), want)
+			r.t.Fatalf("%d sessions are witnessed, want %d", r.witnessedCount(), want)
 		}
 	}
 }
 
-func (r *rig) watchCount() int {
+func (r *rig) witnessedCount() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.watches)
+	return len(r.witnessed)
 }
 
 func (e *end) next() (uint32, []byte) {

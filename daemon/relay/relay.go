@@ -1,5 +1,3 @@
-// Package relay serves the local socket. It tells the master who each program
-// is, carries all of them on one connection, and reports those that die.
 package relay
 
 import (
@@ -13,6 +11,7 @@ import (
 
 	"chubby/internal/descriptors"
 	"chubby/internal/pki"
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -36,10 +35,10 @@ type Route struct {
 	Conn net.Conn
 	// Changed is closed when that member may no longer be the master.
 	Changed <-chan struct{}
-	// Adopt is set only where this member is the master. It takes over a local
-	// client's link, whose Hello has been read and has its Peer. It may block,
-	// and must close or finish the link in the end.
-	Adopt func(*wire.Link, *wire.Hello)
+	// Adopt is set only where this member is the master. It serves a local client's link, whose Hello has
+	// been read and has its Peer, and returns when it has closed or finished that link. It must show each
+	// message to beforeSend, which does not block.
+	Adopt func(link *wire.Link, hello *wire.Hello, beforeSend func(*wire.ServerMessage))
 }
 
 // Config is what Start needs.
@@ -57,7 +56,7 @@ type Config struct {
 type timing struct {
 	hello  time.Duration // for a client to say Hello
 	answer time.Duration // for the master to send anything at all after a Hello
-	absent time.Duration // for a session to expire once its client is away and a master is there
+	absent time.Duration // after which a session that has had no connection, under one master, must have expired
 }
 
 var defaultTiming = timing{hello: 10 * time.Second, answer: 5 * time.Second, absent: 2 * wire.MaxLease}
@@ -69,12 +68,12 @@ type Relay struct {
 	ctx     context.Context // ends at Stop
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	hidden  sync.Once // warns of clients that /proc hides
+	routed  wait.Signal // there is a new uplink
+	hidden  sync.Once   // warns of clients that /proc hides
 
-	mu      sync.Mutex
-	trunk   *trunk        // nil while there is no master
-	routed  chan struct{} // closed when trunk is next set
-	watches map[watchKey]*watch
+	mu        sync.Mutex // guards the rest, and every witnessed session
+	uplink    *uplink    // nil while there is no master
+	witnessed map[sessionKey]*witnessed
 }
 
 // Start begins to serve.
@@ -82,7 +81,7 @@ func Start(config Config) *Relay {
 	config.timing, config.budget = cmp.Or(config.timing, defaultTiming), cmp.Or(config.budget, descriptors.Process())
 	r := &Relay{
 		config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		routed: make(chan struct{}), watches: map[watchKey]*watch{},
+		witnessed: map[sessionKey]*witnessed{},
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.running.Go(r.acceptLoop)
@@ -97,8 +96,8 @@ func (r *Relay) Stop() {
 	r.running.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, w := range r.watches {
-		r.dropLocked(w)
+	for _, w := range r.witnessed {
+		r.forgetLocked(w)
 	}
 }
 
@@ -124,62 +123,58 @@ func (r *Relay) acceptLoop() {
 	}
 }
 
-// routeLoop keeps one trunk to the master. It pauses only while attempts keep failing.
+// routeLoop keeps one uplink to the master. It pauses only while attempts keep failing.
 func (r *Relay) routeLoop() {
 	for pause := time.Duration(0); r.ctx.Err() == nil; pause = min(max(2*pause, firstRoutePause), maxRoutePause) {
 		route, err := r.config.Upstream.Route(r.ctx)
 		if err == nil {
-			t := newTrunk(route, r.config.timing.answer)
-			err = r.use(t)
-			if time.Since(t.since) > maxRoutePause {
+			u := newUplink(route, r.config.timing.answer)
+			err = r.use(u)
+			if time.Since(u.since) > maxRoutePause {
 				pause = 0
 			}
 		}
 		r.log.Debug("no connection to the master", "error", pki.Explain(err))
-		select {
-		case <-time.After(pause):
-		case <-route.Changed:
-		case <-r.ctx.Done():
-		}
+		wait.SleepOrWake(r.ctx, pause, route.Changed)
 	}
 }
 
-// use serves through a trunk until it breaks or the master changes.
-func (r *Relay) use(t *trunk) error {
+// use serves through an uplink until it breaks or the master changes.
+func (r *Relay) use(u *uplink) error {
 	broken := make(chan struct{})
 	defer close(broken)
 	go func() {
 		select {
-		case <-t.route.Changed:
+		case <-u.route.Changed:
 		case <-r.ctx.Done():
 		case <-broken:
 		}
-		t.link.Close()
+		u.link.Close()
 	}()
-	r.setTrunk(t)
-	err := t.receive()
-	r.setTrunk(nil) // before the clients hear of it, so that their next Hello is held
-	t.close()
+	r.setUplink(u)
+	err := u.receive()
+	// The clients reconnect as soon as they are closed. By then they must find no uplink, and wait for the next.
+	r.setUplink(nil)
+	u.close()
 	return err
 }
 
-func (r *Relay) setTrunk(t *trunk) {
+func (r *Relay) setUplink(u *uplink) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.trunk = t
-	if t == nil {
-		r.routed = make(chan struct{})
+	r.uplink = u
+	if u == nil {
 		return
 	}
-	for _, w := range r.watches {
+	for _, w := range r.witnessed {
 		r.reportLocked(w)
 	}
-	close(r.routed)
+	r.routed.Fire()
 }
 
-// currentTrunk returns the trunk, or nil and a channel that is closed when there is one.
-func (r *Relay) currentTrunk() (*trunk, <-chan struct{}) {
+// currentUplink returns the uplink, or nil and a channel that is closed when there is one.
+func (r *Relay) currentUplink() (*uplink, <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.trunk, r.routed
+	return r.uplink, r.routed.Next()
 }

@@ -141,17 +141,17 @@ func TestAFloodWaitsAndKeepAlivesPassIt(t *testing.T) {
 	for range chunks {
 		flood.Forward(0, make([]byte, wire.MaxFileBytes))
 	}
-	trunk, _ := r.currentTrunk()
-	for trunk.link.Unsent() <= wire.PauseUnsentBytes {
+	uplink, _ := r.currentUplink()
+	for uplink.link.Unsent() <= wire.PauseUnsentBytes {
 		time.Sleep(time.Millisecond)
 	}
-	before := trunk.link.Unsent()
+	before := uplink.link.Unsent()
 	c.Forward(0, []byte("keep alive"))
-	for trunk.link.Unsent() == before {
+	for uplink.link.Unsent() == before {
 		time.Sleep(time.Millisecond)
 	}
 	for i := range chunks + 1 {
-		if unsent := trunk.link.Unsent(); unsent > wire.PauseUnsentBytes+2*wire.MaxFileBytes {
+		if unsent := uplink.link.Unsent(); unsent > wire.PauseUnsentBytes+2*wire.MaxFileBytes {
 			t.Fatalf("%d bytes wait for the master", unsent)
 		}
 		if _, payload := master.next(); i == chunks && string(payload) == "keep alive" {

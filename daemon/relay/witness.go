@@ -10,38 +10,38 @@ import (
 
 const reportPause = 50 * time.Millisecond // before a report that got no answer is repeated
 
-type watchKey struct {
+// sessionKey is what a report of death must name.
+type sessionKey struct {
 	session, key uint64
 	pid          uint32
 }
 
-// watch is a session whose process is witnessed. It outlives the session's
-// connections. Dropping one is always safe: the session then ends by its lease.
-// Relay.mu guards it.
-type watch struct {
-	key         watchKey
+// witnessed is a session whose process the relay holds. It outlives the session's connections, since a
+// process may die while it has none. Relay.mu guards it.
+type witnessed struct {
+	key         sessionKey
 	process     *local.Process
 	place       *descriptors.Place // for the hold on the process
 	connections int
 	absence     *time.Timer // runs while it has no connection
 	dead        bool
-	reportedOn  *trunk // where its report is waiting for an answer
+	reportedOn  *uplink // where its report is waiting for an answer
 }
 
-// witness takes over process, and counts one more connection of the session.
-func (r *Relay) witness(key watchKey, process *local.Process) *watch {
+// witness takes over process, and counts one more connection of the session. It returns nil after Stop.
+func (r *Relay) witness(key sessionKey, process *local.Process) *witnessed {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	w := r.watches[key]
+	w := r.witnessed[key]
 	switch {
 	case r.ctx.Err() != nil:
-		process.Close()
+		go process.Close() // in the background, for the reason in forgetLocked
 		return nil
 	case w != nil:
-		process.Close()
+		go process.Close()
 	default:
-		w = &watch{key: key, process: process, place: r.config.budget.Charge(1)}
-		r.watches[key] = w
+		w = &witnessed{key: key, process: process, place: r.config.budget.Charge(1)}
+		r.witnessed[key] = w
 		go r.awaitDeath(w)
 	}
 	w.connections++
@@ -49,14 +49,14 @@ func (r *Relay) witness(key watchKey, process *local.Process) *watch {
 	return w
 }
 
-func (w *watch) stopAbsence() {
+func (w *witnessed) stopAbsence() {
 	if w.absence != nil {
 		w.absence.Stop()
 		w.absence = nil
 	}
 }
 
-func (r *Relay) awaitDeath(w *watch) {
+func (r *Relay) awaitDeath(w *witnessed) {
 	if w.process.Wait() {
 		r.update(w, func() {
 			w.dead = true
@@ -65,32 +65,36 @@ func (r *Relay) awaitDeath(w *watch) {
 	}
 }
 
-// update runs change under the lock, unless the watch has been dropped.
-func (r *Relay) update(w *watch, change func()) {
+// update runs change under the lock, unless the session has been forgotten.
+func (r *Relay) update(w *witnessed, change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.watches[w.key] == w {
+	if r.witnessed[w.key] == w {
 		change()
 	}
 }
 
-func (r *Relay) dropLocked(w *watch) {
-	delete(r.watches, w.key)
-	w.process.Close()
-	w.place.Leave()
+func (r *Relay) forgetLocked(w *witnessed) {
+	delete(r.witnessed, w.key)
 	w.stopAbsence()
+	// Closing waits for awaitDeath to wake. The master's mutex may be held here, for thousands of sessions at once.
+	go func() {
+		w.process.Close()
+		w.place.Leave()
+	}()
 }
 
-func (r *Relay) sessionEnded(key watchKey) {
+func (r *Relay) sessionEnded(key sessionKey) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if w := r.watches[key]; w != nil {
-		r.dropLocked(w)
+	if w := r.witnessed[key]; w != nil {
+		r.forgetLocked(w)
 	}
 }
 
-// disconnected starts the clock on a session that may end with nobody here to be told.
-func (r *Relay) disconnected(w *watch) {
+// disconnected counts one connection less. A session that has none may expire, and no refusal would come this
+// way to say so. A timer therefore forgets it in the end.
+func (r *Relay) disconnected(w *witnessed) {
 	r.update(w, func() {
 		if w.connections--; w.connections == 0 {
 			w.absence = time.AfterFunc(r.config.timing.absent, func() { r.update(w, func() { r.checkAbsentLocked(w) }) })
@@ -98,55 +102,56 @@ func (r *Relay) disconnected(w *watch) {
 	})
 }
 
-// checkAbsentLocked counts only time under one master, since an outage ends no session.
-func (r *Relay) checkAbsentLocked(w *watch) {
+// checkAbsentLocked forgets a session that must have expired by now. No session expires while the cell has no
+// master, so only time under the present uplink counts.
+func (r *Relay) checkAbsentLocked(w *witnessed) {
 	switch absent := r.config.timing.absent; {
 	case w.absence == nil:
-	case r.trunk != nil && time.Since(r.trunk.since) >= absent && !w.dead:
-		r.dropLocked(w)
+	case r.uplink != nil && time.Since(r.uplink.since) >= absent && !w.dead:
+		r.forgetLocked(w)
 	default:
 		w.absence.Reset(absent)
 	}
 }
 
 // reportLocked tells the current master of a death, unless it is being told already.
-func (r *Relay) reportLocked(w *watch) {
-	if !w.dead || r.trunk == nil || w.reportedOn == r.trunk {
+func (r *Relay) reportLocked(w *witnessed) {
+	if !w.dead || r.uplink == nil || w.reportedOn == r.uplink {
 		return
 	}
-	w.reportedOn = r.trunk
+	w.reportedOn = r.uplink
 	death := &wire.Death{Session: w.key.session, Key: w.key.key, Pid: w.key.pid}
-	p := &report{relay: r, watch: w, trunk: r.trunk}
-	p.number = r.trunk.open(p, &wire.Hello{Version: wire.Version, Death: death})
+	p := &report{relay: r, session: w, uplink: r.uplink}
+	p.number = r.uplink.open(p, &wire.Hello{Version: wire.Version, Death: death})
 }
 
 // report is the stream that carries one Death.
 type report struct {
-	relay  *Relay
-	watch  *watch
-	trunk  *trunk
-	number uint32 // guarded by Relay.mu
+	relay   *Relay
+	session *witnessed
+	uplink  *uplink
+	number  uint32 // guarded by Relay.mu
 }
 
 // deliver takes any refusal as the last word: the session is gone, or the report does not count.
 func (p *report) deliver(payload []byte) {
-	if decodeVerdict(payload).GetRefusal() == nil {
+	if decode(payload).GetRefusal() == nil {
 		return
 	}
-	p.relay.update(p.watch, func() { p.relay.dropLocked(p.watch) })
-	p.trunk.hangUp(p.number)
+	p.relay.update(p.session, func() { p.relay.forgetLocked(p.session) })
+	p.uplink.hangUp(p.number)
 }
 
-// end leaves a broken trunk's reports to the next trunk.
+// end repeats a report that the master closed without an answer. If the uplink broke, setUplink does that.
 func (p *report) end(broken bool) {
 	if broken {
 		return
 	}
 	time.AfterFunc(reportPause, func() {
-		p.relay.update(p.watch, func() {
-			if p.watch.reportedOn == p.trunk {
-				p.watch.reportedOn = nil
-				p.relay.reportLocked(p.watch)
+		p.relay.update(p.session, func() {
+			if p.session.reportedOn == p.uplink {
+				p.session.reportedOn = nil
+				p.relay.reportLocked(p.session)
 			}
 		})
 	})

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"chubby/internal/local"
 	"chubby/internal/wire"
 )
@@ -45,7 +47,7 @@ func TestDeathIsReportedUntilConfirmed(t *testing.T) {
 	stream = wantDeath(master, 7, process)
 	master.Send(stream, expired)
 	master.want(stream, "")
-	r.awaitWatches(0)
+	r.awaitWitnessed(0)
 }
 
 func TestDeathDuringAnOutageIsReportedAfterIt(t *testing.T) {
@@ -61,9 +63,10 @@ func TestDeathDuringAnOutageIsReportedAfterIt(t *testing.T) {
 
 func TestAdoptedClientsAreWitnessedAndClosedWithTheRoute(t *testing.T) {
 	r := newRig(t)
-	master := r.elect(func(link *wire.Link, hello *wire.Hello) {
+	master := r.elect(func(link *wire.Link, hello *wire.Hello, beforeSend func(*wire.ServerMessage)) {
 		defer link.Close()
 		if hello.Peer.Witnessed {
+			beforeSend(welcome(uint64(hello.Pid)))
 			link.Send(0, welcome(uint64(hello.Pid)))
 		}
 		for _, payload, err := link.Receive(); err == nil; _, payload, err = link.Receive() {
@@ -71,7 +74,7 @@ func TestAdoptedClientsAreWitnessedAndClosedWithTheRoute(t *testing.T) {
 		}
 	})
 	process := r.spawn()
-	r.awaitWatches(1)
+	r.awaitWitnessed(1)
 	_ = process.Kill()
 	wantDeath(master, uint64(process.Pid), process)
 
@@ -83,7 +86,7 @@ func TestAdoptedClientsAreWitnessedAndClosedWithTheRoute(t *testing.T) {
 	c.wantClosed()
 }
 
-func TestAWatchLastsAsLongAsItsSession(t *testing.T) {
+func TestASessionIsWitnessedUntilItEnds(t *testing.T) {
 	r := newRig(t)
 	master := r.elect(nil)
 	var c *end
@@ -98,21 +101,21 @@ func TestAWatchLastsAsLongAsItsSession(t *testing.T) {
 	unwitnessed.GetWelcome().Witnessed = false
 	master.Send(otherStream, unwitnessed)
 	other.message()
-	r.awaitWatches(1)
+	r.awaitWitnessed(1)
 	master.Send(stream, expired)
-	r.awaitWatches(0)
+	r.awaitWitnessed(0)
 }
 
 func TestAnAbsentClientIsDroppedOnlyUnderAMaster(t *testing.T) {
 	const absent = 5 * time.Millisecond
 	r := newRig(t, func(timing *timing) { timing.absent = absent })
-	key := watchKey{session: 7}
+	key := sessionKey{session: 7}
 	r.disconnected(r.witness(key, r.ownPeer().Process))
-	if time.Sleep(10 * absent); r.watchCount() != 1 {
-		t.Fatal("an outage ended a watch")
+	if time.Sleep(10 * absent); r.witnessedCount() != 1 {
+		t.Fatal("a session was forgotten during an outage")
 	}
 	r.elect(nil)
-	r.awaitWatches(0)
+	r.awaitWitnessed(0)
 }
 
 func (r *rig) ownPeer() local.Peer {
@@ -123,4 +126,18 @@ func (r *rig) ownPeer() local.Peer {
 	conn := must(listener.Accept())
 	defer conn.Close()
 	return must(local.Identify(conn))
+}
+
+func TestAWelcomeWithAnUnknownFieldIsNoticedAndPassedOnUnchanged(t *testing.T) {
+	r := newRig(t)
+	master := r.elect(nil)
+	c, stream := r.connect(master)
+	// A later version may add a field, and put it first.
+	payload := protowire.AppendVarint(protowire.AppendTag(nil, 1000, protowire.VarintType), 1)
+	payload = append(payload, must(welcome(7).MarshalVT())...)
+	master.Forward(stream, payload)
+	c.want(0, string(payload))
+	if r.witnessedCount() != 1 {
+		t.Fatal("the client heard of its session before that was witnessed")
+	}
 }
