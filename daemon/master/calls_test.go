@@ -73,12 +73,12 @@ func TestALongSessionStaysWithinItsWindow(t *testing.T) {
 	inCell(t, func(c *cell) {
 		a, b := c.connect(), c.connect()
 		hold := c.lock(b, "/l", exclusive)
-		parked := background(func() error { _, err := a.Lock(c.ctx, "/l", exclusive); return err })
+		waiting := background(func() error { _, err := a.Lock(c.ctx, "/l", exclusive); return err })
 		for range 2*wire.MaxCallsInFlight + 100 {
 			c.write(a, "/f", "")
 		}
 		c.ok(hold.Release(c.ctx))
-		c.ok(parked())
+		c.ok(waiting())
 	})
 }
 

@@ -9,8 +9,10 @@ import (
 // maxOpenCalls leaves a client at its own limit room to release or abandon each of its calls.
 const maxOpenCalls = 2 * wire.MaxCallsInFlight
 
-// A session's numbers from nextSeq on have not been seen. An earlier one is open while it is in
-// calls, and finished after that. An open number has its result, or one of these.
+// A session numbers its commands, and they may arrive in any order and many times. Say that 1 and 3
+// arrive. Then nextSeq is 4, and calls has the results of 1 and 3, and unseen for 2: those three numbers
+// are open. A second 3 gets the kept result. Once the client acknowledges 3, it leaves calls and is
+// finished, and a third 3 is dropped. An open number has its result, or one of these.
 var (
 	unseen  *wire.Result     // a later number came first
 	pending = &wire.Result{} // a lock request that waits, or a call whose task is unfinished

@@ -20,8 +20,8 @@ type Effects struct {
 	Delays  []Delay        // to end when they have run
 	Orphans []*wire.Orphan // to sweep
 
-	Frozen        bool // a Thaw is owed; set by Outstanding alone
-	Backlog       bool // a Continue is owed
+	Frozen        bool // the master must propose a Thaw; set by Outstanding alone
+	Backlog       bool // the master must propose a Continue
 	RosterChanged bool
 	VersionRaised bool
 	Checkpoint    bool         // every replica is to hash its state as it is now

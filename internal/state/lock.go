@@ -40,7 +40,8 @@ func (m *Machine) checkAcquire(s *session, a *wire.Acquire) *wire.Error {
 	}
 	switch {
 	case a.Try && m.frozen && m.since(wire.CellVersion2):
-		// Every host of a cron job takes "busy" to mean that another one runs it. Here none does.
+		// Each host of a cron job skips it on LOCK_BUSY, believing that another host is running it. During
+		// a freeze or a lock-delay none is, so the job would be skipped everywhere in silence.
 		return wire.Errorf(wire.Code_UNAVAILABLE, "nobody may hold the lock %q yet: %s", a.Path, m.whyBusy(a.Path))
 	case a.Try && m.busy(a):
 		return wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q is busy: %s", a.Path, m.whyBusy(a.Path))

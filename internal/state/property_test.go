@@ -95,7 +95,7 @@ func drawCommand(t *rapid.T, m *Machine) *wire.Command {
 	return c
 }
 
-// chores returns the commands that a master owes.
+// chores returns the commands that a master must propose by itself.
 func chores(e *Effects) []*wire.Command {
 	var list []*wire.Command
 	for _, ref := range e.Forced {

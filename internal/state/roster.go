@@ -122,7 +122,8 @@ func (m *Machine) removeMember(by *session, seq uint64, nameOrID string) *wire.R
 	return m.revoke(by, seq, r, member.Id)
 }
 
-// retireName keeps a replica's name from agents, since access lists may still trust it.
+// retireName keeps a removed replica's name from agents. An access list may still name root@ash, and an
+// agent, which is trusted less, could otherwise join as ash and be that principal.
 func retireName(r *wire.Roster, member *wire.Member) {
 	if !member.Agent && !slices.Contains(r.FormerReplicas, member.Name) {
 		r.FormerReplicas = with(r.FormerReplicas, member.Name)
