@@ -5,8 +5,12 @@ import (
 	"time"
 )
 
-// pulseInterval is the longest that the timer is ever set for.
-const pulseInterval = 100 * time.Millisecond
+const (
+	// pulseInterval is the longest that the timer is ever set for.
+	pulseInterval = 100 * time.Millisecond
+	// longestRing is how long alarms that are due together may keep the mutex, before others get a turn.
+	longestRing = 5 * time.Millisecond
+)
 
 // alarms runs a leader's timed work, under the server's mutex and never early.
 type alarms struct {
@@ -62,7 +66,7 @@ func (a *alarms) ring() {
 	}
 	now := time.Now()
 	a.served.pulse(now)
-	for a.queue.Len() > 0 && !a.queue[0].when.After(now) {
+	for a.queue.Len() > 0 && !a.queue[0].when.After(now) && time.Since(now) < longestRing {
 		heap.Pop(&a.queue).(alarm).run()
 	}
 	a.due = time.Now().Add(pulseInterval)

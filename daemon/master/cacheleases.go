@@ -26,6 +26,7 @@ type cacheLeases struct {
 	table         cache.Table[*stream, *countdown]
 	inherited     map[uint64]struct{} // sessions that may have a cache lease from an earlier master
 	inheritedGone event
+	working       bool // an alarm is set for the table's next slice of work
 	retiring      bool // no more leases are granted
 }
 
@@ -125,10 +126,12 @@ func (c *cacheLeases) invalidate(steps []*wire.Step, invalid *countdown) {
 			}
 		}
 	}
-	notices, waiting := c.table.Invalidate(altered, time.Now(), invalid)
-	if waiting {
-		invalid.add()
-	}
+	invalid.add()
+	c.carryOut(c.table.Invalidate(altered, time.Now(), invalid))
+}
+
+// carryOut does what the table has asked for.
+func (c *cacheLeases) carryOut(notices []cache.Notice[*stream, *countdown], ready []*countdown) {
 	for _, notice := range notices {
 		c.counters.Invalidations++
 		for _, message := range notice.Messages {
@@ -137,6 +140,16 @@ func (c *cacheLeases) invalidate(steps []*wire.Step, invalid *countdown) {
 		if client, number := notice.Cache, notice.Awaited; number != 0 {
 			c.alarms.at(client.LeaseEnd(), func() { c.acknowledge(client, number) })
 		}
+	}
+	for _, invalid := range ready {
+		invalid.done()
+	}
+	if c.table.Busy() && !c.working {
+		c.working = true
+		c.alarms.after(0, func() {
+			c.working = false
+			c.carryOut(c.table.Work(time.Now()))
+		})
 	}
 }
 
@@ -147,26 +160,25 @@ func (st *stream) sendInvalidate(m *wire.Invalidate) {
 // acknowledge ends a client's invalidations up to a number. The client may be nil.
 func (c *cacheLeases) acknowledge(client *clientCache, number uint64) {
 	if client != nil {
-		letThrough(c.table.Acknowledge(client, number))
+		c.carryOut(nil, c.table.Acknowledge(client, number))
 	}
 }
 
-func letThrough(ready []*countdown) {
-	for _, invalid := range ready {
-		invalid.done()
-	}
+func (c *cacheLeases) forget(client *clientCache) {
+	c.table.Forget(client)
+	c.carryOut(nil, nil)
 }
 
 func (c *cacheLeases) onEmptied(s *session) {
 	if s.cache != nil {
-		c.table.Forget(s.cache)
+		c.forget(s.cache)
 	}
 }
 
 // onStreamClosed forgets what the stream had cached, once its lease is over.
 func (c *cacheLeases) onStreamClosed(s *session) {
 	if client := s.cache; client != nil {
-		c.alarms.at(client.LeaseEnd(), func() { c.table.Forget(client) })
+		c.alarms.at(client.LeaseEnd(), func() { c.forget(client) })
 	}
 }
 
@@ -175,7 +187,7 @@ func (c *cacheLeases) onStreamClosed(s *session) {
 func (c *cacheLeases) drop(s *session) {
 	if client := s.cache; client != nil {
 		s.cache = nil
-		letThrough(c.table.Drop(client))
+		c.carryOut(nil, c.table.Drop(client))
 	}
 	if _, ok := c.inherited[s.id]; ok {
 		if delete(c.inherited, s.id); len(c.inherited) == 0 {

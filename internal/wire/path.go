@@ -56,3 +56,26 @@ func Depth(p string) int {
 	}
 	return strings.Count(p, "/")
 }
+
+// Outermost returns, in their order, those of some clean paths that lie under no other, each once.
+func Outermost(paths []string) []string {
+	if len(paths) < 2 {
+		return paths
+	}
+	returned := make(map[string]bool, len(paths))
+	for _, p := range paths {
+		returned[p] = false
+	}
+	var outermost []string
+	for _, p := range paths {
+		nested := false
+		for above := p; above != "/" && !nested; {
+			above = Parent(above)
+			_, nested = returned[above]
+		}
+		if !nested && !returned[p] {
+			returned[p], outermost = true, append(outermost, p)
+		}
+	}
+	return outermost
+}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -49,4 +50,10 @@ func FuzzCleanPath(f *testing.F) {
 			t.Fatalf("%q is not %q in %q", cleaned, name, parent)
 		}
 	})
+}
+
+func TestOutermost(t *testing.T) {
+	if got := Outermost([]string{"/a/b/c", "/a-", "/a", "/b/c", "/a-", "/a/b"}); !slices.Equal(got, []string{"/a-", "/a", "/b/c"}) {
+		t.Errorf("got %q", got)
+	}
 }

@@ -4,7 +4,7 @@
 //
 // A write to /f, which clients A and B have cached, goes like this:
 //
-//  1. Invalidate returns a Notice for A and one for B, and says that the write must wait.
+//  1. Invalidate returns a Notice for A and one for B, and no change that is ready.
 //  2. The caller sends both, and sets a timer for the end of each client's lease.
 //  3. A answers, so the caller calls Acknowledge for A. That returns nothing.
 //  4. B is paused. Its timer fires, and the caller calls Acknowledge for B all the same, since B
@@ -12,13 +12,13 @@
 //
 // A second write to /f between 3 and 4 finds that nobody has /f any more. It still waits for B, who may
 // not have heard. The caller must not Remember /f again until both writes have applied.
+//
+// No call takes long. One recursive delete may concern 100,000 keys in each of a hundred caches, so such work
+// is done a slice at a time: while Busy says so, the caller calls Work, and does other things in between.
 package cache
 
 import (
 	"fmt"
-	"iter"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -26,14 +26,25 @@ import (
 	"chubby/internal/wire"
 )
 
-// keyOverheadBytes is counted for each cached key beside its length. A client counts more for an entry,
-// so it empties its cache before the table would refuse to remember another.
-const keyOverheadBytes = 128
+const (
+	// keyOverheadBytes is counted for each cached key beside its length. A client counts more for an entry,
+	// so it empties its cache before the table would refuse to remember another.
+	keyOverheadBytes = 128
+	// Once all the caches together have maxTableBytes of keys, only those with less than modestBytes get more.
+	maxTableBytes = 128 << 20
+	modestBytes   = 4 << 10
+)
 
 // Table is all the caches of one grantor of leases. C is how the caller reaches a client, and W is what
 // it wants back when a change may go ahead. The zero value is empty.
 type Table[C, W any] struct {
-	entries btree.Map[string, *entry[C, W]]
+	entries  btree.Map[string, *entry[C, W]]
+	keyBytes int
+
+	// What Work has to do.
+	changes   []*change[C, W]
+	forgotten []*contents[C, W]
+	unused    []*entry[C, W]
 }
 
 // Cache is one client's cache, as far as the table knows.
@@ -41,28 +52,35 @@ type Cache[C, W any] struct {
 	Client C
 
 	leaseEnd time.Time // no lease that was sent to the client lasts longer
-	keys     map[string]struct{}
-	keyBytes int
-	lastSent uint64             // the number of the last invalidation
-	unacked  []*invalidation[W] // oldest first
+	contents *contents[C, W]
+	lastSent uint64               // the number of the last invalidation
+	unacked  []invalidation[C, W] // oldest first
 }
 
-// entry is who may be serving one key. It is in the table while either set has a member.
+// contents is what a cache has, from one emptying to the next.
+type contents[C, W any] struct {
+	cache    *Cache[C, W] // nil once forgotten; Work then takes it out of its entries
+	entries  map[*entry[C, W]]struct{}
+	keyBytes int
+}
+
+// entry is who may be serving one key.
 type entry[C, W any] struct {
-	caches  map[*Cache[C, W]]struct{}
-	unacked map[*invalidation[W]]struct{} // sent to those who had it, and may not have heard
+	key     string
+	holders smallSet[contents[C, W]]
+	unacked int          // invalidations of it that their clients may not have heard
+	waiters []*waiter[W] // until there are none
 }
 
 // invalidation is one that has been sent, and is neither acknowledged nor past its client's lease.
-type invalidation[W any] struct {
+type invalidation[C, W any] struct {
 	number  uint64
-	keys    []string
-	waiters []*waiter[W]
+	entries []*entry[C, W]
 }
 
 type waiter[W any] struct {
 	value W
-	left  int // invalidations
+	left  int // the entries that it waits for, and one more while others may yet be found
 }
 
 // Notice is what to send to one client.
@@ -83,41 +101,44 @@ func (c *Cache[C, W]) ExtendLease(until time.Time) {
 // LeaseEnd returns the time after which the client uses nothing in its cache without a new lease.
 func (c *Cache[C, W]) LeaseEnd() time.Time { return c.leaseEnd }
 
-// Empty reports whether no client has anything cached.
+// Empty returns true only if no client has anything cached.
 func (t *Table[C, W]) Empty() bool { return t.entries.Len() == 0 }
 
 // Remember notes that a client is about to be sent an answer that it may keep. It returns false if the
 // client must not keep it after all: it has too many, or a change to that key is waiting for another client.
 func (t *Table[C, W]) Remember(c *Cache[C, W], key string) bool {
-	if _, ok := c.keys[key]; ok {
+	if c.contents == nil {
+		c.contents = &contents[C, W]{cache: c, entries: map[*entry[C, W]]struct{}{}}
+	}
+	has := c.contents
+	e, known := t.entries.Get(key)
+	switch {
+	case known && e.holders.contains(has):
 		return true
-	}
-	if c.keyBytes > wire.MaxCacheBytes {
+	case known && e.unacked > 0, has.keyBytes > wire.MaxCacheBytes, has.keyBytes > modestBytes && t.keyBytes > maxTableBytes:
 		return false
-	}
-	e, ok := t.entries.Get(key)
-	if !ok {
-		e = &entry[C, W]{caches: map[*Cache[C, W]]struct{}{}}
+	case !known:
+		e = &entry[C, W]{key: key}
 		t.entries.Set(key, e)
-	} else if len(e.unacked) > 0 {
-		return false
 	}
-	if c.keys == nil {
-		c.keys = map[string]struct{}{}
-	}
-	e.caches[c], c.keys[key] = struct{}{}, struct{}{}
-	c.keyBytes += len(key) + keyOverheadBytes
+	e.holders.add(has)
+	has.entries[e] = struct{}{}
+	t.count(has, key, +1)
 	return true
+}
+
+func (t *Table[C, W]) count(has *contents[C, W], key string, sign int) {
+	has.keyBytes += sign * (len(key) + keyOverheadBytes)
+	t.keyBytes += sign * (len(key) + keyOverheadBytes)
+	assert(has.keyBytes >= 0, "a key left a cache twice", key)
 }
 
 // Forget is for a client that has emptied its cache, or whose last lease is over and who will get no other.
 func (t *Table[C, W]) Forget(c *Cache[C, W]) {
-	for key := range c.keys {
-		e := t.entry(key)
-		delete(e.caches, c)
-		t.prune(key, e)
+	if c.contents != nil {
+		t.forgotten = append(t.forgotten, c.contents)
+		c.contents.cache, c.contents = nil, nil
 	}
-	c.keys, c.keyBytes = nil, 0
 }
 
 // Drop is Forget for a client that is known to use its cache no more, so that nothing need wait for it.
@@ -126,129 +147,38 @@ func (t *Table[C, W]) Drop(c *Cache[C, W]) (ready []W) {
 	return t.Acknowledge(c, c.lastSent)
 }
 
-// Invalidate takes the keys away from every cache. If waiting is true, some client may still serve one of
-// them, and a later Acknowledge or Drop returns value once none can.
-func (t *Table[C, W]) Invalidate(altered iter.Seq[Keys], now time.Time, value W) (notices []Notice[C, W], waiting bool) {
-	keysOf, earlier := t.take(altered)
-	w := &waiter[W]{value: value}
-	for inv := range earlier {
-		inv.holdUp(w)
-	}
-	for c, keys := range keysOf {
-		notice := Notice[C, W]{Cache: c}
-		for some := range slices.Chunk(keys, wire.MaxPageBytes/wire.MaxPathBytes) {
-			c.lastSent++
-			notice.Messages = append(notice.Messages, &wire.Invalidate{Number: c.lastSent, Keys: some})
-		}
-		// A client whose lease is over need not be waited for. Its next lease comes on the same
-		// connection, after this message.
-		if now.Before(c.leaseEnd) {
-			notice.Awaited = t.await(c, keys, w)
-		}
-		notices = append(notices, notice)
-	}
-	for _, keys := range keysOf {
-		for _, key := range keys {
-			if e, ok := t.entries.Get(key); ok {
-				t.prune(key, e)
-			}
-		}
-	}
-	return notices, w.left > 0
-}
-
 // TakeBack asks a client to give up its lease. A later Acknowledge or Drop returns value once it has.
 func (t *Table[C, W]) TakeBack(c *Cache[C, W], value W) *wire.Invalidate {
 	c.lastSent++
-	t.await(c, nil, &waiter[W]{value: value})
+	lease := &entry[C, W]{unacked: 1, waiters: []*waiter[W]{{value: value, left: 1}}} // which is in no table
+	c.unacked = append(c.unacked, invalidation[C, W]{c.lastSent, []*entry[C, W]{lease}})
 	return &wire.Invalidate{Number: c.lastSent, Lease: true}
 }
 
 // Acknowledge ends a client's invalidations up to a number, and returns what waited for them last.
 func (t *Table[C, W]) Acknowledge(c *Cache[C, W], number uint64) (ready []W) {
 	for len(c.unacked) > 0 && c.unacked[0].number <= number {
-		inv := c.unacked[0]
-		c.unacked[0], c.unacked = nil, c.unacked[1:]
-		for _, key := range inv.keys {
-			e := t.entry(key)
-			delete(e.unacked, inv)
-			t.prune(key, e)
-		}
-		for _, w := range inv.waiters {
-			w.left--
-			if assert(w.left >= 0, "a change was let through twice", ""); w.left == 0 {
-				ready = append(ready, w.value)
+		for _, e := range c.unacked[0].entries {
+			if e.unacked--; e.unacked > 0 {
+				continue
 			}
+			for _, w := range e.waiters {
+				ready = w.done(ready)
+			}
+			e.waiters, t.unused = nil, append(t.unused, e)
 		}
+		c.unacked[0], c.unacked = invalidation[C, W]{}, c.unacked[1:]
 	}
 	return ready
 }
 
-// take removes the keys from the caches that have them. It returns which each had, and the earlier
-// invalidations of those keys that are still unacknowledged.
-func (t *Table[C, W]) take(altered iter.Seq[Keys]) (keysOf map[*Cache[C, W]][]string, earlier map[*invalidation[W]]struct{}) {
-	keysOf, earlier = map[*Cache[C, W]][]string{}, map[*invalidation[W]]struct{}{}
-	searched := map[Keys]bool{} // a thousand steps may name one large subtree
-	for keys := range altered {
-		if searched[keys] {
-			continue
-		}
-		searched[keys] = true
-		for key, e := range t.each(keys) {
-			for c := range e.caches {
-				keysOf[c] = append(keysOf[c], key)
-				delete(c.keys, key)
-				c.keyBytes -= len(key) + keyOverheadBytes
-			}
-			clear(e.caches)
-			for inv := range e.unacked {
-				earlier[inv] = struct{}{}
-			}
-		}
+// done counts off one thing that the waiter waits for, and appends its value after the last.
+func (w *waiter[W]) done(ready []W) []W {
+	w.left--
+	if assert(w.left >= 0, "a change was let through twice", ""); w.left > 0 {
+		return ready
 	}
-	return keysOf, earlier
-}
-
-func (t *Table[C, W]) each(keys Keys) iter.Seq2[string, *entry[C, W]] {
-	return func(yield func(string, *entry[C, W]) bool) {
-		if e, ok := t.entries.Get(keys.Key); ok && !yield(keys.Key, e) || !keys.Subtree {
-			return
-		}
-		prefix := wire.Join(keys.Key, "")
-		t.entries.Ascend(prefix, func(key string, e *entry[C, W]) bool { return strings.HasPrefix(key, prefix) && yield(key, e) })
-	}
-}
-
-// await has w wait for the client's latest invalidation, and returns its number.
-func (t *Table[C, W]) await(c *Cache[C, W], keys []string, w *waiter[W]) uint64 {
-	inv := &invalidation[W]{number: c.lastSent, keys: keys}
-	inv.holdUp(w)
-	c.unacked = append(c.unacked, inv)
-	for _, key := range keys {
-		e := t.entry(key)
-		if e.unacked == nil {
-			e.unacked = map[*invalidation[W]]struct{}{}
-		}
-		e.unacked[inv] = struct{}{}
-	}
-	return inv.number
-}
-
-func (inv *invalidation[W]) holdUp(w *waiter[W]) {
-	w.left++
-	inv.waiters = append(inv.waiters, w)
-}
-
-func (t *Table[C, W]) entry(key string) *entry[C, W] {
-	e, ok := t.entries.Get(key)
-	assert(ok, "an entry is in a cache, and not in the table", key)
-	return e
-}
-
-func (t *Table[C, W]) prune(key string, e *entry[C, W]) {
-	if len(e.caches)+len(e.unacked) == 0 {
-		t.entries.Delete(key)
-	}
+	return append(ready, w.value)
 }
 
 // assert stops the process, since a table that is wrong would let a client read a stale value.

@@ -1,8 +1,10 @@
 package cache
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,9 +51,22 @@ func TestChangeGoesAheadJustWhenNoClientCanServeWhatItAlters(t *testing.T) {
 			}
 		}
 	}
+	carryOut := func(notices []Notice[*model, int], ready []int) {
+		for _, notice := range notices {
+			notice.Cache.Client.unread = append(notice.Cache.Client.unread, notice.Messages...)
+		}
+		goAhead(ready...)
+	}
+	var filler Cache[*model, int] // has so many keys that some changes take several slices
+	filler.Client = &model{}
 	for step := range 20000 {
+		if step%200 == 0 {
+			for i := range 2 * sliceWork {
+				table.Remember(&filler, fmt.Sprint("/a/a", i))
+			}
+		}
 		c, path := clients[random.IntN(len(clients))], paths[random.IntN(len(paths))]
-		switch random.IntN(6) {
+		switch random.IntN(7) {
 		case 0, 1:
 			pending := false
 			for _, keys := range waiting {
@@ -63,13 +78,9 @@ func TestChangeGoesAheadJustWhenNoClientCanServeWhatItAlters(t *testing.T) {
 			c.has[path] = c.has[path] || !pending && table.Remember(&c.cache, path)
 		case 2, 3:
 			waiting[step] = Keys{path, random.IntN(2) == 0}
-			notices, waits := table.Invalidate(slices.Values([]Keys{waiting[step]}), now, step)
-			for _, notice := range notices {
-				notice.Cache.Client.unread = append(notice.Cache.Client.unread, notice.Messages...)
-			}
-			if !waits {
-				goAhead(step)
-			}
+			carryOut(table.Invalidate(slices.Values([]Keys{waiting[step]}), now, step))
+		case 6:
+			carryOut(table.Work(now))
 		case 4:
 			now = now.Add(300 * time.Millisecond)
 		case 5:
@@ -81,7 +92,79 @@ func TestChangeGoesAheadJustWhenNoClientCanServeWhatItAlters(t *testing.T) {
 		clear(c.has)
 		goAhead(table.Drop(&c.cache)...)
 	}
-	if len(waiting) > 0 || !table.Empty() {
+	for table.Forget(&filler); table.Busy(); {
+		carryOut(table.Work(now))
+	}
+	if len(waiting) > 0 || !table.Empty() || table.keyBytes != 0 {
 		t.Fatalf("with no client left, %d changes wait and the table has %d entries", len(waiting), table.entries.Len())
+	}
+}
+
+// fill gives each of some caches the same keys under /a/b/c.
+func fill(table *Table[int, int], caches, keys int, until time.Time) (all []*Cache[int, int]) {
+	for i := range caches {
+		c := &Cache[int, int]{Client: i}
+		c.ExtendLease(until)
+		for key := range keys {
+			table.Remember(c, fmt.Sprint("/a/b/c/", key))
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+func TestALargeInvalidationComesInSlicesAndNamesEachKeyOnce(t *testing.T) {
+	var table Table[int, int]
+	now := time.Now()
+	caches := fill(&table, 20, 5000, now.Add(time.Second))
+	nested := []Keys{{"/a/b/c", true}, {"/a/b", true}, {"/a", true}}
+	total, calls := 0, 0
+	for notices, ready := table.Invalidate(slices.Values(nested), now, 7); ; notices, ready = table.Work(now) {
+		keys := 0
+		for _, notice := range notices {
+			for _, message := range notice.Messages {
+				keys += len(message.Keys)
+			}
+		}
+		if total, calls = total+keys, calls+1; keys > sliceWork+len(caches) || ready != nil {
+			t.Fatalf("one call named %d keys, and let %v through", keys, ready)
+		}
+		if !table.Busy() {
+			break
+		}
+	}
+	if total != 20*5000 || calls > 21*5000/sliceWork+1 {
+		t.Errorf("%d calls named %d keys", calls, total)
+	}
+	for i, c := range caches {
+		if ready := table.Drop(c); (ready != nil) != (i == len(caches)-1) {
+			t.Fatalf("after %d caches, %v went ahead", i+1, ready)
+		}
+	}
+}
+
+func TestASweepsFileAndListingAreInvalidatedAtOnce(t *testing.T) {
+	var table Table[int, int]
+	for i := range 2 * sliceWork {
+		c := &Cache[int, int]{Client: i}
+		table.Remember(c, wire.NodeKey("/d/f"))
+		table.Remember(c, wire.ListKey("/d"))
+	}
+	notices, _ := table.Invalidate(Altered(&wire.Step{Kind: wire.Step_DELETE, Path: "/d/f"}, nil), time.Now(), 0)
+	if len(notices) != 2*sliceWork || slices.ContainsFunc(notices, func(n Notice[int, int]) bool { return len(n.Messages[0].Keys) != 2 }) {
+		t.Errorf("%d caches were told, and not all of both keys", len(notices))
+	}
+}
+
+func TestAFullTableStillServesAModestCache(t *testing.T) {
+	var table Table[int, int]
+	long, hog := "/"+strings.Repeat("x", 4000), (*Cache[int, int])(nil)
+	for range 3 {
+		hog = &Cache[int, int]{}
+		for i := 0; table.Remember(hog, fmt.Sprint(long, i)); i++ {
+		}
+	}
+	if hog.contents.keyBytes > 2*modestBytes || !table.Remember(&Cache[int, int]{}, "/config") {
+		t.Errorf("the table has %d bytes of keys, and its last cache %d", table.keyBytes, hog.contents.keyBytes)
 	}
 }

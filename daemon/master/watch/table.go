@@ -98,25 +98,32 @@ func (t *Table[S]) Publish(changes []Change) (told, doubtful []*Watch[S]) {
 	}
 	t.entry++
 	p := publication[S]{table: t, budget: entryBudgetBytes}
+	var resynced, doubted []string
 	for i := range changes {
 		c := &changes[i]
 		p.offerAbove(c)
 		switch {
 		case c.Kind == wire.Event_RESYNC:
-			p.resyncUnder(keyOf(c.Path))
+			resynced = append(resynced, keyOf(c.Path))
 		case c.Kind == wire.Event_DELETED, c.OldACL != nil:
-			p.doubtUnder(keyOf(c.Path))
+			doubted = append(doubted, keyOf(c.Path))
 		}
+	}
+	// A recursive delete has a change for each directory of a chain, and the same watches may lie under all.
+	for _, key := range wire.Outermost(resynced) {
+		p.resyncUnder(key)
+	}
+	for _, key := range wire.Outermost(doubted) {
+		p.doubtUnder(key)
 	}
 	return p.told, p.doubtful
 }
 
 // publication is one call of Publish.
 type publication[S Subscriber] struct {
-	table             *Table[S]
-	budget            int
-	told, doubtful    []*Watch[S]
-	resynced, doubted map[string]bool // the places that have been through resyncUnder and doubtUnder
+	table          *Table[S]
+	budget         int
+	told, doubtful []*Watch[S]
 }
 
 // offerAbove offers a change to the watches at its path and at that path's ancestors.
@@ -161,7 +168,7 @@ func (p *publication[S]) offer(g *group[S], c *Change) {
 
 func (p *publication[S]) resyncUnder(key string) {
 	resync := &Change{Kind: wire.Event_RESYNC, Path: key}
-	p.eachUnder(key, &p.resynced, func(placeKey string, place *place[S]) {
+	p.table.eachUnder(key, func(placeKey string, place *place[S]) {
 		// Those at the key itself were offered the change already, unless they lie deeper than it.
 		if placeKey != key || wire.Depth(key) == wire.MaxPathDepth {
 			p.offer(&place.near, resync)
@@ -171,7 +178,7 @@ func (p *publication[S]) resyncUnder(key string) {
 }
 
 func (p *publication[S]) doubtUnder(key string) {
-	p.eachUnder(key, &p.doubted, func(_ string, place *place[S]) {
+	p.table.eachUnder(key, func(_ string, place *place[S]) {
 		for _, g := range []*group[S]{&place.near, &place.wide} {
 			for w := range g.watches {
 				p.doubtful = append(p.doubtful, w)
@@ -180,33 +187,17 @@ func (p *publication[S]) doubtUnder(key string) {
 	})
 }
 
-// eachUnder visits the places at and under a key that are not in seen, and adds them to it.
-func (p *publication[S]) eachUnder(key string, seen *map[string]bool, visit func(string, *place[S])) {
-	if (*seen)[key] {
-		return
-	}
-	found := false
-	once := func(key string, place *place[S]) {
-		if found = true; *seen == nil {
-			*seen = map[string]bool{}
-		}
-		if !(*seen)[key] {
-			(*seen)[key] = true
-			visit(key, place)
-		}
-	}
-	if place := p.table.places[key]; place != nil {
-		once(key, place)
+// eachUnder visits the places at and under a key.
+func (t *Table[S]) eachUnder(key string, visit func(string, *place[S])) {
+	if place := t.places[key]; place != nil && key != "/" { // the root is its own prefix
+		visit(key, place)
 	}
 	prefix := wire.Join(key, "")
-	p.table.sorted.Ascend(prefix, func(key string, place *place[S]) bool {
+	t.sorted.Ascend(prefix, func(key string, place *place[S]) bool {
 		under := strings.HasPrefix(key, prefix)
 		if under {
-			once(key, place)
+			visit(key, place)
 		}
 		return under
 	})
-	if found {
-		(*seen)[key] = true
-	}
 }

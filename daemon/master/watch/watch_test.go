@@ -109,3 +109,15 @@ func TestHistoryIsBoundedInBytes(t *testing.T) {
 		t.Fatal("a watch is not told that changes are forgotten")
 	}
 }
+
+func TestAWatchUnderAChainOfDeletesIsCheckedOnce(t *testing.T) {
+	var table Table[reader]
+	var changes []Change
+	for depth := 20; depth > 0; depth-- {
+		changes = append(changes, Change{Kind: wire.Event_DELETED, Path: strings.Repeat("/d", depth), ACL: open})
+	}
+	table.Add(&Watch[reader]{Subscriber: reader{new(int)}, Path: changes[0].Path + "/f"})
+	if _, doubtful := table.Publish(changes); len(doubtful) != 1 {
+		t.Errorf("it is checked %d times", len(doubtful))
+	}
+}
