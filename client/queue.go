@@ -48,6 +48,7 @@ type callQueue struct {
 	lastSeq   uint64
 	lastQuery uint64
 	acks      []uint64 // replies that the cell may forget
+	ackStats  int      // in those replies
 	barriers  barriers
 }
 
@@ -133,6 +134,7 @@ func (q *callQueue) sendFirst(c *call) {
 	if !c.command.NeedsPreparing() && !q.withholds(c) {
 		n := min(len(q.acks), wire.MaxCallsInFlight)
 		c.command.Acks, q.acks = q.acks[:n:n], q.acks[n:]
+		q.ackStats = 0
 	}
 	if c.hold != nil {
 		c.hold.request = c.number
@@ -179,11 +181,11 @@ func (q *callQueue) resend() {
 	q.sendWaiting()
 }
 
-// flushAcks acknowledges a pile of replies when no command comes along to do it. Until then every
-// replica keeps them.
+// flushAcks acknowledges a pile of replies when no command has come along to do it. Until then every
+// replica keeps them, and a few idle importers could use up the room that the cell has for all replies.
 func (q *callQueue) flushAcks() {
-	const pile = 256
-	if len(q.acks) >= pile && q.inFlight() == 0 && q.conn.up() {
+	const pile = 8
+	if len(q.acks)+q.ackStats >= pile && q.conn.up() && len(q.waiting[laneOthers]) == 0 {
 		q.start(&call{command: &wire.Command{Op: &wire.Command_Edit{Edit: &wire.Edit{}}}})
 	}
 }
@@ -196,7 +198,7 @@ func (q *callQueue) takeReply(reply *wire.Reply) *call {
 		return nil
 	}
 	q.forget(c)
-	q.acks = append(q.acks, c.number)
+	q.acks, q.ackStats = append(q.acks, c.number), q.ackStats+len(reply.Result.Stats)
 	q.barriers.lift(c.barrier)
 	c.result = reply.Result
 	return c

@@ -27,6 +27,7 @@ type cell struct {
 	servers  [2]*master.Server
 	grace    time.Duration // of the sessions to come
 	lease    time.Duration // likewise
+	disk     atomic.Int64  // how long an entry takes to commit
 	queueing atomic.Bool   // clients seem to be queueing for their handshakes
 
 	mu     sync.Mutex
@@ -50,6 +51,9 @@ func (t *term) Confirm() error        { return t.Propose(nil) }
 
 func (t *term) Propose(data []byte) error {
 	c := t.cell
+	if data != nil {
+		time.Sleep(time.Duration(c.disk.Load()))
+	}
 	c.mu.Lock()
 	if t.deposed {
 		c.mu.Unlock()

@@ -38,7 +38,10 @@ func (r *rig) run(commands ...*wire.Command) {
 	for len(commands) > 0 {
 		var load state.Load
 		n := 0
-		for bytes := 0; n < len(commands) && bytes < wire.MaxBatchBytes && load.Add(r.machine, commands[n]); n++ {
+		for bytes := 0; n < len(commands) && bytes < wire.MaxBatchBytes; n++ {
+			if _, fits := load.Add(r.machine, commands[n]); !fits {
+				break
+			}
 			bytes += commands[n].SizeVT()
 		}
 		data, _ := (&wire.Batch{Version: wire.NewestCellVersion, QuotaBytes: 1 << 40, Commands: commands[:n]}).MarshalVT()
@@ -126,6 +129,16 @@ var costly = map[string]func(r *rig, admin uint64) []*wire.Command{
 			return &wire.Step{Kind: wire.Step_SET_ACL, Path: "/big/0", Acl: &wire.AclChange{Read: &wire.Principals{}}}
 		})))
 		return []*wire.Command{r.as(r.open(&wire.OpenSession{}), edit(1, func(int) *wire.Step { return removeBig }))}
+	},
+	"failing deletes of what the same entry has made": func(r *rig, admin uint64) []*wire.Command {
+		user := r.open(&wire.OpenSession{})
+		return slices.Concat(each(4, func(i int) *wire.Command {
+			return r.as(admin, edit(1000, func(j int) *wire.Step { return &wire.Step{Kind: wire.Step_WRITE, Path: fmt.Sprint("/big/", i*1000+j)} }))
+		}), each(1, func(int) *wire.Command {
+			return r.as(admin, edit(1, func(int) *wire.Step {
+				return &wire.Step{Kind: wire.Step_SET_ACL, Path: "/big/999", Acl: &wire.AclChange{Write: &wire.Principals{}}}
+			}))
+		}), each(5000, func(int) *wire.Command { return r.as(user, edit(1, func(int) *wire.Step { return removeBig })) }))
 	},
 	"end of the largest session": func(r *rig, admin uint64) []*wire.Command {
 		r.run(each(wire.MaxLockRequests, func(i int) *wire.Command { return r.as(admin, acquire(fmt.Sprint("/l/", i), false)) })...)

@@ -4,26 +4,35 @@ import (
 	"sync"
 	"time"
 
+	"chubby/internal/fair"
 	"chubby/internal/state"
 	"chubby/internal/wire"
 )
 
-// patience is how long a command that is in no hurry waits for an entry to ride on.
-const patience = time.Millisecond
+const (
+	// patience is how long a command that is in no hurry waits for an entry to ride on.
+	patience = time.Millisecond
+
+	// The master's own commands have shares too. Sweeps come by the thousand, and must not delay a session's end.
+	masterShare = "the master"
+	sweepsShare = "the master's sweeps"
+)
 
 // proposal is a command on its way into the log.
 type proposal struct {
 	command   *wire.Command
 	bytes     int
+	share     string         // a principal, or one of the master's
 	from      *stream        // nil for the master's own
 	change    *pendingChange // nil unless it may change files
 	condition Condition      // nil unless the master's own command has one
 }
 
-// proposer is the group commit: commands that arrive during one commit share the next.
+// proposer is the group commit: commands that arrive during one commit share the next. When they do not
+// all fit, the principals take turns, so one that has 16,000 calls waiting delays another's by one entry.
 type proposer struct {
 	*tenure
-	queue  []proposal
+	queue  fair.Queue[proposal]
 	urgent bool // something in the queue is
 	wake   wakeup
 	// lastMinute, if set, is called as the next entry is put together, and adds a command to it.
@@ -50,7 +59,13 @@ func (p *proposer) own(c *wire.Command, then func(*wire.Result)) proposal {
 	if then != nil {
 		p.waiting[c.Seq] = then
 	}
-	own := proposal{command: c, bytes: c.SizeVT()}
+	own := proposal{command: c, bytes: c.SizeVT(), share: masterShare}
+	switch op := c.Op.(type) {
+	case *wire.Command_OpenSession:
+		own.share = op.OpenSession.Principal
+	case *wire.Command_Sweep:
+		own.share = sweepsShare
+	}
 	p.queuedBytes += own.bytes
 	return own
 }
@@ -69,7 +84,7 @@ func (p *proposer) onResult(ticket uint64, result *wire.Result) {
 // When edits arrive faster than they commit, it waits for room and lets go of the mutex meanwhile. Its
 // caller is the link's goroutine, so that link is not read either, and the client slows down.
 func (p *proposer) accept(st *stream, c *wire.Command) (proposal, bool) {
-	accepted := proposal{command: c, bytes: c.SizeVT(), from: st}
+	accepted := proposal{command: c, bytes: c.SizeVT(), share: st.session.Principal, from: st}
 	for c.GetEdit() != nil && p.queuedBytes > wire.MaxQueuedBytes && !p.ended() {
 		p.room.Wait()
 	}
@@ -84,16 +99,17 @@ func (p *proposer) enqueue(next proposal) {
 	if !p.urgent {
 		p.wake.send()
 	}
-	p.queue, p.urgent = append(p.queue, next), true
+	p.queue.Push(next.share, next)
+	p.urgent = true
 }
 
 // enqueuePatiently is for a command that gains nothing by being early, such as a request for a lock that
 // is held. If that had an entry to itself, the holder's release would wait behind it.
 func (p *proposer) enqueuePatiently(next proposal) {
-	if len(p.queue) == 0 {
+	if p.queue.Len() == 0 {
 		p.wake.send()
 	}
-	p.queue = append(p.queue, next)
+	p.queue.Push(next.share, next)
 }
 
 // addLastMinute has the next entry end with the command that build returns then.
@@ -152,8 +168,8 @@ func (p *proposer) nextEntry(applied []proposal, overdue bool) (next []proposal,
 	for _, done := range applied {
 		p.settle(done)
 	}
-	if p.lastMinute == nil && (len(p.queue) == 0 || !p.urgent && !overdue) {
-		return nil, 0, len(p.queue) > 0
+	if p.lastMinute == nil && (p.queue.Len() == 0 || !p.urgent && !overdue) {
+		return nil, 0, p.queue.Len() > 0
 	}
 	clear(applied)
 	next = p.takeWhatFits(applied[:0])
@@ -168,18 +184,19 @@ func (p *proposer) nextEntry(applied []proposal, overdue bool) (next []proposal,
 // takeWhatFits moves proposals from the queue to next, until an entry would be too large or take too long.
 func (p *proposer) takeWhatFits(next []proposal) []proposal {
 	var load state.Load
-	n := 0
-	for bytes := 0; n < len(p.queue) && bytes < wire.MaxBatchBytes && load.Add(p.machine, p.queue[n].command); n++ {
-		if bytes += p.queue[n].bytes; p.meetsCondition(p.queue[n]) {
-			next = append(next, p.queue[n])
+	for bytes := 0; p.queue.Len() > 0 && bytes < wire.MaxBatchBytes; {
+		first := p.queue.Peek()
+		work, fits := load.Add(p.machine, first.command)
+		if !fits {
+			break
+		}
+		p.queue.Pop(first.bytes + 2*work) // either of which fills an entry at about a million
+		if bytes += first.bytes; p.meetsCondition(first) {
+			next = append(next, first)
 		}
 	}
-	clear(p.queue[:n])
-	if p.urgent = n < len(p.queue); p.urgent {
-		p.queue = p.queue[n:]
+	if p.urgent = p.queue.Len() > 0; p.urgent {
 		p.wake.send() // in case every one so far has failed its condition
-	} else {
-		p.queue = p.queue[:0]
 	}
 	return next
 }

@@ -65,3 +65,15 @@ func (m *Machine) sweep(instance uint64) {
 func (n *node) isEphemeral(session, instance uint64) bool {
 	return n != nil && n.instance == instance && n.ephemeral != nil && n.ephemeral.session == session
 }
+
+// filesMadeBy counts the ephemeral files of one command.
+func (m *Machine) filesMadeBy(session, seq uint64) (count int) {
+	m.ephemerals.Ascend(&ephemeral{session: session, seq: seq}, func(e *ephemeral) bool {
+		if e.session != session || e.seq != seq {
+			return false
+		}
+		count++
+		return true
+	})
+	return count
+}

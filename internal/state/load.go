@@ -11,17 +11,18 @@ const maxLoad = 1 << 19
 // tasks, this estimate decides no result and is no part of a version's rules.
 type Load struct {
 	work    int
+	made    int // no fewer than the nodes that the entry makes
 	setsACL bool
 }
 
-// Add counts a command in, unless the entry has no room for it. There is always room for one.
-func (l *Load) Add(m *Machine, c *wire.Command) bool {
-	work := l.workOf(m, c)
+// Add counts a command in and returns its work, unless the entry has no room for it. There is always room for one.
+func (l *Load) Add(m *Machine, c *wire.Command) (work int, fits bool) {
+	work = l.workOf(m, c)
 	if l.work > 0 && l.work+work > maxLoad {
-		return false
+		return 0, false
 	}
 	l.work += work
-	return true
+	return work, true
 }
 
 func (l *Load) workOf(m *Machine, c *wire.Command) int {
@@ -32,7 +33,7 @@ func (l *Load) workOf(m *Machine, c *wire.Command) int {
 	}
 	switch op := c.Op.(type) {
 	case *wire.Command_Edit:
-		work += l.editWork(m, s, op.Edit)
+		work += l.workOfEdit(m, s, op.Edit)
 	case *wire.Command_Acquire:
 		work += lockWork(op.Acquire.Path)
 	case *wire.Command_Release:
@@ -40,9 +41,7 @@ func (l *Load) workOf(m *Machine, c *wire.Command) int {
 	case *wire.Command_SetNote:
 		work += s.requestWork(op.SetNote.Request)
 	case *wire.Command_Abandon:
-		if work += s.requestWork(op.Abandon.GetSeq()); s != nil {
-			work += orphanWork * min(int(s.files), wire.MaxEditSteps)
-		}
+		work += s.requestWork(op.Abandon.GetSeq()) + orphanWork*m.filesMadeBy(c.Session, op.Abandon.GetSeq())
 	case *wire.Command_Evict:
 		work += m.sessions[op.Evict.GetSession()].requestWork(op.Evict.GetRequest())
 	case *wire.Command_Sweep, *wire.Command_EndDelay, *wire.Command_ForceRelease, *wire.Command_Elapse, *wire.Command_SetCaching:
@@ -78,17 +77,33 @@ func (s *session) requestWork(seq uint64) int {
 	return lockWork(s.request(seq).path)
 }
 
-func (l *Load) editWork(m *Machine, s *session, edit *wire.Edit) int {
+func (l *Load) workOfEdit(m *Machine, s *session, edit *wire.Edit) int {
 	const stepWork, nameWork, aclWork = 32, 24, maxLoad / 128
 	work := stepWork*(len(edit.Steps)+len(edit.Guards)) + nameWork*namesIn(edit)
 	for _, step := range edit.Steps {
 		switch {
 		case step.Kind == wire.Step_SET_ACL: // which may copy two long lists in order to change the third
 			work, l.setsACL = work+aclWork, true
-		case step.Kind != wire.Step_DELETE || !step.Recursive || s == nil || s.info.Admin || work > maxLoad:
-		case l.setsACL || m.find(step.Path).node.isMixed(): // every node's list may have to be checked
-			work += maxLoad
+		case step.Kind != wire.Step_DELETE:
+			l.made += wire.Depth(step.Path)
+		case step.Recursive && s != nil && !s.info.Admin && work <= maxLoad:
+			if dir := m.find(step.Path).node; l.setsACL || dir.isMixed() {
+				work += l.made + l.listChecks(dir, maxLoad-work)
+			}
 		}
 	}
+	return work
+}
+
+// listChecks is for a recursive delete that must see whether it may write every node. It counts the children
+// of each directory that has, or may by then have, a list of its own below it. It gives up past the limit.
+func (l *Load) listChecks(dir *node, limit int) (work int) {
+	if dir == nil || dir.dir == nil || !dir.isMixed() && !l.setsACL {
+		return 0
+	}
+	dir.dir.children.Scan(func(_ string, child *node) bool {
+		work += 1 + l.listChecks(child, limit-work)
+		return work <= limit
+	})
 	return work
 }
