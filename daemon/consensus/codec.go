@@ -163,8 +163,8 @@ func (c *codec) greeting(g *greeting) {
 	c.record(&g.self)
 	c.record(&g.yours)
 	c.uints(&g.matched.term, &g.matched.index, &g.checked.number, &g.checked.nonce)
-	number(c, &g.standing)
-	number(c, &g.verdict)
+	number(c, &g.runState)
+	number(c, &g.objection)
 }
 
 func (c *codec) record(r *record) { c.uints(&r.run.number, &r.run.nonce, &r.term, &r.committed) }

@@ -1,7 +1,3 @@
-// Package consensus replicates a state machine with hashicorp/raft, and supplies what that library lacks:
-// a sound check of leadership, elections that do not wait for a timer, and a clean stop on a failed disk.
-//
-// A member's ID is both its Raft server ID and its Raft address; the Network resolves it.
 package consensus
 
 import (
@@ -64,7 +60,7 @@ type Config struct {
 	Machine Machine
 	Logger  *slog.Logger
 
-	// FailoverTimeout is how long a leader may be silent. Every other timer derives from it.
+	// FailoverTimeout is how long a leader may be silent before it is replaced. Every other timer derives from it.
 	FailoverTimeout time.Duration
 
 	// A snapshot is due after this many entries or bytes of entries, and later when the state is large.
@@ -89,9 +85,11 @@ const (
 	maxBatchEntries = 32
 	// maxAppendBytes bounds the entries in one message; a larger entry travels alone.
 	maxAppendBytes = 1 << 20
-	// maxProposals leaves room in Raft's queue, so that handing it a proposal never waits for a hung disk.
+	// maxProposals keeps Raft's queue from filling. Handing a proposal to a full queue would block until the
+	// main loop runs again, which on a hung disk is never, even after the term has ended.
 	maxProposals = maxBatchEntries / 2
-	// minTrailingEntries stay in the log behind a snapshot: more than can be uncommitted.
+	// minTrailingEntries stay in the log behind a snapshot. A follower that lacks only what was just committed
+	// then gets entries, and not the whole snapshot.
 	minTrailingEntries = 2 * maxProposals
 	maxIdleConns       = 4
 
@@ -118,7 +116,8 @@ func (c *Config) stallLimit() time.Duration { return 4 * c.FailoverTimeout }
 // ioTimeout is how long a dial or a connection may make no progress.
 func (c *Config) ioTimeout() time.Duration { return 8 * c.FailoverTimeout }
 
-// raftConfig leaves the election timers off: Start sets them once it is ready for an election.
+// raftConfig leaves the election timers off. A lone voter would otherwise be elected before startRaft has
+// registered the observer that makes its Term.
 func (c *Config) raftConfig() *raft.Config {
 	return &raft.Config{
 		ProtocolVersion:    raftProtocol,

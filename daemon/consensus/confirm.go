@@ -7,19 +7,21 @@ import (
 	"chubby/internal/wait"
 )
 
-// rounds is the state of a term's quorum rounds. Each call of Confirm takes the next ticket. A question to a voter
-// stands for every ticket taken before it was sent. Each voter has one question outstanding, so callers share
-// them and a slow voter delays nobody.
+// rounds is the state of a term's quorum rounds.
+//
+// Each call of Confirm takes the next ticket. A question to a voter stands for every ticket that was taken before
+// it was sent, and a ticket is confirmed once a majority has answered for it. Each voter has at most one question
+// outstanding. So a thousand callers share a few messages, and a slow voter delays nobody.
 type rounds struct {
-	mu        sync.Mutex
-	issued    uint64
-	confirmed uint64
+	mu        sync.Mutex // guards the rest, and every voterRounds
+	issued    uint64     // the last ticket taken
+	confirmed uint64     // the last ticket that a majority has answered for
 	voters    map[string]*voterRounds
 	advanced  wait.Signal
 }
 
 type voterRounds struct {
-	answered uint64
+	answered uint64 // the last ticket
 	asking   bool
 }
 
@@ -87,14 +89,14 @@ func (t *Term) advanceRounds() {
 func (t *Term) ask(p *peer, v *voterRounds) {
 	r := &t.rounds
 	var ticket uint64
-	err := p.persist(t.number, func() error {
+	err := p.retryWhileLeading(t.number, func() error {
 		r.mu.Lock()
 		ticket = r.issued
 		r.mu.Unlock()
 		var response termResponse
 		err := p.call(kindTerm, &termRequest{}, &response)
 		if err == nil && response.term > t.number {
-			return ErrNotLeader // replication meets the same answer, and Raft steps down
+			return ErrNotLeader // Raft's next heartbeat gets that term too, and it steps down
 		}
 		return err
 	})

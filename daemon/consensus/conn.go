@@ -21,16 +21,17 @@ const (
 	timePerByte = time.Microsecond
 )
 
-// conn carries one request and its response at a time. Deadlines measure progress, not the whole exchange.
+// conn carries one request and its response at a time. Its deadlines are for each part that is read or written,
+// and not for the whole exchange, so that a large snapshot can cross a slow link.
 type conn struct {
-	ctx          context.Context
-	raw          net.Conn
-	disown       func() bool
-	in           *bufio.Reader
-	out          []byte
-	writeTimeout time.Duration
-	readTimeout  time.Duration // zero waits for ever
-	readErr      error
+	ctx             context.Context
+	raw             net.Conn
+	cancelAutoClose func() bool
+	in              *bufio.Reader
+	out             []byte
+	writeTimeout    time.Duration
+	readTimeout     time.Duration // zero waits for ever
+	readErr         error
 
 	greeted bool   // the run at the other end was accepted
 	nonce   uint64 // of that run
@@ -40,13 +41,13 @@ type conn struct {
 func newConn(ctx context.Context, raw net.Conn, timeout time.Duration) *conn {
 	c := &conn{ctx: ctx, raw: raw, writeTimeout: timeout}
 	c.in = bufio.NewReaderSize(readerFunc(c.readRaw), 16<<10)
-	c.disown = context.AfterFunc(ctx, func() { raw.Close() })
+	c.cancelAutoClose = context.AfterFunc(ctx, func() { raw.Close() })
 	return c
 }
 
-// close does not wait: saying goodbye to a frozen peer can block.
+// close does not wait. Closing TLS writes to the peer, which blocks if that is frozen.
 func (c *conn) close() {
-	if c.disown() {
+	if c.cancelAutoClose() {
 		go c.raw.Close()
 	}
 }

@@ -14,7 +14,8 @@ import (
 // replicas would differ for good, and the last copy of acknowledged writes might be gone.
 func (n *Node) checkLeader(leaderTerm uint64, previous position, entries []*raft.Log) error {
 	index := n.firstContradicted(previous, entries)
-	// The term is read last: what was committed meanwhile, in a later term, says nothing against this leader.
+	// A deposed leader may rightly lack what its successor has committed. The term is read after the log, so
+	// that a successor who appears between the two reads is not held against this leader.
 	if index == 0 || leaderTerm < n.raft.CurrentTerm() {
 		return nil
 	}
@@ -23,7 +24,7 @@ func (n *Node) checkLeader(leaderTerm uint64, previous position, entries []*raft
 	return ErrStopped
 }
 
-// firstContradicted returns an index, or zero.
+// firstContradicted returns the first index at which a message contradicts this member, or zero.
 func (n *Node) firstContradicted(previous position, entries []*raft.Log) uint64 {
 	if n.contradicts(previous, nil) {
 		return previous.index
@@ -36,13 +37,15 @@ func (n *Node) firstContradicted(previous position, entries []*raft.Log) uint64 
 	return 0
 }
 
-// contradicts also compares the entry, if it is given: with a forgotten vote, even one term can have two leaders.
+// contradicts reports whether this member has committed something else at that index. If a member has forgotten
+// its vote, two leaders can write under one term. So the data is compared too, where entry is not nil.
 func (n *Node) contradicts(at position, entry *raft.Log) bool {
 	committed := n.committedIndex()
 	if at.index == 0 || at.index > max(committed, n.appliedIndex.Load()) {
 		return false
 	}
-	// While a snapshot is being installed, the log still has uncommitted entries below the applied index.
+	// While a snapshot is being installed, the applied index has risen and the old log is still there. Only
+	// entries up to the commit index can be taken from that log.
 	var own raft.Log
 	if at.index <= committed && n.config.Store.GetLog(at.index, &own) == nil {
 		return own.Term != at.term || entry != nil && !bytes.Equal(own.Data, entry.Data)

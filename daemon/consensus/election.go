@@ -3,6 +3,7 @@ package consensus
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -21,14 +22,29 @@ func (p position) compare(q position) int {
 }
 
 // positions returns where the log and the newest snapshot end. It is too slow for the path of a write.
+//
+// A position that wrongly read as zero would spoil votes and snapshots. So if Raft does not tell, the node
+// fails, and nothing that the caller goes on to do leaves this member.
 func (n *Node) positions() (log, snapshot position) {
-	stats := n.raft.Stats()
+	log, snapshot, err := parsePositions(n.raft.Stats())
+	if err != nil {
+		n.fail(err)
+	}
+	return log, snapshot
+}
+
+// parsePositions reads Raft's statistics, which are the only place where it gives the terms.
+func parsePositions(stats map[string]string) (log, snapshot position, err error) {
 	get := func(key string) uint64 {
-		value, _ := strconv.ParseUint(stats[key], 10, 64)
+		value, bad := strconv.ParseUint(stats[key], 10, 64)
+		if bad != nil {
+			err = fmt.Errorf("hashicorp/raft gives no number for %q in its statistics; this build has a version of it that was not checked against docs/raft.md", key)
+		}
 		return value
 	}
-	return position{get("last_log_term"), get("last_log_index")},
-		position{get("last_snapshot_term"), get("last_snapshot_index")}
+	log = position{get("last_log_term"), get("last_log_index")}
+	snapshot = position{get("last_snapshot_term"), get("last_snapshot_index")}
+	return log, snapshot, err
 }
 
 func (n *Node) lastPosition() position {
@@ -50,11 +66,11 @@ func bestFirst(a, b candidate) int {
 	return cmp.Or(b.last.compare(a.last), cmp.Compare(a.id, b.id))
 }
 
-// watchLeader starts an election, without waiting for a timer, when the leader's process has died.
-func (n *Node) watchLeader() {
+// replaceDeadLeaders starts an election, without waiting for a timer, when the leader's process has died.
+func (n *Node) replaceDeadLeaders() {
 	for {
 		select {
-		case <-n.suspicion:
+		case <-n.leaderHungUp:
 			n.replaceDeadLeader()
 		case <-n.ctx.Done():
 			return
@@ -62,9 +78,12 @@ func (n *Node) watchLeader() {
 	}
 }
 
-// replaceDeadLeader stands for election if the leader's port refuses a majority of the voters. Such an election
-// overrides the voters' loyalty to their leader, so one member's word is not enough. The best candidate
-// stands at once, and each of the others only if those before it have not.
+// replaceDeadLeader stands for election if the leader's port refuses a majority of the voters.
+//
+// Voters normally turn a candidate down while they have a leader, but not in this kind of election. A follower
+// that a firewall alone keeps from the leader could then unseat it again and again, so one member's word is not
+// enough. To avoid a split vote, the best candidate stands at once, and each of the others only if those before
+// it have not.
 func (n *Node) replaceDeadLeader() {
 	term := n.raft.CurrentTerm()
 	leader, changed := n.Leader()
@@ -92,17 +111,18 @@ func (n *Node) replaceDeadLeader() {
 	wait.SleepOrWake(n.ctx, time.Duration(rank)*n.config.FailoverTimeout/8, changed)
 	if !wait.IsClosed(changed) && n.raft.CurrentTerm() == term {
 		n.config.Logger.Info("the master is gone; standing for election", "member", leader)
-		n.stand()
+		n.standForElection()
 	}
 }
 
-// stand starts an election with no pre-vote.
-func (n *Node) stand() {
-	_, _ = n.deliver(&raft.TimeoutNowRequest{RPCHeader: raftHeader(n.config.ID)}, nil) // fails only when stopped
+// standForElection starts an election at once, with no pre-vote. It sends this member the request that a leader
+// sends to its chosen successor.
+func (n *Node) standForElection() {
+	_, _ = n.askRaft(&raft.TimeoutNowRequest{RPCHeader: raftHeader(n.config.ID)}, nil) // fails only when stopped
 }
 
-// survey asks the other voters, bar the suspect, and returns those that agree, best first. Once enough have agreed,
-// it waits only briefly for the rest. It returns none if term turns out to be over.
+// survey asks the other voters, except the suspect, and returns those that agree, best first. Once enough have
+// agreed, it waits only briefly for the rest. It returns none if any of them is past term.
 func (n *Node) survey(term uint64, suspect string, enough int) (agreed []candidate) {
 	type answer struct {
 		id string
@@ -142,17 +162,18 @@ func (n *Node) survey(term uint64, suspect string, enough int) (agreed []candida
 }
 
 func (n *Node) answerSurvey(suspect string) (*surveyResponse, error) {
-	agrees := !n.stopping.Load() && !n.recovering.Load() && (suspect == "" || n.refuses(suspect))
-	// A request of term zero does nothing. Its reply shows that entries already received are stored.
-	if _, err := n.deliver(&raft.AppendEntriesRequest{RPCHeader: raftHeader(n.config.ID)}, nil); err != nil {
+	agrees := !n.stopping.Load() && !n.recovering.Load() && (suspect == "" || n.portRefuses(suspect))
+	// The main loop may be storing the leader's last entries, and the answer must count them. So it is sent a
+	// request of term zero, which it rejects without any effect, but only once it is done with those.
+	if _, err := n.askRaft(&raft.AppendEntriesRequest{RPCHeader: raftHeader(n.config.ID)}, nil); err != nil {
 		return nil, err
 	}
 	return &surveyResponse{term: n.raft.CurrentTerm(), last: n.lastPosition(), agrees: agrees}, nil
 }
 
-// refuses reports whether a member's port refuses connections. It looks more than once at one that fails
+// portRefuses reports whether a member's port refuses connections. It looks more than once at one that fails
 // in another way, because a dying process may close its connections before its listener.
-func (n *Node) refuses(id string) bool {
+func (n *Node) portRefuses(id string) bool {
 	ctx, cancel := context.WithTimeout(n.ctx, n.config.FailoverTimeout)
 	defer cancel()
 	for pause := time.Millisecond; ; pause *= 2 {
@@ -166,8 +187,11 @@ func (n *Node) refuses(id string) bool {
 	}
 }
 
-// handOver passes leadership to the most current voter that answers, and stays to vote for it.
-// An interrupted transfer can wedge Raft, so this is only for a member that is about to stop.
+// handOver passes leadership to the most current voter that answers. It then waits for the election, in which
+// this member's vote may be needed.
+//
+// A transfer that is interrupted can leave Raft refusing every proposal, in later terms too. So this is only
+// for a member that is about to stop.
 func (n *Node) handOver(term uint64) {
 	successors := n.survey(term, "", 1)
 	if len(successors) == 0 {

@@ -7,34 +7,34 @@ import (
 	"chubby/internal/wait"
 )
 
-// greeting trails a termRequest and its response, where a member of version 1 ignores it. Such a member sends
-// none, which reads as the zero greeting.
+// greeting is what two members tell each other of themselves: see runs.go. It is appended to a termRequest and
+// its response, where a member of version 1 ignores it. Such a member sends none, which reads as the zero greeting.
 type greeting struct {
 	self     record
-	standing standing
+	runState runState
 
-	yours   record   // what the sender remembers of the receiver
-	matched position // how much of the sender's log the receiver acknowledged, and in which of the sender's terms
-	checked run      // the last yours.run that the sender heard on this connection; standing allows for it
-	verdict verdict
+	yours     record   // what the sender remembers of the receiver
+	matched   position // how much of the sender's log the receiver acknowledged, and in which of the sender's terms
+	checked   run      // the last yours.run that the sender has heard on this connection, and checked its folder against
+	objection objection
 }
 
-// standing is how far a run may be relied on.
-type standing uint8
+// runState is how far a run may be relied on.
+type runState uint8
 
 const (
-	ordinary   standing = iota
-	recovering          // it counts for nothing, and the others go on remembering the run that it lacks
-	rejoining           // it still counts for nothing, but has found a quorum and asks to be remembered instead
+	ordinary   runState = iota
+	recovering          // it is in no quorum, and the others go on remembering the run whose data it lacks
+	rejoining           // it is still in no quorum, but has reached one, and asks to be remembered in place of that run
 )
 
-// verdict is the sender's opinion of the run that it is talking to.
-type verdict uint8
+// objection is the sender's opinion of the run that it is talking to.
+type objection uint8
 
 const (
-	noObjection verdict = iota
-	greetAgain          // it is new, and has yet to check its folder against the sender's memory
-	duplicate           // another run of the same member answers the sender
+	noObjection objection = iota
+	greetAgain            // it is new, and must first check its folder against the sender's record of it
+	duplicate             // another run of the same member answers the sender
 )
 
 var (
@@ -45,8 +45,8 @@ var (
 // contact is what a peer's greetings have told.
 type contact struct {
 	nonce    uint64 // of the one run that this member talks to
-	standing standing
-	known    record // of the last run that could be relied on, which need not be that one
+	runState runState
+	known    record // of the last run that was not recovering, which need not be that one
 	knowsUs  run    // the run of this member that it remembers
 }
 
@@ -59,42 +59,42 @@ func (p *peer) lastContact() contact {
 func (p *peer) record() record { return p.lastContact().known }
 
 // greeting says what this member is, and what it remembers of the peer.
-func (p *peer) greeting(checked run, v verdict) greeting {
+func (p *peer) greeting(checked run, v objection) greeting {
 	n := p.node
-	g := greeting{self: record{n.book.Load().run(), n.raft.CurrentTerm(), n.committedIndex()}, standing: n.standing(), checked: checked, verdict: v}
+	g := greeting{self: record{n.book.Load().run(), n.raft.CurrentTerm(), n.committedIndex()}, runState: n.runState(), checked: checked, objection: v}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if g.yours = p.contact.known; p.contact.standing == ordinary { // what a copy stored says nothing of the original
+	if g.yours = p.contact.known; p.contact.runState == ordinary { // a copy may have stored entries that the original never had
 		g.matched = position{p.progress.term, p.progress.matchIndex}
 	}
 	return g
 }
 
 // greet sends a greeting and returns the answer.
-func (p *peer) greet(c *conn, checked run, v verdict) (greeting, error) {
+func (p *peer) greet(c *conn, checked run, v objection) (greeting, error) {
 	var response termResponse
 	err := c.exchange(kindTerm, &termRequest{p.greeting(checked, v)}, &response, nil)
 	return response.greeting, err
 }
 
-// introduce begins a connection that this member has dialled. That takes one exchange, or two the first time
+// exchangeGreetings begins a connection that this member has dialled. That takes one exchange, or two the first time
 // that a run meets the peer: it must hear what is remembered of it before it can say whether it may be relied on.
-func (p *peer) introduce(c *conn) error {
+func (p *peer) exchangeGreetings(c *conn) error {
 	var checked run
-	for range 3 { // once more, in case a memory changed meanwhile
+	for range 3 { // the third is for a record that changed between the first two
 		theirs, err := p.greet(c, checked, noObjection)
 		if err != nil {
 			return err
 		}
 		checked = theirs.yours.run
-		v, err := p.hear(theirs)
+		v, err := p.takeGreeting(theirs)
 		switch {
 		case err != nil:
 			return err
 		case v == duplicate:
 			_, _ = p.greet(c, checked, duplicate) // it stops, and does not answer
 			return errDuplicate
-		case v == noObjection && theirs.verdict == noObjection:
+		case v == noObjection && theirs.objection == noObjection:
 			c.greeted, c.nonce = true, theirs.self.run.nonce
 			return nil
 		}
@@ -102,30 +102,30 @@ func (p *peer) introduce(c *conn) error {
 	return errReplaced
 }
 
-// welcome takes a greeting on a connection that the peer has dialled, and returns the answer.
-func (p *peer) welcome(c *conn, theirs greeting) (greeting, error) {
-	v, err := p.hear(theirs)
+// answerGreeting takes a greeting on a connection that the peer has dialled, and returns the answer.
+func (p *peer) answerGreeting(c *conn, theirs greeting) (greeting, error) {
+	v, err := p.takeGreeting(theirs)
 	c.greeted, c.nonce = v == noObjection, theirs.self.run.nonce
 	return p.greeting(theirs.yours.run, v), err
 }
 
-// speaksFor reports whether a connection is to the run that this member talks to.
-func (p *peer) speaksFor(c *conn) bool { return c.greeted && c.nonce == p.lastContact().nonce }
+// isCurrentRun reports whether a connection is to the run that this member talks to.
+func (p *peer) isCurrentRun(c *conn) bool { return c.greeted && c.nonce == p.lastContact().nonce }
 
-// hear takes in a greeting, and decides whether to talk to the run that sent it.
-func (p *peer) hear(g greeting) (verdict, error) {
+// takeGreeting takes in a greeting, and decides whether to talk to the run that sent it.
+func (p *peer) takeGreeting(g greeting) (objection, error) {
 	n := p.node
-	if g.verdict == duplicate {
+	if g.objection == duplicate {
 		n.stopAsCopy()
 		return duplicate, ErrStopped
 	}
-	if err := n.checkOwnFolder(p.id, g); err != nil || p.refresh(g) {
+	if err := n.checkOwnFolder(p.id, g); err != nil || p.takeRoutineGreeting(g) {
 		return noObjection, err
 	}
-	if p.admitting.Acquire(n.ctx, 1) != nil {
+	if p.accepting.Acquire(n.ctx, 1) != nil {
 		return noObjection, ErrStopped
 	}
-	defer p.admitting.Release(1)
+	defer p.accepting.Release(1)
 	before, newcomer := p.lastContact(), g.self.run.nonce
 	if newcomer != before.nonce {
 		if newcomer != 0 && newcomer != before.known.run.nonce && g.checked != before.known.run {
@@ -135,7 +135,7 @@ func (p *peer) hear(g greeting) (verdict, error) {
 			return duplicate, nil
 		}
 	}
-	return noObjection, p.admit(g)
+	return noObjection, p.acceptRun(g)
 }
 
 // givesWayTo decides between the run that this member talks to and another. After a restart the earlier one is
@@ -144,27 +144,29 @@ func (p *peer) hear(g greeting) (verdict, error) {
 func (p *peer) givesWayTo(newcomer greeting) bool {
 	nonce := newcomer.self.run.nonce
 	again := p.refused != nil && *p.refused == nonce
+	// A copy that was refused is stopping, but has other connections under way. It must not get in on one of
+	// those, should the original fail to answer just then.
 	if again && nonce != 0 {
-		return false // on another of its connections; it is stopping, and must not slip in should the original falter
+		return false
 	}
 	incumbent, answers := p.ping(noObjection)
 	if !answers {
 		return true
 	}
-	givesWay := incumbent.standing != ordinary && newcomer.standing == ordinary
+	givesWay := incumbent.runState != ordinary && newcomer.runState == ordinary
 	if givesWay {
 		p.ping(duplicate)
 	} else {
 		p.refused = &nonce
 	}
-	if !again { // a copy of version 1 cannot be told, and keeps trying
+	if !again { // a copy of version 1 cannot be told to stop and keeps trying, so it is logged only once
 		p.node.config.Logger.Warn("two processes are running as one member, from copies of its data folder; refusing one", "member", p.id)
 	}
 	return givesWay
 }
 
-// admit makes a run the one that this member talks to, and remembers it durably if it is to be relied on.
-func (p *peer) admit(g greeting) error {
+// acceptRun makes a run the one that this member talks to, and remembers it durably if it is to be relied on.
+func (p *peer) acceptRun(g greeting) error {
 	remember := g.replaces(p.record())
 	if remember {
 		if err := p.node.editBook(func(b *runBook) { b.others[p.id] = g.self }); err != nil {
@@ -172,28 +174,30 @@ func (p *peer) admit(g greeting) error {
 		}
 	}
 	p.mu.Lock()
-	if p.contact.standing != ordinary {
+	if p.contact.runState != ordinary {
 		p.progress.matchIndex = 0
 	}
 	if p.contact.nonce = g.self.run.nonce; remember {
 		p.contact.known = g.self
 	}
 	p.mu.Unlock()
-	p.refresh(g)
-	p.back.Fire()
-	wait.Wake(p.node.newcomer)
+	p.takeRoutineGreeting(g)
+	p.retryNow.Fire()
+	wait.Wake(p.node.pingDue)
 	return nil
 }
 
-// replaces reports whether the sender's run is to be remembered in place of another. A run that is merely
-// recovering is not. So a stray copy, or a restore that is undone, costs the true folder nothing.
+// replaces reports whether the sender's run is to be remembered in place of another.
+//
+// A run that is merely recovering is not. An operator may restore a volume by mistake, and then put the true
+// folder back. That folder then still matches what the others remember, and needs no recovery.
 func (g greeting) replaces(known record) bool {
 	r := g.self.run
-	return r.nonce != 0 && g.standing != recovering && (r.nonce != known.run.nonce || r.number > known.run.number)
+	return r.nonce != 0 && g.runState != recovering && (r.nonce != known.run.nonce || r.number > known.run.number)
 }
 
-// refresh takes in a greeting that needs no decision and no write, and reports whether this was one.
-func (p *peer) refresh(g greeting) bool {
+// takeRoutineGreeting takes in a greeting that needs no decision and no write, and reports whether this was one.
+func (p *peer) takeRoutineGreeting(g greeting) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := &p.contact
@@ -201,11 +205,11 @@ func (p *peer) refresh(g greeting) bool {
 		return false
 	}
 	switch {
-	case c.standing == ordinary && g.standing != ordinary:
-		p.progress.matchIndex = 0 // it may have lost that
-	case c.standing != ordinary && g.standing == ordinary:
-		p.back.Fire()
+	case c.runState == ordinary && g.runState != ordinary:
+		p.progress.matchIndex = 0 // its folder has gone back, so it may have lost what it acknowledged
+	case c.runState != ordinary && g.runState == ordinary:
+		p.retryNow.Fire()
 	}
-	c.standing, c.known, c.knowsUs = g.standing, c.known.raised(g.self), g.yours.run
+	c.runState, c.known, c.knowsUs = g.runState, c.known.raised(g.self), g.yours.run
 	return true
 }

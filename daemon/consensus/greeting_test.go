@@ -85,7 +85,7 @@ func TestRunThatWasRefusedStaysRefused(t *testing.T) {
 		p := c.nodes["a"].peer("b")
 		twin := greeting{self: record{run: run{9, 9}}, checked: p.record().run}
 		for range 2 {
-			if v, err := p.hear(twin); v != duplicate || err != nil {
+			if v, err := p.takeGreeting(twin); v != duplicate || err != nil {
 				c.Fatalf("the verdict is %v, error %v", v, err)
 			}
 			c.leaveOnly("ac")

@@ -35,7 +35,7 @@ func (n *Node) serve(c *conn, id string) {
 		n.config.Logger.Warn("closed a member's connection", "member", id, "error", err)
 	}
 	if leader, _ := n.Leader(); leader == id {
-		wait.Wake(n.suspicion)
+		wait.Wake(n.leaderHungUp)
 	}
 }
 
@@ -60,15 +60,15 @@ func (n *Node) serveRequest(c *conn, p *peer, from raft.RPCHeader) error {
 
 // answerPeer answers greetings, and the other requests of the one run of the peer that this member talks to.
 func (n *Node) answerPeer(request any, c *conn, p *peer) (any, error) {
-	if c.greeted && !p.speaksFor(c) {
+	if c.greeted && !p.isCurrentRun(c) {
 		return nil, errReplaced
 	}
 	if r, ok := request.(*termRequest); ok && r.greeting.self.run.nonce != 0 {
-		ours, err := p.welcome(c, r.greeting)
+		ours, err := p.answerGreeting(c, r.greeting)
 		return &termResponse{greeting: ours}, err
 	}
 	if !c.greeted { // a member of version 1
-		if _, err := p.welcome(c, greeting{}); err != nil || !c.greeted {
+		if _, err := p.answerGreeting(c, greeting{}); err != nil || !c.greeted {
 			return nil, cmp.Or(err, errDuplicate)
 		}
 	}
@@ -90,32 +90,34 @@ func (n *Node) answer(request any, c *conn) (any, error) {
 	case *raft.InstallSnapshotRequest:
 		return n.answerSnapshot(r, c)
 	case *raft.RequestVoteRequest:
-		r.ID = n.sponsor(r.ID, position{r.LastLogTerm, r.LastLogIndex})
+		r.ID = n.voterIDFor(r.ID, position{r.LastLogTerm, r.LastLogIndex})
 	case *raft.RequestPreVoteRequest:
 		last := position{r.LastLogTerm, r.LastLogIndex}
 		if n.lastPosition().compare(last) > 0 {
-			defer n.peer(string(r.ID)).behind.Fire()
+			defer n.peer(string(r.ID)).stoodBehind.Fire()
 		}
-		r.ID = n.sponsor(r.ID, last)
+		r.ID = n.voterIDFor(r.ID, last)
 	case *raft.TimeoutNowRequest:
-		// The request names no term, and may be from long ago. Raft would obey it even without a vote of its own.
+		// This member may have been removed while the request was delayed. The request names no term, and Raft
+		// would obey it, and unseat the leader, even without a vote of its own.
 		if !hasVote(n.configuration(), n.config.ID) {
 			return &raft.TimeoutNowResponse{}, nil
 		}
-		// Only a follower acts on this. A heartbeat makes one of a member that is still asking for pre-votes.
+		// A member that has just restarted is still asking for pre-votes, and Raft would then wait out that round.
+		// A heartbeat first makes it a follower, which stands at once.
 		if n.raft.State() == raft.Candidate {
-			_, _ = n.deliver(&raft.AppendEntriesRequest{RPCHeader: r.RPCHeader, Term: n.raft.CurrentTerm()}, nil)
+			_, _ = n.askRaft(&raft.AppendEntriesRequest{RPCHeader: r.RPCHeader, Term: n.raft.CurrentTerm()}, nil)
 		}
 	case *termRequest:
 		return &termResponse{term: n.raft.CurrentTerm()}, nil
 	case *surveyRequest:
 		return n.answerSurvey(string(r.suspect))
 	}
-	return n.deliver(request, nil)
+	return n.askRaft(request, nil)
 }
 
-// deliver has Raft's main loop handle a request.
-func (n *Node) deliver(request any, stream io.Reader) (any, error) {
+// askRaft has Raft's main loop handle a request.
+func (n *Node) askRaft(request any, stream io.Reader) (any, error) {
 	reply := make(chan raft.RPCResponse, 1)
 	select {
 	case n.inbox <- raft.RPC{Command: request, Reader: stream, RespChan: reply}:
@@ -134,8 +136,11 @@ func (n *Node) awaitReply(reply <-chan raft.RPCResponse) (any, error) {
 	}
 }
 
-// answerHeartbeat speaks for a main loop that is busy, so that a slow disk does not cost the leader its quorum.
-// It does so only where the answer changes nothing: within the current term.
+// answerHeartbeat answers by itself if the main loop is busy.
+//
+// A follower's main loop waits for each write. With slow disks the leader would get no heartbeat answered in
+// time, and step down. Only a heartbeat of the present leader and term is answered here, since that changes
+// nothing. And not with a hung disk: the leader must not count on this member then.
 func (n *Node) answerHeartbeat(r *raft.AppendEntriesRequest) (any, error) {
 	reply := make(chan raft.RPCResponse, 1)
 	select {
@@ -144,19 +149,22 @@ func (n *Node) answerHeartbeat(r *raft.AppendEntriesRequest) (any, error) {
 	default:
 	}
 	if leader, _ := n.Leader(); leader != string(r.ID) || r.Term != n.raft.CurrentTerm() || n.diskHung() {
-		return n.deliver(r, nil)
+		return n.askRaft(r, nil)
 	}
 	return &raft.AppendEntriesResponse{Term: r.Term, LastLog: n.raft.LastIndex(), Success: true}, nil
 }
 
-// answerAppend also accepts entries that follow on from within this member's snapshot. Raft looks for the previous
-// entry only in the log, and would have the snapshot sent again and again. What a snapshot covers is committed,
-// so it matches every later leader's log and needs no check.
+// answerAppend also accepts entries whose predecessor is within this member's snapshot.
+//
+// That happens when a request is repeated just after a snapshot was installed. Raft looks for the predecessor only
+// in the log, rejects the request, and is sent the snapshot again and again. What a snapshot covers is committed,
+// so it matches every later leader's log. The request is therefore tried again without that part, and with no
+// predecessor to check.
 func (n *Node) answerAppend(r *raft.AppendEntriesRequest) (any, error) {
 	if err := n.checkLeader(r.Term, position{r.PrevLogTerm, r.PrevLogEntry}, r.Entries); err != nil {
 		return nil, err
 	}
-	response, err := n.deliver(r, nil)
+	response, err := n.askRaft(r, nil)
 	if err != nil || response.(*raft.AppendEntriesResponse).Success {
 		return response, err
 	}
@@ -166,11 +174,11 @@ func (n *Node) answerAppend(r *raft.AppendEntriesRequest) (any, error) {
 	}
 	r.Entries = r.Entries[min(snapshot.index-r.PrevLogEntry, uint64(len(r.Entries))):]
 	r.PrevLogEntry, r.PrevLogTerm = 0, 0
-	return n.deliver(r, nil)
+	return n.askRaft(r, nil)
 }
 
-// answerSnapshot skips a snapshot whose entries this member already has: installing it would discard
-// the later ones, which the leader may have counted.
+// answerSnapshot skips a snapshot whose entries this member already has, as when it comes late or twice.
+// Installing it would empty the log, and so lose later entries that the leader may have counted as stored.
 func (n *Node) answerSnapshot(r *raft.InstallSnapshotRequest, c *conn) (any, error) {
 	if err := n.checkLeader(r.Term, position{r.LastLogTerm, r.LastLogIndex}, nil); err != nil {
 		return nil, err
@@ -180,12 +188,12 @@ func (n *Node) answerSnapshot(r *raft.InstallSnapshotRequest, c *conn) (any, err
 	stream := io.LimitReader(c.in, r.Size)
 	var response any
 	var err error
-	if n.holds(position{r.LastLogTerm, r.LastLogIndex}) {
+	if n.hasEntriesUpTo(position{r.LastLogTerm, r.LastLogIndex}) {
 		_, err = io.Copy(io.Discard, stream)
 		term := n.raft.CurrentTerm()
 		response = &raft.InstallSnapshotResponse{Term: term, Success: r.Term >= term}
 	} else {
-		response, err = n.deliver(r, stream)
+		response, err = n.askRaft(r, stream)
 	}
 	if err != nil {
 		n.config.Logger.Warn("could not take the master's snapshot", "error", err)
@@ -195,8 +203,8 @@ func (n *Node) answerSnapshot(r *raft.InstallSnapshotRequest, c *conn) (any, err
 	return response, nil
 }
 
-// holds reports whether this member has every entry up to a committed one.
-func (n *Node) holds(committed position) bool {
+// hasEntriesUpTo reports whether this member has every entry up to a committed one.
+func (n *Node) hasEntriesUpTo(committed position) bool {
 	if _, snapshot := n.positions(); committed.index <= snapshot.index {
 		return true
 	}

@@ -30,7 +30,7 @@ func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 		}
 		n.snapshots.count(logs)
 		if slices.ContainsFunc(logs, func(log *raft.Log) bool { return log.Type == raft.LogConfiguration }) {
-			wait.Wake(n.newcomer)
+			wait.Wake(n.pingDue)
 		}
 	}
 	return make([]any, len(logs))
@@ -41,7 +41,8 @@ func (f fsm) Snapshot() (raft.FSMSnapshot, error) {
 	return s, f.node.useMachine(func() error { s.state = f.node.config.Machine.Snapshot(); return nil })
 }
 
-// Restore takes a snapshot from the leader. Raft would only log a failure, and go on.
+// Restore takes a snapshot from the leader. A failure halts the node, since the Machine may be half replaced.
+// Raft would only log it, and go on.
 func (f fsm) Restore(r io.ReadCloser) error {
 	n := f.node
 	return n.useMachine(func() error {

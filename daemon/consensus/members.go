@@ -37,7 +37,7 @@ func (n *Node) Servers() []Server {
 			server.MatchIndex, server.LastContact = n.raft.LastIndex(), time.Now()
 		} else if t != nil {
 			p := n.peer(server.ID).progressIn(t.number)
-			server.MatchIndex, server.LastContact = p.matchIndex, p.contact
+			server.MatchIndex, server.LastContact = p.matchIndex, p.answered
 		}
 		servers = append(servers, server)
 	}
@@ -48,7 +48,7 @@ func (n *Node) isRecovering(id string) bool {
 	if id == n.config.ID {
 		return n.recovering.Load()
 	}
-	return n.peer(id).lastContact().standing != ordinary
+	return n.peer(id).lastContact().runState != ordinary
 }
 
 func (n *Node) configuration() []raft.Server {
@@ -97,12 +97,12 @@ func (n *Node) Promote(ctx context.Context, id string) error {
 
 // Demote makes a voter a standby. It refuses if the other voters could not form a quorum now.
 func (n *Node) Demote(ctx context.Context, id string) error {
-	return n.withdraw(ctx, id, n.raft.DemoteVoter)
+	return n.takeVote(ctx, id, n.raft.DemoteVoter)
 }
 
 // Remove stops replicating to a member. It refuses if the other voters could not form a quorum now.
 func (n *Node) Remove(ctx context.Context, id string) error {
-	return n.withdraw(ctx, id, n.raft.RemoveServer)
+	return n.takeVote(ctx, id, n.raft.RemoveServer)
 }
 
 func errNotReplica(id string) error { return fmt.Errorf("member %s is not a replica", id) }
@@ -114,7 +114,7 @@ func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
 			return errNotReplica(id)
 		}
 		p := n.peer(id).progressIn(t.number)
-		if slices.Contains(n.voters(), id) || p.matchIndex >= target && p.contact.After(began) && !n.isRecovering(id) {
+		if slices.Contains(n.voters(), id) || p.matchIndex >= target && p.answered.After(began) && !n.isRecovering(id) {
 			return nil
 		}
 		if !wait.SleepOrWake(ctx, n.config.FailoverTimeout/32, t.Done()) {
@@ -124,10 +124,12 @@ func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
 	return ErrNotLeader
 }
 
-// withdraw takes away a member's vote. A leader never takes its own: should it fall before that
-// entry had spread, it could neither stand nor vote for the shorter logs, and nobody could be elected.
-// It steps aside and returns ErrNotLeader, and the caller asks its successor.
-func (n *Node) withdraw(ctx context.Context, id string, submit func(raft.ServerID, uint64, time.Duration) raft.IndexFuture) error {
+// takeVote demotes or removes a member.
+//
+// A leader never takes its own vote. Should it crash with that entry in its own log alone, it could not stand,
+// and would not vote for the others' shorter logs, so nobody might be elected. Instead it steps aside and returns
+// ErrNotLeader, and the caller asks its successor.
+func (n *Node) takeVote(ctx context.Context, id string, submit func(raft.ServerID, uint64, time.Duration) raft.IndexFuture) error {
 	return n.change(ctx, func(t *Term) error {
 		successor, err := n.checkQuorumWithout(id)
 		switch err = cmp.Or(stillWanted(ctx, t), err); {
@@ -141,8 +143,8 @@ func (n *Node) withdraw(ctx context.Context, id string, submit func(raft.ServerI
 	})
 }
 
-// stepAside ends the term, and has a voter stand once it has the whole log. Raft's own transfer
-// is not used, since this member runs on and an interrupted one could wedge it.
+// stepAside ends the term, and has a voter stand once it has the whole log. It does not use handOver, since
+// this member goes on running.
 func (n *Node) stepAside(t *Term, successor string) {
 	p := n.peer(successor)
 	t.end()
@@ -152,10 +154,11 @@ func (n *Node) stepAside(t *Term, successor string) {
 	}
 	n.resigned.Store(t.number)
 	n.leaderChanged.Fire()
-	_ = p.call(kindTimeoutNow, &raft.TimeoutNowRequest{}, &raft.TimeoutNowResponse{}) // else the timers elect
+	_ = p.call(kindTimeoutNow, &raft.TimeoutNowRequest{}, &raft.TimeoutNowResponse{}) // if that fails, the timers start an election
 }
 
-// checkQuorumWithout also returns the best voter other than id and this member, if one answers.
+// checkQuorumWithout returns an error unless a majority of the voters other than id is answering. It also
+// returns the most current of them other than this member, if there is one.
 func (n *Node) checkQuorumWithout(id string) (best string, err error) {
 	voters := n.voters()
 	if !slices.Contains(voters, id) {

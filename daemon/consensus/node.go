@@ -44,18 +44,18 @@ type Node struct {
 	appliedIndex  atomic.Uint64
 	applied       wait.Signal // appliedIndex has risen
 	snapshots     snapshotSchedule
-	suspicion     chan struct{}       // a connection from the leader has closed
-	newcomer      chan struct{}       // there may be another replica to ping
+	leaderHungUp  chan struct{}       // a connection from the leader has closed
+	pingDue       chan struct{}       // there may be another replica to ping
 	changing      *semaphore.Weighted // held during a change of configuration
 	leaderChanged wait.Signal
 
-	book       atomic.Pointer[runBook] // as it is on disk
-	editing    *semaphore.Weighted     // held while the book is written
-	recovering atomic.Bool             // set before the book says so, and cleared after
-	rejoining  atomic.Bool
-	distrusted chan struct{} // a recovery is due
+	book        atomic.Pointer[runBook] // as it is on disk
+	editing     *semaphore.Weighted     // held while the book is written
+	recovering  atomic.Bool             // set before the book on disk says so, and cleared after it no longer does
+	rejoining   atomic.Bool
+	recoveryDue chan struct{} // a recovery is due
 
-	mu     sync.Mutex
+	mu     sync.Mutex // guards the rest
 	leader string
 	peers  map[string]*peer
 	err    error
@@ -80,9 +80,9 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n.tasks.Go(n.accept)
-	n.tasks.Go(n.watchLeader)
+	n.tasks.Go(n.replaceDeadLeaders)
 	n.tasks.Go(n.takeSnapshots)
-	n.tasks.Go(n.saveMarks)
+	n.tasks.Go(n.saveRecords)
 	n.tasks.Go(n.recoverWhenNeeded)
 	n.tasks.Go(n.supervise)
 	go n.finish()
@@ -91,17 +91,17 @@ func Start(config Config) (*Node, error) {
 
 func newNode(config Config) *Node {
 	n := &Node{
-		config:     config,
-		inbox:      make(chan raft.RPC),
-		finished:   make(chan struct{}),
-		failed:     make(chan struct{}),
-		terms:      make(chan *Term),
-		suspicion:  make(chan struct{}, 1),
-		newcomer:   make(chan struct{}, 1),
-		changing:   semaphore.NewWeighted(1),
-		editing:    semaphore.NewWeighted(1),
-		distrusted: make(chan struct{}, 1),
-		peers:      map[string]*peer{},
+		config:       config,
+		inbox:        make(chan raft.RPC),
+		finished:     make(chan struct{}),
+		failed:       make(chan struct{}),
+		terms:        make(chan *Term),
+		leaderHungUp: make(chan struct{}, 1),
+		pingDue:      make(chan struct{}, 1),
+		changing:     semaphore.NewWeighted(1),
+		editing:      semaphore.NewWeighted(1),
+		recoveryDue:  make(chan struct{}, 1),
+		peers:        map[string]*peer{},
 	}
 	n.ctx, n.halt = context.WithCancel(context.Background())
 	n.snapshots.config, n.snapshots.due = &n.config, make(chan struct{}, 1)
@@ -109,7 +109,7 @@ func newNode(config Config) *Node {
 }
 
 func (n *Node) startRaft() error {
-	meta, staleLog, err := load(n.config.Store, n.config.Machine)
+	meta, staleLog, err := restoreNewest(n.config.Store, n.config.Machine)
 	if err == nil && staleLog {
 		err = emptyLog(n.config.Store)
 	}
@@ -124,6 +124,7 @@ func (n *Node) startRaft() error {
 	if n.raft, err = raft.NewRaft(n.config.raftConfig(), fsm{n}, store, store, store.Snapshots(), transport{n}); err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}
+	n.positions() // a library that does not tell them fails the start, and not some later election
 	n.raft.RegisterObserver(raft.NewObserver(nil, false, n.observe))
 	// Shortening the timers makes a voter ask for pre-votes at once. So a lone voter leads, a cell that has just
 	// regained its quorum elects, and a leader learns that this member is back, all without a wait.
@@ -143,7 +144,7 @@ func (n *Node) supervise() {
 				n.checkTerm(t)
 			}
 			n.releaseFormerPeers()
-		case <-n.newcomer:
+		case <-n.pingDue:
 		case <-n.config.Store.Failed():
 			n.fail(n.config.Store.Err())
 			return

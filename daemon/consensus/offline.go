@@ -24,7 +24,7 @@ func Bootstrap(store Store, id string, snapshot io.WriterTo) error {
 	founder := raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(id), Address: raft.ServerAddress(id)}
 	sink, err := store.Snapshots().Create(snapshotVersion, 1, 1, raft.Configuration{Servers: []raft.Server{founder}}, 1, transport{})
 	if err == nil {
-		_, err = persist(snapshot, sink, func() bool { return true })
+		_, err = writeSnapshot(snapshot, sink, func() bool { return true })
 	}
 	if err != nil {
 		return fmt.Errorf("write the first snapshot: %w", err)
@@ -35,7 +35,7 @@ func Bootstrap(store Store, id string, snapshot io.WriterTo) error {
 // Replay gives m all that a stopped member knows: its newest snapshot, then every later entry,
 // whether committed or not. It leaves the store as it is.
 func Replay(store Store, m Machine) error {
-	meta, staleLog, err := load(store, m)
+	meta, staleLog, err := restoreNewest(store, m)
 	if err != nil || staleLog {
 		return err
 	}

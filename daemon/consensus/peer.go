@@ -19,16 +19,16 @@ type peer struct {
 	node *Node
 	id   string
 
-	back   wait.Signal // it may be reachable again
-	behind wait.Signal // it stood for election with a shorter log than ours
+	retryNow    wait.Signal // it may be reachable again
+	stoodBehind wait.Signal // it stood for election with a shorter log than ours
 
-	admitting *semaphore.Weighted // held while a new run of it is considered
+	accepting *semaphore.Weighted // held while a new run of it is considered
 	refused   *uint64             // the nonce of the last run that was refused; guarded by admitting
 	pinged    atomic.Bool         // keepPinging is running
-	pinging   *semaphore.Weighted // held while line is in use
-	line      *conn               // for pings alone
+	pinging   *semaphore.Weighted // held while pingConn is in use
+	pingConn  *conn               // for pings alone
 
-	mu          sync.Mutex
+	mu          sync.Mutex // guards the rest
 	contact     contact
 	idle        []*conn
 	unreachable bool
@@ -39,7 +39,7 @@ type peer struct {
 type progress struct {
 	term       uint64
 	matchIndex uint64
-	contact    time.Time
+	answered   time.Time
 }
 
 func (n *Node) peer(id string) *peer {
@@ -47,7 +47,7 @@ func (n *Node) peer(id string) *peer {
 	defer n.mu.Unlock()
 	p := n.peers[id]
 	if p == nil {
-		p = &peer{node: n, id: id, admitting: semaphore.NewWeighted(1), pinging: semaphore.NewWeighted(1)}
+		p = &peer{node: n, id: id, accepting: semaphore.NewWeighted(1), pinging: semaphore.NewWeighted(1)}
 		p.contact.known = n.book.Load().others[id]
 		n.peers[id] = p
 	}
@@ -59,7 +59,7 @@ func (n *Node) Wake(id string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if p := n.peers[id]; p != nil {
-		p.back.Fire()
+		p.retryNow.Fire()
 	}
 }
 
@@ -67,20 +67,20 @@ func (n *Node) Wake(id string) {
 func (p *peer) call(k kind, request, response any) error {
 	if c := p.takeIdle(); c != nil {
 		err := p.exchange(c, k, request, response, nil)
-		// A kept connection may date from before the peer restarted.
+		// An idle connection may date from before the peer restarted, so most errors call for a new one.
 		if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, errRecovering) {
-			return p.note(err)
+			return p.logReachability(err)
 		}
 	}
-	return p.callAfresh(k, request, response, nil)
+	return p.callOnNewConn(k, request, response, nil)
 }
 
-func (p *peer) callAfresh(k kind, request, response any, stream io.Reader) error {
+func (p *peer) callOnNewConn(k kind, request, response any, stream io.Reader) error {
 	c, err := p.dial()
 	if err == nil {
 		err = p.exchange(c, k, request, response, stream)
 	}
-	return p.note(err)
+	return p.logReachability(err)
 }
 
 // dial returns a connection on which greetings have been exchanged.
@@ -93,7 +93,7 @@ func (p *peer) dial() (*conn, error) {
 		return nil, err
 	}
 	c := newConn(n.ctx, raw, n.config.ioTimeout())
-	if err := p.introduce(c); err != nil {
+	if err := p.exchangeGreetings(c); err != nil {
 		c.close()
 		return nil, err
 	}
@@ -101,16 +101,17 @@ func (p *peer) dial() (*conn, error) {
 }
 
 func (p *peer) exchange(c *conn, k kind, request, response any, stream io.Reader) error {
-	// This is checked last of all, since the greeting on this very connection may have brought the news.
+	// A recovering member must not ask for votes or send entries. It may have learnt that it is one only from
+	// the greeting on this very connection, so the check comes after the dialling.
 	if p.node.recovering.Load() && k != kindTerm && k != kindSurvey {
 		p.keepIdle(c)
 		return errRecovering
 	}
 	err := errReplaced
-	if p.speaksFor(c) {
+	if p.isCurrentRun(c) {
 		err = c.exchange(k, request, response, stream)
 	}
-	if err == nil && !p.speaksFor(c) {
+	if err == nil && !p.isCurrentRun(c) {
 		err = errReplaced
 	}
 	if err != nil {
@@ -149,8 +150,8 @@ func (p *peer) closeIdle() {
 	}
 }
 
-// note passes on a call's result, and logs only a change between failure and success.
-func (p *peer) note(err error) error {
+// logReachability passes on a call's result, and logs only a change between failure and success.
+func (p *peer) logReachability(err error) error {
 	if errors.Is(err, errRecovering) {
 		return err
 	}
@@ -164,17 +165,19 @@ func (p *peer) note(err error) error {
 		p.node.config.Logger.Warn("replica is unreachable", "member", p.id, "error", err)
 	default:
 		p.node.config.Logger.Info("replica is reachable again", "member", p.id)
-		p.back.Fire()
+		p.retryNow.Fire()
 	}
 	return err
 }
 
-// persist repeats try until it succeeds, the peer leaves the cell, or this member stops leading in term.
-// Waiting here keeps failures from Raft, whose own back-off grows to ten seconds and cannot be cut short.
-func (p *peer) persist(term uint64, try func() error) error {
+// retryWhileLeading repeats try until it succeeds, the peer leaves the cell, or this member stops leading in term.
+//
+// If Raft saw the failures, it would back off for up to ten seconds, which nothing can cut short. A follower
+// that had restarted would lag for that long, and restarting the next one would stall all writes.
+func (p *peer) retryWhileLeading(term uint64, try func() error) error {
 	n := p.node
 	for pause := n.config.FailoverTimeout / 32; n.leads(term); pause = min(2*pause, n.config.FailoverTimeout/2) {
-		back := p.back.Next()
+		back := p.retryNow.Next()
 		err := try()
 		if err == nil || !n.isServer(p.id) || !wait.SleepOrWake(n.ctx, pause, back) {
 			return err

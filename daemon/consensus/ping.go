@@ -6,7 +6,7 @@ import (
 	"chubby/internal/wait"
 )
 
-// pingInterval is how often replicas greet each other, and how often each saves the marks that it has heard.
+// pingInterval is how often replicas greet each other, and how often each saves the records that it has heard.
 const pingInterval = time.Second
 
 // pingServers starts to ping every replica that is not being pinged yet.
@@ -20,59 +20,61 @@ func (n *Node) pingServers() {
 	}
 }
 
-// announceStanding pings everyone now.
-func (n *Node) announceStanding() {
+// announceRunState pings everyone now.
+func (n *Node) announceRunState() {
 	for _, p := range n.allPeers() {
-		p.back.Fire()
+		p.retryNow.Fire()
 	}
 }
 
-// keepPinging keeps a connection to the peer for as long as that is a replica. A new run of the peer is
-// checked on this connection, and not by dialling, because the peer's address may by then be a copy's.
+// keepPinging keeps a connection to the peer for as long as that is a replica.
+//
+// When a new run of the peer appears, givesWayTo asks on this connection whether the old run still answers.
+// Dialling would not do, since gossip may by then give the copy's address.
 func (p *peer) keepPinging() {
 	n := p.node
 	defer p.pinged.Store(false)
-	defer p.setLine(nil)
+	defer p.setPingConn(nil)
 	for n.ctx.Err() == nil && n.isServer(p.id) {
-		back := p.back.Next()
+		back := p.retryNow.Next()
 		if g, answers := p.ping(noObjection); answers {
-			_, _ = p.hear(g) // an error has halted the node
+			_, _ = p.takeGreeting(g) // an error has halted the node
 		} else if c, err := p.dial(); err == nil {
 			c.writeTimeout = n.config.stallLimit()
-			p.setLine(c)
+			p.setPingConn(c)
 		} else {
-			wait.Sleep(n.ctx, n.config.FailoverTimeout/8) // each end's dialling wakes the other
+			wait.Sleep(n.ctx, n.config.FailoverTimeout/8) // a dial wakes the other end's loop, so without a pause two that refuse each other would spin
 		}
 		wait.SleepOrWake(n.ctx, pingInterval, back)
 	}
 }
 
 // ping greets the run that this member talks to, if it has a connection to it.
-func (p *peer) ping(v verdict) (g greeting, answers bool) {
+func (p *peer) ping(v objection) (g greeting, answers bool) {
 	if p.pinging.Acquire(p.node.ctx, 1) != nil {
 		return g, false
 	}
 	defer p.pinging.Release(1)
-	if p.line == nil {
+	if p.pingConn == nil {
 		return g, false
 	}
-	if p.speaksFor(p.line) {
+	if p.isCurrentRun(p.pingConn) {
 		var err error
-		if g, err = p.greet(p.line, run{}, v); err == nil {
+		if g, err = p.greet(p.pingConn, run{}, v); err == nil {
 			return g, true
 		}
 	}
-	p.line.close()
-	p.line = nil
+	p.pingConn.close()
+	p.pingConn = nil
 	return g, false
 }
 
-func (p *peer) setLine(c *conn) {
+func (p *peer) setPingConn(c *conn) {
 	if p.pinging.Acquire(p.node.ctx, 1) == nil { // otherwise the halt closes every connection
-		if p.line != nil {
-			p.line.close()
+		if p.pingConn != nil {
+			p.pingConn.close()
 		}
-		p.line = c
+		p.pingConn = c
 		p.pinging.Release(1)
 	}
 }

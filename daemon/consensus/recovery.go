@@ -1,5 +1,9 @@
 package consensus
 
+// A recovering member may have voted, or acknowledged entries, and forgotten it. It keeps itself out of every
+// quorum, so that this works under a leader of any version: it does not vote or stand, agrees to no survey,
+// confirms no term, and acknowledges only entries that are committed already.
+
 import (
 	"errors"
 	"fmt"
@@ -20,7 +24,7 @@ const untilRecovered = "this member has no vote until a master that has a quorum
 
 var errRecovering = errors.New("this member has no say until it has caught up")
 
-func (n *Node) standing() standing {
+func (n *Node) runState() runState {
 	switch {
 	case !n.recovering.Load():
 		return ordinary
@@ -30,10 +34,12 @@ func (n *Node) standing() standing {
 	return recovering
 }
 
-// checkOwnFolder compares this member with what another remembers of it, and starts a recovery if it has gone back.
-// The memory is older than what it is compared with, so no delay of a message can make a sound folder look bad.
-func (n *Node) checkOwnFolder(witness string, g greeting) error {
-	// In this order: a later leader may cut acknowledged entries from the log, but it raises the term first.
+// checkOwnFolder compares this member with another's record of it, and starts a recovery if it has gone back.
+// That record was made before the values that are read here, and a sound folder only moves forward. So no delay
+// of a message can make one look bad.
+func (n *Node) checkOwnFolder(from string, g greeting) error {
+	// A later leader may rightly cut acknowledged entries from the log, but it raises the term first. Reading
+	// the term second therefore never shows the shorter log with the old term.
 	last := n.raft.LastIndex()
 	term := n.raft.CurrentTerm()
 	var cause string
@@ -51,24 +57,25 @@ func (n *Node) checkOwnFolder(witness string, g greeting) error {
 	}
 	if !n.recovering.Load() {
 		n.config.Logger.Warn("another member knows that this data folder has gone back in time, as a restored volume does; "+untilRecovered,
-			"member", witness, "cause", cause)
+			"member", from, "cause", cause)
 	}
-	return n.distrustFolder(g.yours.run, "its data folder went back in time ("+cause+")")
+	return n.beginRecovery(g.yours.run, "its data folder went back in time ("+cause+")")
 }
 
-// stopAsCopy leaves the folder marked, so that it cannot simply take the original's place some day.
+// stopAsCopy first marks the folder as recovering. If this copy is started again on a day when the original is
+// down, it then cannot simply take its place.
 func (n *Node) stopAsCopy() {
-	_ = n.distrustFolder(run{}, "another process is running as this member, from a copy of its data folder") // an error has failed the node
+	_ = n.beginRecovery(run{}, "another process is running as this member, from a copy of its data folder") // an error has failed the node
 	n.fail(ErrCopy)
 }
 
-// distrustFolder takes this member out of every quorum at once, and then records that.
-func (n *Node) distrustFolder(lost run, cause string) error {
-	sound := !n.recovering.Swap(true)
+// beginRecovery takes this member out of every quorum at once, and then records that.
+func (n *Node) beginRecovery(lost run, cause string) error {
+	wasOrdinary := !n.recovering.Swap(true)
 	if t := n.term.Load(); t != nil {
 		n.resign(t)
 	}
-	if sound && slices.Equal(n.voters(), []string{n.config.ID}) {
+	if wasOrdinary && slices.Equal(n.voters(), []string{n.config.ID}) {
 		// A lone voter leads as soon as it starts, so it has committed entries that the cell knows nothing of.
 		n.Quarantine(cause + ", and it has since served as the only voter")
 		return ErrStopped
@@ -80,8 +87,8 @@ func (n *Node) distrustFolder(lost run, cause string) error {
 		b.recovering = true
 		n.recovering.Store(true) // again, in case a recovery has just ended
 	})
-	wait.Wake(n.distrusted)
-	n.announceStanding()
+	wait.Wake(n.recoveryDue)
+	n.announceRunState()
 	return err
 }
 
@@ -96,10 +103,11 @@ func (n *Node) answerRecovering(request any) any {
 	case *raft.TimeoutNowRequest:
 		return &raft.TimeoutNowResponse{}
 	case *termRequest:
-		return &termResponse{term: math.MaxUint64} // it may have seen any term, so it confirms none
+		return &termResponse{term: math.MaxUint64} // it may have forgotten any term, so it must confirm no leader's
 	case *raft.AppendEntriesRequest:
 		if len(r.Entries) > 0 && r.Entries[len(r.Entries)-1].Index > r.LeaderCommitIndex {
-			// The leader sends them again at once. After this pause the others have usually committed them.
+			// Acknowledging these could commit them. They are rejected, and the leader sends them again at once.
+			// After this pause the others have usually committed them.
 			wait.Sleep(n.ctx, n.config.FailoverTimeout/8)
 			return &raft.AppendEntriesResponse{Term: term, LastLog: n.raft.LastIndex(), NoRetryBackoff: true}
 		}
@@ -107,25 +115,26 @@ func (n *Node) answerRecovering(request any) any {
 	return nil
 }
 
-// leansOnRecovering reports whether a leader is in touch with a majority only if recovering voters are counted.
-// Raft takes their answers for a quorum, and would not step down; and its followers would vote for nobody else.
-func (n *Node) leansOnRecovering(t *Term) bool {
-	voters, sound, leans := n.voters(), 0, false
+// needsRecoveringVoters reports whether a leader is in touch with a majority only if recovering voters are counted.
+// It can then commit nothing. But Raft takes any answer for contact and would not step down, and its followers
+// would vote for nobody else.
+func (n *Node) needsRecoveringVoters(t *Term) bool {
+	voters, sound, anyRecovering := n.voters(), 0, false
 	for _, s := range n.Servers() {
 		switch {
 		case !s.Voter:
 		case s.Recovering:
-			leans = true
+			anyRecovering = true
 		case min(time.Since(s.LastContact), time.Since(t.began)) <= n.config.FailoverTimeout:
 			sound++
 		}
 	}
-	return leans && sound < majority(voters)
+	return anyRecovering && sound < majority(voters)
 }
 
 // recoverWhenNeeded makes a recovering member an ordinary one again.
 func (n *Node) recoverWhenNeeded() {
-	for wait.SleepOrWake(n.ctx, never, n.distrusted) {
+	for wait.SleepOrWake(n.ctx, never, n.recoveryDue) {
 		for n.recovering.Load() && wait.Sleep(n.ctx, n.config.FailoverTimeout/4) {
 			n.tryToRecover()
 		}
@@ -148,21 +157,21 @@ func (n *Node) tryToRecover() {
 		return
 	}
 	rejoining := n.rejoining.Load()
-	witnesses := slices.DeleteFunc(slices.Clone(voters), func(id string) bool {
+	remembering := slices.DeleteFunc(slices.Clone(voters), func(id string) bool {
 		if id == n.config.ID {
 			return true
 		}
 		c := n.peer(id).lastContact()
 		return rejoining && c.nonce != 0 && c.knowsUs != self // a member of version 1 remembers nobody
 	})
-	agreed := slices.DeleteFunc(n.survey(term, "", len(voters)), func(c candidate) bool { return !slices.Contains(witnesses, c.id) })
+	agreed := slices.DeleteFunc(n.survey(term, "", len(voters)), func(c candidate) bool { return !slices.Contains(remembering, c.id) })
 	at := slices.IndexFunc(agreed, func(c candidate) bool { return c.id == leader })
 	if at < 0 || len(agreed) < majority(voters) {
 		return
 	}
 	if !rejoining {
 		n.rejoining.Store(true)
-		n.announceStanding()
+		n.announceRunState()
 		return
 	}
 	for n.raft.CommitIndex() < agreed[at].last.index {
@@ -175,16 +184,18 @@ func (n *Node) tryToRecover() {
 	}
 }
 
-// endRecovery does nothing if the run was renumbered meanwhile, on news of yet another that it lacks.
+// endRecovery does nothing if the run is no longer self. The member has then heard of yet another run whose
+// data it lacks, and must recover from that too.
 func (n *Node) endRecovery(self run) {
 	err := n.editBook(func(b *runBook) { b.recovering = b.run() != self })
 	if err == nil {
-		// Within an edit, so that it cannot undo the work of distrustFolder.
+		// beginRecovery may be starting another recovery just now. Both set the flag within an edit, so this
+		// cannot clear it behind that one's back.
 		err = n.editBook(func(b *runBook) { n.recovering.Store(b.recovering) })
 	}
 	if err == nil && !n.recovering.Load() {
 		n.rejoining.Store(false)
 		n.config.Logger.Info("this member is up to date again, and counts as before")
-		n.announceStanding()
+		n.announceRunState()
 	}
 }

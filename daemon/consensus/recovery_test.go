@@ -88,7 +88,7 @@ func TestFolderThatWentBackByATermIsFoundOut(t *testing.T) {
 		c.leaveOnly("abc")
 		c.kill("a")
 		old := c.disk("b").Clone()
-		c.nodes["c"].stand()
+		c.nodes["c"].standForElection()
 		time.Sleep(3 * pingInterval)
 		c.putBack("b", old)
 		c.start("d")
@@ -267,7 +267,7 @@ func TestMemberThatALeaderContradictsIsQuarantined(t *testing.T) {
 				c.putBack("b", old)
 				c.elected()
 				for c.leader() != "c" {
-					c.nodes["c"].stand()
+					c.nodes["c"].standForElection()
 					c.elected()
 				}
 				c.write(test.since, 0)

@@ -1,5 +1,16 @@
 package consensus
 
+// Raft assumes that a member is one process on a disk that forgets nothing. A cloned host breaks the first half,
+// and a restored volume the second; either lets one member vote twice, or deny an entry that it acknowledged.
+// So members remember each other:
+//
+//   - runs.go: each start of a member is a run, and its store keeps its own runs and the latest of every other.
+//   - greeting.go: every connection begins with what each end remembers of the other. A member judges its own
+//     folder by that, and talks to only one run of each other member.
+//   - ping.go: greetings are repeated, which keeps the records fresh and shows whether a run still answers.
+//   - recovery.go: a folder that has gone back is in no quorum until the others have brought it up to date.
+//   - contradiction.go: where all this came too late, a member that holds the lost entries stops.
+
 import (
 	"fmt"
 	"maps"
@@ -20,7 +31,7 @@ const (
 // the same nonce. The zero run stands for a member that does not tell its runs.
 type run struct{ number, nonce uint64 }
 
-// record is what is known of a member: a run, and marks that never go down while its disk keeps what it synced.
+// record is what is known of a member: a run, and two numbers that never go down while its disk keeps what it synced.
 type record struct {
 	run       run
 	term      uint64
@@ -38,13 +49,16 @@ type runBook struct {
 
 func (b *runBook) run() run { return run{b.number, b.nonces[len(b.nonces)-1]} }
 
-// lacks reports whether this folder has missed a run of its member. Of a run older than its ancestry it cannot tell.
+// lacks reports whether its member has had a run that did not use this folder. It cannot tell that of a run
+// older than the maxAncestry that it remembers.
 func (b *runBook) lacks(r run) bool {
 	return r.number > b.number-uint64(len(b.nonces)) && !slices.Contains(b.nonces, r.nonce)
 }
 
-// supersede renumbers the present run to follow a lost one, and drops its ancestry. A member that was away,
-// and still remembers the lost run, then gives no cause for a second recovery.
+// supersede renumbers the present run to follow one whose data was lost, and forgets the earlier ones.
+//
+// A member that was down during the recovery still remembers the lost run. To lacks, that run is now too old to
+// judge, so it causes no second recovery.
 func (b *runBook) supersede(lost run) {
 	b.number, b.nonces = max(b.number, lost.number)+1, []uint64{b.run().nonce}
 }
@@ -63,7 +77,7 @@ func (n *Node) beginRun(snapshotIndex uint64) error {
 	if book.recovering {
 		n.config.Logger.Warn("this data folder is known to be a copy or to have gone back in time; " + untilRecovered)
 		n.recovering.Store(true)
-		wait.Wake(n.distrusted)
+		wait.Wake(n.recoveryDue)
 	}
 	return n.editBook(func(b *runBook) {
 		b.number, b.committed = b.number+1, max(b.committed, snapshotIndex)
@@ -97,8 +111,8 @@ func (n *Node) committedIndex() uint64 {
 	return max(n.storedUpTo(n.raft.CommitIndex()), n.book.Load().committed)
 }
 
-// saveMarks writes the marks once in a while, if they have changed. Nothing waits for it.
-func (n *Node) saveMarks() {
+// saveRecords writes the records once in a while, if they have changed. Nothing waits for it.
+func (n *Node) saveRecords() {
 	for wait.Sleep(n.ctx, pingInterval) {
 		_ = n.editBook(func(b *runBook) { // an error ends the loop
 			b.committed = n.committedIndex()
@@ -114,7 +128,7 @@ func (n *Node) saveMarks() {
 	}
 }
 
-// raised returns r with any higher marks that the same run has shown.
+// raised returns r with any higher numbers that the same run has shown.
 func (r record) raised(by record) record {
 	if by.run == r.run {
 		r.term, r.committed = max(r.term, by.term), max(r.committed, by.committed)

@@ -16,8 +16,9 @@ const (
 	snapshotVersion = 1
 	// entryCostBytes is what keeping and replaying an entry costs beyond its data, in bytes of snapshot.
 	entryCostBytes = 256
-	restPerWork    = 9
-	longestRest    = 20 * time.Millisecond
+	// A snapshot pauses for restPerWork times as long as it has worked, up to longestRest at a time.
+	restPerWork = 9
+	longestRest = 20 * time.Millisecond
 )
 
 // snapshotSchedule decides, as entries are applied, when a snapshot is due.
@@ -44,7 +45,8 @@ func (s *snapshotSchedule) count(logs []*raft.Log) {
 	}
 }
 
-// isDue also wants the log to weigh half as much as the state, so that snapshots cost a bounded amount per write.
+// isDue also waits until the log is half the size of the state. A large state would otherwise be written out
+// whole again and again, for a few changes each time.
 func (s *snapshotSchedule) isDue() bool {
 	entries, bytes := s.entries.Load(), s.bytes.Load()
 	return (entries >= s.config.SnapshotEntries || bytes >= s.config.SnapshotBytes) &&
@@ -98,7 +100,7 @@ func (s *snapshot) Persist(sink raft.SnapshotSink) error {
 	var writeErr error
 	err := s.node.useMachine(func() error {
 		var size uint64
-		if size, writeErr = persist(s.state, sink, s.node.pacer()); writeErr == nil {
+		if size, writeErr = writeSnapshot(s.state, sink, s.node.pacer()); writeErr == nil {
 			s.node.snapshots.stateBytes.Store(size)
 		}
 		return nil
@@ -117,8 +119,9 @@ func (n *Node) pacer() func() bool {
 	}
 }
 
-// persist closes the sink itself, because only the first Close reports a failure.
-func persist(state io.WriterTo, sink raft.SnapshotSink, rest func() (goOn bool)) (size uint64, err error) {
+// writeSnapshot closes the sink itself. A sink may report a failure only from its first Close, and if Raft took
+// the snapshot for written, it would delete the log behind it.
+func writeSnapshot(state io.WriterTo, sink raft.SnapshotSink, rest func() (goOn bool)) (size uint64, err error) {
 	w := bufio.NewWriterSize(writerFunc(func(p []byte) (int, error) {
 		if size > 0 && !rest() {
 			return 0, ErrStopped

@@ -10,9 +10,11 @@ import (
 	"chubby/raftstore"
 )
 
-// guardedStore is the Store as Raft sees it. Any error halts the node before Raft hears of it: Raft would go on
-// being elected with a broken disk. Where Raft would panic it does not hear at all, which is safe because
-// a halted node sends nothing and applies nothing.
+// guardedStore is the Store as Raft sees it.
+//
+// A leader whose disk is broken steps down, is elected again and fails again, for ever. So any error halts the
+// node before Raft hears of it. Where Raft would panic at an error, in SetUint64 and GetLog, it is not told at
+// all. That is safe because a halted node sends nothing and applies nothing.
 type guardedStore struct {
 	Store
 	node *Node
@@ -54,7 +56,7 @@ func (s guardedStore) SetUint64(key []byte, value uint64) error {
 	return nil
 }
 
-// write keeps whatever Raft decides after the halt off the disk.
+// write refuses every change after a halt. Raft runs on for a moment then, perhaps on answers that were made up.
 func (s guardedStore) write(change func() error) error {
 	if s.node.ctx.Err() != nil {
 		return ErrStopped
@@ -62,7 +64,8 @@ func (s guardedStore) write(change func() error) error {
 	return s.check(change())
 }
 
-// GetLog may answer with a blank entry of term zero, which conflicts with every real one.
+// GetLog answers with a blank entry of term zero after a read has failed, and for one that is discarded.
+// Such an entry conflicts with every real one.
 func (s guardedStore) GetLog(index uint64, log *raft.Log) error {
 	if entry := s.node.unsyncedLog(index); entry != nil {
 		*log = *entry
@@ -80,8 +83,11 @@ func (s guardedStore) GetLog(index uint64, log *raft.Log) error {
 	return nil
 }
 
-// discarded reports whether index lies past an installed snapshot, in a log that is still empty. Raft goes on
-// believing in the entries that it discarded there, and takes no others until it sees them conflict.
+// discarded reports whether index lies past an installed snapshot, in a log that is still empty.
+//
+// A follower with a long, conflicting log is sent a snapshot, and empties its log. Raft goes on believing that the
+// log ends where it did. When the next entries come it looks up the old ones at their indexes, and would reject
+// the request if they were missing. Given blank ones, it sees a conflict and takes the new entries.
 func (s guardedStore) discarded(index uint64) bool {
 	if last, err := s.LastIndex(); err != nil || last > 0 {
 		return false
@@ -99,9 +105,9 @@ func newestSnapshot(store Store) (*raft.SnapshotMeta, error) {
 	return all[0], nil
 }
 
-// load restores the newest snapshot. Unlike Raft it never falls back on an older one, which the log may not reach.
+// restoreNewest restores the newest snapshot. Unlike Raft it never falls back on an older one, which the log may not reach.
 // It also reports whether the log is left over from before that snapshot was installed.
-func load(store Store, m Machine) (meta *raft.SnapshotMeta, staleLog bool, err error) {
+func restoreNewest(store Store, m Machine) (meta *raft.SnapshotMeta, staleLog bool, err error) {
 	if meta, err = newestSnapshot(store); err != nil {
 		return nil, false, err
 	}

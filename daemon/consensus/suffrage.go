@@ -1,5 +1,16 @@
 package consensus
 
+// This file keeps elections alive when members disagree about who the voters are, because some missed a change.
+//
+// The cell elects whenever a majority of the committed voters is up and connected. If the leader fell in the
+// middle of a change, it may also need a majority of the new voters: whoever holds that entry cannot know that
+// it was not committed. That limit is Raft's own.
+//
+// The argument: some member of that majority holds every committed entry, and by awaitSendable it is a voter
+// in its own configuration, so it stands. Take the best log among those that stand. Each voter that it needs
+// either stands too, and so has no better log, or holds nothing that this log lacks. And by voterIDFor, none of
+// them turns it down for being missing from its own configuration.
+
 import (
 	"slices"
 
@@ -8,7 +19,7 @@ import (
 	"chubby/internal/wait"
 )
 
-// sponsor returns the ID under which Raft is shown a candidate's request for a vote or a pre-vote.
+// voterIDFor returns the ID under which Raft is shown a candidate's request for a vote or a pre-vote.
 //
 // Say c is down while d joins and is promoted. When c returns and d asks for its vote, hashicorp/raft refuses,
 // since c's configuration has no such voter; and c hears of d only from a leader, which d cannot become. Raft's
@@ -19,7 +30,7 @@ import (
 //
 // A candidate whose log is no better knows of no later configuration, and keeps its own ID. So a member that
 // was removed is still turned away, before its term can unseat anyone, by all who know of its removal.
-func (n *Node) sponsor(candidate []byte, last position) []byte {
+func (n *Node) voterIDFor(candidate []byte, last position) []byte {
 	if voters := n.voters(); len(voters) > 0 && last.compare(n.lastPosition()) > 0 {
 		return []byte(voters[0])
 	}

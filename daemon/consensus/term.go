@@ -13,7 +13,7 @@ import (
 	"chubby/internal/wait"
 )
 
-// Term is one spell of this member's leadership. No two have the same number.
+// Term is one Raft term in which this member leads. No two have the same number.
 type Term struct {
 	node   *Node
 	number uint64
@@ -23,7 +23,7 @@ type Term struct {
 	slots  chan struct{}
 	rounds rounds
 
-	mu      sync.Mutex
+	mu      sync.Mutex               // guards waiting
 	waiting map[uint64]chan struct{} // by proposal ID; closed when applied
 }
 
@@ -60,7 +60,8 @@ func (t *Term) Propose(data []byte) error {
 	t.mu.Lock()
 	t.waiting[id] = applied
 	t.mu.Unlock()
-	// Raft's future can hang, and reports success after a panic. Every failure that it could report ends the term.
+	// Raft's future is ignored: it can hang after a shutdown, and reports success after the Machine has panicked.
+	// Instead the entry carries an ID, by which applied finds this call. Every failure ends the term.
 	t.node.raft.ApplyLog(raft.Log{Data: data, Extensions: binary.AppendUvarint(nil, id)}, 0)
 	select {
 	case <-applied:
@@ -89,7 +90,9 @@ func (t *Term) applied(logs []*raft.Log) {
 // One that is not taken before it ends is dropped. The channel is never closed.
 func (n *Node) Terms() <-chan *Term { return n.terms }
 
-func (n *Node) announce(t *Term) {
+// deliverTerm first commits an empty entry. Raft calls itself leader while the Machine may still be applying
+// earlier terms' entries. Once this one has been applied, so have those.
+func (n *Node) deliverTerm(t *Term) {
 	if t.Propose(nil) != nil {
 		return
 	}
@@ -115,16 +118,17 @@ func (n *Node) observe(o *raft.Observation) bool {
 		}
 		switch {
 		case t == nil || n.stopping.Load():
-		case n.recovering.Load(): // it heard that while the votes were on their way
+		case n.recovering.Load(): // it learnt that its folder had gone back while the votes were on their way
 			n.resign(t)
 		default:
-			go n.announce(t)
+			go n.deliverTerm(t)
 		}
 	}
 	return false
 }
 
-// leads reports whether Raft may still send as the leader of term. That outlasts Done during a hand-over.
+// leads reports whether Raft may still send as the leader of term. During a hand-over it may, although the
+// Term is done, since the successor needs the last entries.
 func (n *Node) leads(term uint64) bool {
 	t := n.term.Load()
 	return t != nil && t.number == term && n.resigned.Load() != term
@@ -147,11 +151,11 @@ func (n *Node) checkTerm(t *Term) {
 	case hung && !alone && n.leads(t.number):
 		n.config.Logger.Warn("the disk is not answering; stepping aside as master", "waited", n.config.Store.WriteStalledFor())
 		n.resign(t)
-	case n.leads(t.number) && n.leansOnRecovering(t):
+	case n.leads(t.number) && n.needsRecoveringVoters(t):
 		n.config.Logger.Warn("there is no quorum without the members that are catching up; stepping aside as master")
 		n.resign(t)
 	case !hung && alone && n.resigned.Load() == t.number && !n.recovering.Load():
-		n.stand() // a lone voter always has its quorum, and would never step down
+		n.standForElection() // Raft never steps down as a lone voter, so only a new election ends the term that was resigned
 	}
 	t.advanceRounds() // the voters may have changed
 }

@@ -34,7 +34,7 @@ func TestTermIsDeliveredOnlyWhenMachineIsCurrent(t *testing.T) {
 func TestOldTermStaysOverWhenItsMemberLeadsAgain(t *testing.T) {
 	simulate(t, 1, Config{}, func(c *cell) {
 		old := c.term
-		c.nodes["a"].stand()
+		c.nodes["a"].standForElection()
 		c.elected()
 		c.wantError(old.Propose([]byte("stale")), ErrNotLeader.Error())
 		c.wantError(old.Confirm(), ErrNotLeader.Error())
@@ -110,7 +110,7 @@ func (c *cell) depose() (old *Term) {
 	for _, id := range []string{"b", "c"} {
 		c.net.hold("a", id)
 	}
-	c.nodes["b"].stand()
+	c.nodes["b"].standForElection()
 	c.elected()
 	if wait.IsClosed(old.Done()) {
 		c.Fatal("the old leader already knows")
@@ -166,7 +166,7 @@ func TestHeartbeatNeverChangesTermBesideMainLoop(t *testing.T) {
 		time.Sleep(hop)
 		inBackground(func() error { return old.Propose([]byte("y")) }) // the main loop waits for x to be stored
 		time.Sleep(4 * hop)
-		c.nodes["b"].stand()
+		c.nodes["b"].standForElection()
 		c.elected()
 		time.Sleep(timeout)
 		if n := c.nodes["a"]; n.Stats().Term != old.Number() || n.raft.State() != raft.Leader {

@@ -38,9 +38,10 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress,
 		count := entriesThatFit(rest)
 		part.Entries, rest = rest[:count], rest[count:]
 		end := part.PrevLogEntry + uint64(count)
-		// A follower commits up to this index whatever it holds there, so name only what this message vouches for.
+		// A follower may have stale entries past the end of this part, and Raft would commit those too if the
+		// commit index covered them. So the index goes no further than what this part proves to match.
 		part.LeaderCommitIndex = t.node.storedUpTo(min(request.LeaderCommitIndex, end))
-		err := p.persist(part.Term, func() error { return p.call(kindAppend, &part, response) })
+		err := p.retryWhileLeading(part.Term, func() error { return p.call(kindAppend, &part, response) })
 		if err != nil || !response.Success {
 			return err
 		}
@@ -62,28 +63,32 @@ func entriesThatFit(entries []*raft.Log) int {
 	return len(entries)
 }
 
-// InstallSnapshot cannot rewind the snapshot, so it reports a failure, but only once the peer answers again.
+// InstallSnapshot cannot retry by itself, since the snapshot can be read only once. It reports a failure to Raft,
+// but only once the peer answers again, so that Raft's back-off stays short.
 func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress,
 	request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, snapshot io.Reader) error {
 	if !t.node.leads(request.Term) {
 		return ErrNotLeader
 	}
 	p := t.node.peer(string(id))
-	err := p.callAfresh(kindSnapshot, request, response, snapshot)
+	err := p.callOnNewConn(kindSnapshot, request, response, snapshot)
 	if err != nil {
-		_ = p.persist(request.Term, func() error { return p.call(kindTerm, &termRequest{}, &termResponse{}) })
+		_ = p.retryWhileLeading(request.Term, func() error { return p.call(kindTerm, &termRequest{}, &termResponse{}) })
 	} else if response.Success {
 		p.accepted(request.Term, request.LastLogIndex)
 	}
 	return err
 }
 
-// RequestPreVote asks again if the voter that refused then stands itself with a shorter log. It has given up on the
-// old leader and cannot win, and Raft would let a whole election timeout pass.
+// RequestPreVote may ask twice.
+//
+// The leader freezes, and b's timer runs out first. c refuses b, since it still has a leader. Then c's timer runs
+// out, and b refuses c for its shorter log. Now c would agree, but Raft would let a whole election timeout pass
+// before b asked again. So b asks again as soon as it has seen c stand with a shorter log.
 func (t transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress,
 	request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
 	p := t.node.peer(string(id))
-	behind := p.behind.Next()
+	behind := p.stoodBehind.Next()
 	err := p.call(kindPreVote, request, response)
 	if err == nil && (response.Granted || response.Term > request.Term) {
 		return nil

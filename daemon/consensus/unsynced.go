@@ -17,7 +17,8 @@ type unsynced struct {
 	stored chan struct{} // never closed if the write fails, which halts the node
 }
 
-// mayStoreLater is false for changes of configuration, on whose commit Raft acts by itself.
+// mayStoreLater is false for a change of voters. Raft acts on that by itself, and not through the Machine, so
+// nothing here could make it wait for the disk.
 func (n *Node) mayStoreLater(logs []*raft.Log) bool {
 	return n.term.Load() != nil && len(n.configuration()) > 1 &&
 		!slices.ContainsFunc(logs, func(log *raft.Log) bool { return log.Type != raft.LogCommand })

@@ -45,7 +45,7 @@ func TestDeposedLeaderVouchesOnlyForWhatItHasStored(t *testing.T) {
 		time.Sleep(atOnce)
 		index := a.Stats().LastIndex
 		request := &raft.AppendEntriesRequest{RPCHeader: raftHeader("b"), Term: term + 1, PrevLogEntry: index, PrevLogTerm: term}
-		response, err := a.deliver(request, nil)
+		response, err := a.askRaft(request, nil)
 		c.must(err)
 		if stored, _ := c.disk("a").LastIndex(); !response.(*raft.AppendEntriesResponse).Success || stored < index {
 			c.Fatalf("it answered %+v with entry %d of %d on its disk", response, stored, index)
