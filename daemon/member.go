@@ -83,7 +83,7 @@ func (m *member) start(ctx context.Context) (err error) {
 	}
 	m.self = m.identity.Self()
 	m.log.NameMember(m.self.ID, m.self.Name)
-	m.watchFolder()
+	m.monitorFolder()
 
 	// 2. The port comes before gossip, which runs on it and advertises the number that it really got.
 	if err := m.openPort(ctx); err != nil {
@@ -187,14 +187,14 @@ func (m *member) stop() (err error) {
 	return err
 }
 
-// watchFolder has a replica fail when its identity file goes, or, if its disk is full, when there is space again.
-func (m *member) watchFolder() {
+// monitorFolder has a replica fail when its identity file goes, or, if its disk is full, when there is space again.
+func (m *member) monitorFolder() {
 	switch {
 	case m.self.Role == pki.RoleAgent:
 	case m.diskFull:
 		m.tasks.Go(func() { m.fail(cmp.Or(m.dir.AwaitSpace(m.ctx, m.self.ID), errSpaceFreed)) })
 	default:
-		m.tasks.Go(func() { m.fail(m.dir.WatchIdentity(m.ctx)) })
+		m.tasks.Go(func() { m.fail(m.dir.MonitorIdentity(m.ctx)) })
 	}
 }
 

@@ -48,7 +48,8 @@ func (s *systemd) addAccount(u *undo) error {
 	return err
 }
 
-// removeUser keeps the group, which userdel takes along on some hosts.
+// removeUser undoes the adding of the user. On some hosts userdel also removes the group, which may have been
+// there before, so that is put back.
 func (s *systemd) removeUser() error {
 	gid, err := s.idOf("group")
 	if err := cmp.Or(err, s.do("userdel", serviceName)); err != nil {
@@ -60,7 +61,8 @@ func (s *systemd) removeUser() error {
 	return nil
 }
 
-// check has the service's user run the program, from as near to the data folder as exists.
+// check tries whether the service's user can run the program and enter the data folder. That may not exist
+// yet, so it uses the nearest folder above that does.
 func (s *systemd) check(target Service) error {
 	uid, gid, err := s.account()
 	if err := cmp.Or(err, checkPath(target.Executable), checkPath(target.DataDir)); err != nil {
@@ -83,7 +85,8 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// own never follows a link out of the folder.
+// own gives the folder and all in it to the service's user. This runs as root in a folder that the service can
+// write to, so it must never follow a link out of it.
 func (s *systemd) own(dir string, u *undo) error {
 	uid, gid, err := s.account()
 	if err != nil {
@@ -101,7 +104,7 @@ func (s *systemd) own(dir string, u *undo) error {
 			}
 		}
 		return fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
-			if err = cmp.Or(err, give(root, name, uid, gid, u)); os.IsNotExist(err) {
+			if err = cmp.Or(err, chown(root, name, uid, gid, u)); os.IsNotExist(err) {
 				return nil // a running daemon has removed it
 			}
 			return err
@@ -109,7 +112,7 @@ func (s *systemd) own(dir string, u *undo) error {
 	})
 }
 
-func give(root *os.Root, name string, uid, gid int, u *undo) error {
+func chown(root *os.Root, name string, uid, gid int, u *undo) error {
 	info, err := root.Lstat(name)
 	if err != nil {
 		return err

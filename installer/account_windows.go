@@ -90,5 +90,5 @@ func (controlManager) own(dir string, u *undo) error {
 	if err := winfile.KeepFor(dir, serviceSID(serviceName)); err != nil {
 		return err
 	}
-	return checkOwners(dir) // it was open until now
+	return checkOwners(dir) // again, since another user could add a file until now
 }

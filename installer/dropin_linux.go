@@ -14,9 +14,9 @@ const (
 	rescueFolder = "var/lib/" + rescueName
 )
 
-// adaptUnit keeps beside the unit what depends on the host as it is now, or is newer than an installed
-// unit. The unit itself is written only once.
-func (s *systemd) adaptUnit() error {
+// writeDropIn writes the settings that cannot be in the unit. The unit is written once, at installation, so it
+// lacks what a later release has added, and what depends on the host as it is now.
+func (s *systemd) writeDropIn() error {
 	text := "# Written by `chubby service` before it starts the member. To override it, use `systemctl edit chubby`.\n" +
 		"[Service]\n" +
 		"# A replica saves its state here if its data folder is deleted, which it cannot make again.\n" +
@@ -46,8 +46,8 @@ func (s *systemd) procGroup() string {
 	return string(found[1])
 }
 
-// removeAdaptation keeps the operator's own drop-ins, and any state that was rescued.
-func (s *systemd) removeAdaptation() error {
+// removeDropIn keeps the operator's own drop-ins, and any state that was rescued.
+func (s *systemd) removeDropIn() error {
 	err := os.RemoveAll(s.path(dropInFile))
 	_ = os.Remove(filepath.Dir(s.path(dropInFile))) // these two fail unless the folder is empty
 	_ = os.Remove(s.path(rescueFolder))

@@ -41,8 +41,8 @@ type installation struct {
 	system system
 	Plan
 	fresh         bool // there was no service
-	started       bool // possibly
-	admitted      bool // possibly
+	started       bool // the service may be running
+	admitted      bool // the cell may have admitted the member
 	data, service undo
 }
 
@@ -62,7 +62,7 @@ func (in *installation) run() error {
 func (in *installation) prepare() error {
 	before, err := namesIn(in.DataDir)
 	if err == nil && len(before) == 0 {
-		err = in.system.own(in.DataDir, &in.data) // before it holds a secret
+		err = in.system.own(in.DataDir, &in.data) // closes the folder to others before it holds a secret
 	}
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (in *installation) prepare() error {
 
 func (in *installation) rollBack() error {
 	if in.started && !in.fresh {
-		return nil // its manager keeps trying, with this data
+		return nil // the service was there before, and its manager keeps trying to start it with this data
 	}
 	if in.started {
 		if err := in.system.stop(); err != nil {

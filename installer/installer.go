@@ -42,8 +42,8 @@ type Status struct {
 	Service
 }
 
-// system is one kind of host. Its methods change nothing where all is already as they would
-// leave it, and tell the undo of each change before they make it.
+// system is one kind of host. Its methods can be repeated: they change nothing that is already as it should be.
+// Those that take an undo add to it a step that takes back each change.
 type system interface {
 	// lock refuses callers who may not manage services, and keeps other managers out until unlock.
 	lock() (unlock func(), err error)

@@ -32,7 +32,7 @@ const (
 // DefaultDataDir is where the service keeps its member, unless it is told otherwise.
 func DefaultDataDir() string { return "/var/lib/" + serviceName }
 
-// systemd is a Linux host. Its fields are all its ways out, so that tests can supply others.
+// systemd is a Linux host. It reaches the system only through its fields, so that tests can replace them.
 type systemd struct {
 	root    string
 	run     func(program string, args ...string) (string, error)
@@ -76,7 +76,7 @@ func (s *systemd) lock() (func(), error) {
 	return func() { units.Close() }, nil
 }
 
-// installed takes an empty unit file, which an interrupted installation can leave, for none.
+// installed returns what the unit runs. An interrupted installation can leave an empty unit, which counts as none.
 func (s *systemd) installed() (Service, bool, error) {
 	path := s.path(unitFile)
 	info, err := os.Lstat(path)
@@ -91,7 +91,7 @@ func (s *systemd) installed() (Service, bool, error) {
 	return found, ours, err
 }
 
-// status asks systemd itself: the library calls a crash loop running.
+// status asks systemd itself. The library would report a service that crashes over and over as running.
 func (s *systemd) status() (Status, error) {
 	found, installed, err := s.installed()
 	if !installed {
@@ -146,8 +146,10 @@ func (s *systemd) register(target Service, u *undo) error {
 	)
 }
 
-// unregister copes with any half-made installation, which the library's Uninstall does not. The
-// tmpfiles entry comes first and goes last: without it or a unit, the socket's folder is somebody else's.
+// unregister copes with any half-made installation, which the library's Uninstall does not.
+//
+// The tmpfiles entry is written first and removed last. If there is neither that nor a unit, nothing of this
+// installer's is left, and the socket's folder may belong to a daemon that is run in some other way.
 func (s *systemd) unregister() error {
 	_, noUnit := os.Lstat(s.path(unitFile))
 	if _, noEntry := os.Lstat(s.path(tmpfilesFile)); noUnit != nil && noEntry != nil {
@@ -157,7 +159,7 @@ func (s *systemd) unregister() error {
 	_ = s.do("systemctl", "disable", unitName)
 	return errors.Join(
 		os.RemoveAll(s.path(unitFile)),
-		s.removeAdaptation(),
+		s.removeDropIn(),
 		os.RemoveAll(s.path(socketFolder)), // while it exists, clients wait for the service
 		os.RemoveAll(s.path(tmpfilesFile)),
 		s.do("systemctl", "daemon-reload"),
@@ -166,7 +168,7 @@ func (s *systemd) unregister() error {
 
 // start waits for the daemon's notice of readiness, and quotes its log if it fails.
 func (s *systemd) start() error {
-	_ = s.adaptUnit() // a read-only /etc must not keep the member down
+	_ = s.writeDropIn() // a read-only /etc must not keep the member down
 	if s.do("systemctl", "start", unitName) == nil {
 		return nil
 	}

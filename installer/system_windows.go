@@ -160,7 +160,7 @@ func (controlManager) start() error {
 		if err := s.Start(); err != nil && !errors.Is(err, windows.ERROR_SERVICE_ALREADY_RUNNING) {
 			return fmt.Errorf("the service did not start: %w; see %s, and keep chubby.exe where all users can read it, such as under Program Files", err, LogHint)
 		}
-		now, err := settle(s, startTimeout)
+		now, err := awaitSteadyState(s, startTimeout)
 		if err == nil && now.State != svc.Running {
 			return fmt.Errorf("the service did not start; the reason is in %s", LogHint)
 		}
@@ -168,12 +168,13 @@ func (controlManager) start() error {
 	})
 }
 
-// stop waits for the process too, which holds its program's file for a moment after it has reported.
+// stop also waits for the process to end. It keeps chubby.exe open for a moment after it has reported that it has
+// stopped, and an upgrade could not replace that file.
 func (controlManager) stop() error {
 	return withService(windows.SERVICE_ALL_ACCESS, func(s *mgr.Service) error {
-		now, err := settle(s, startTimeout)
+		now, err := awaitSteadyState(s, startTimeout)
 		if err == nil && stateOf(now) == Failing {
-			now, err = outwaitRestart(s)
+			now, err = cancelRestart(s)
 		}
 		if err != nil || now.State == svc.Stopped {
 			return err
@@ -188,16 +189,16 @@ func (controlManager) stop() error {
 		if gone == nil {
 			_, _ = windows.WaitForSingleObject(process, uint32(stopTimeout.Milliseconds()))
 		}
-		if now, err = settle(s, stopTimeout); err == nil && now.State != svc.Stopped {
+		if now, err = awaitSteadyState(s, stopTimeout); err == nil && now.State != svc.Stopped {
 			return fmt.Errorf("the service (process %d) did not stop; see %s", now.ProcessId, LogHint)
 		}
 		return err
 	})
 }
 
-// outwaitRestart ends a run of failures. Windows cannot cancel a restart that it has queued, but
-// drops one that finds the service disabled.
-func outwaitRestart(s *mgr.Service) (svc.Status, error) {
+// cancelRestart stops a service that keeps failing. Windows has queued its next start, and cannot cancel that.
+// But it drops a start that finds the service disabled, so the service is disabled until that moment has passed.
+func cancelRestart(s *mgr.Service) (svc.Status, error) {
 	config, err := baseConfig(s)
 	if err == nil {
 		err = setStartType(s, windows.SERVICE_DISABLED)
@@ -205,7 +206,7 @@ func outwaitRestart(s *mgr.Service) (svc.Status, error) {
 	if err != nil {
 		return svc.Status{}, err
 	}
-	now, err := settle(s, startTimeout) // it may have been started just now
+	now, err := awaitSteadyState(s, startTimeout) // it may have been started just now
 	if err == nil && now.State == svc.Stopped {
 		time.Sleep(3 * restartDelay)
 	}
@@ -216,7 +217,8 @@ func setStartType(s *mgr.Service, startType uint32) error {
 	return windows.ChangeServiceConfig(s.Handle, windows.SERVICE_NO_CHANGE, startType, windows.SERVICE_NO_CHANGE, nil, nil, nil, nil, nil, nil, nil)
 }
 
-// baseConfig asks for less than Service.Config does.
+// baseConfig returns the command line and the start type. Service.Config would also ask for optional settings,
+// and fail if any one cannot be read.
 func baseConfig(s *mgr.Service) (mgr.Config, error) {
 	var buffer struct {
 		windows.QUERY_SERVICE_CONFIG
@@ -227,8 +229,8 @@ func baseConfig(s *mgr.Service) (mgr.Config, error) {
 	return mgr.Config{StartType: buffer.StartType, BinaryPathName: windows.UTF16PtrToString(buffer.BinaryPathName)}, err
 }
 
-// settle waits until the service is neither starting nor stopping, or the time is up.
-func settle(s *mgr.Service, timeout time.Duration) (svc.Status, error) {
+// awaitSteadyState waits until the service is neither starting nor stopping, or the time is up.
+func awaitSteadyState(s *mgr.Service, timeout time.Duration) (svc.Status, error) {
 	for deadline := time.Now().Add(timeout); ; time.Sleep(pollInterval) {
 		now, err := s.Query()
 		if err != nil || now.State != svc.StartPending && now.State != svc.StopPending || time.Now().After(deadline) {

@@ -43,9 +43,9 @@ func checkPath(path string) error {
 	if !utf8.ValidString(path) || strings.ContainsAny(path, `"'\`) || strings.ContainsFunc(path, unicode.IsControl) {
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "a service cannot use %q; choose a path without quotes, backslashes or control characters", path)
 	}
-	for _, passing := range []string{"/tmp", "/var/tmp", "/run", "/var/run", "/dev"} {
-		if strings.HasPrefix(path+"/", passing+"/") {
-			return wire.Errorf(wire.Code_INVALID_ARGUMENT, "a service cannot use %s, since files under %s do not last; choose another place", path, passing)
+	for _, temporary := range []string{"/tmp", "/var/tmp", "/run", "/var/run", "/dev"} {
+		if strings.HasPrefix(path+"/", temporary+"/") {
+			return wire.Errorf(wire.Code_INVALID_ARGUMENT, "a service cannot use %s, since files under %s do not last; choose another place", path, temporary)
 		}
 	}
 	return nil

@@ -12,30 +12,30 @@ import (
 )
 
 const (
-	// proofOutlasts is how long a member's own answer beats gossip, which repeats
-	// its old address until that has timed out everywhere.
-	proofOutlasts = time.Minute
-	// agentKept is how long an absent agent is remembered. Replicas stay until forgotten.
-	agentKept = 72 * time.Hour
+	// A member that has moved answers at its new address, while gossip goes on repeating the old one until that has
+	// timed out everywhere. So for answerOutranksGossip after an answer, gossip cannot change the address.
+	answerOutranksGossip = time.Minute
+	// absentAgentKept is how long an absent agent is remembered. Replicas stay until forgotten.
+	absentAgentKept = 72 * time.Hour
 )
 
-// book is what this member knows about the others.
+// book is this member's address book of the others. memberlist forgets the dead, and this does not.
 type book struct {
 	self    Member
 	log     *slog.Logger
 	work    chan struct{} // holds a token when there is somebody new to seek
 	changed wait.Signal
 
-	mu        sync.Mutex
+	mu        sync.Mutex // guards the rest, and every entry
 	entries   map[string]*entry
 	forgotten map[string]bool
 }
 
 type entry struct {
 	Member
-	candidate string    // another address where it may be
-	provenAt  time.Time // when it answered at Address
-	goneAt    time.Time
+	candidate  string    // another address where it may be
+	answeredAt time.Time // when it answered at Address
+	goneAt     time.Time
 }
 
 func newBook(self Member, known []Member, log *slog.Logger) *book {
@@ -82,8 +82,8 @@ func (b *book) address(id string) (string, bool) {
 	return "", false
 }
 
-// edit runs change on a member's entry, which has no address if it is new, and
-// keeps the entry if it has one afterwards.
+// edit runs change on a member's entry. For an unknown member that is a new entry with no address, which is kept
+// only if change gives it one.
 func (b *book) edit(id string, change func(*entry)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -101,7 +101,7 @@ func (b *book) edit(id string, change func(*entry)) {
 
 func (b *book) alive(m Member) {
 	b.edit(m.ID, func(e *entry) {
-		if time.Since(e.provenAt) < proofOutlasts && m.Address != e.Address {
+		if time.Since(e.answeredAt) < answerOutranksGossip && m.Address != e.Address {
 			e.candidate, m.Address = m.Address, e.Address
 			wait.Wake(b.work)
 		}
@@ -142,7 +142,7 @@ func (b *book) tried(id, address string, answered bool) {
 			e.candidate = ""
 		}
 		if answered && e.Address != "" {
-			e.Address, e.provenAt = address, time.Now()
+			e.Address, e.answeredAt = address, time.Now()
 		}
 	})
 }
@@ -167,7 +167,7 @@ func (b *book) dropLongAbsentAgents(now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for id, e := range b.entries {
-		if e.Role == pki.RoleAgent && !e.Alive && now.Sub(e.goneAt) > agentKept {
+		if e.Role == pki.RoleAgent && !e.Alive && now.Sub(e.goneAt) > absentAgentKept {
 			delete(b.entries, id)
 			b.changed.Fire()
 		}

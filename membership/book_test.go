@@ -38,7 +38,7 @@ func TestOnlyLongAbsentAgentsAreDropped(t *testing.T) {
 	if b.dropLongAbsentAgents(time.Now()); len(b.members()) != 4 {
 		t.Fatalf("too early: %+v", b.members())
 	}
-	b.dropLongAbsentAgents(time.Now().Add(agentKept + time.Hour))
+	b.dropLongAbsentAgents(time.Now().Add(absentAgentKept + time.Hour))
 	if _, known := b.address("absent"); known || len(b.members()) != 3 {
 		t.Errorf("left %+v", b.members())
 	}

@@ -35,7 +35,8 @@ func (d *delegate) NotifyJoin(node *memberlist.Node)   { d.book.alive(memberOf(n
 func (d *delegate) NotifyUpdate(node *memberlist.Node) { d.book.alive(memberOf(node)) }
 func (d *delegate) NotifyLeave(node *memberlist.Node)  { d.book.gone(node.Name) }
 
-// NotifyConflict hears of a move that memberlist will refuse until the old address has timed out.
+// NotifyConflict is called when a member appears at a new address. memberlist refuses that until the old one
+// has timed out, but the book can try it now.
 func (d *delegate) NotifyConflict(_, other *memberlist.Node) { d.book.hint(memberOf(other)) }
 
 func (d *delegate) NotifyAlive(node *memberlist.Node) error {
@@ -56,7 +57,7 @@ func (d *delegate) MergeRemoteState([]byte, bool)   {}
 type debugWriter struct{ log *slog.Logger }
 
 func (w debugWriter) Write(line []byte) (int, error) {
-	// memberlist cannot know that the transport encrypts.
+	// memberlist warns that it runs without encryption, since it cannot know that the transport encrypts.
 	if text := strings.TrimSpace(string(line)); !strings.Contains(text, "without encryption") {
 		w.log.Debug("gossip", "detail", text)
 	}

@@ -23,8 +23,8 @@ func NewKey() []byte {
 	return key
 }
 
-// cipherFor derives a key for one datagram. The cell's key is never changed,
-// and a large cell would outlive the safe number of random nonces.
+// cipherFor derives a key for one datagram from its salt. AES-GCM with random nonces is safe for only about 2^32
+// messages under one key. The cell's key never changes, and a large cell would send more than that.
 func cipherFor(key, header []byte) (aead cipher.AEAD, nonce []byte) {
 	mac := hmac.New(sha256.New, key)
 	mac.Write(header)

@@ -78,8 +78,8 @@ func missing(entries []entry) (addresses []string, needSeeds bool) {
 	return addresses, replicas > 0 || replicasAlive == 0
 }
 
-// join swaps member lists with whichever members are at an address. Success
-// says nothing of who was found; only the book does.
+// join swaps member lists with whichever members are at an address. memberlist also reports success when it has
+// reached only this member itself, so only the book says who was found.
 func (g *Gossip) join(ctx context.Context, address string) bool {
 	if address == g.config.Self.Address {
 		return true

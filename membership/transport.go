@@ -64,7 +64,7 @@ func (t *transport) acceptStreams() {
 			return
 		}
 		select {
-		case t.streams <- t.bound(conn, func() { <-open }):
+		case t.streams <- t.guard(conn, func() { <-open }):
 		case <-t.ctx.Done():
 		}
 	}
@@ -85,7 +85,7 @@ func (t *transport) DialAddressTimeout(to memberlist.Address, timeout time.Durat
 	if err != nil {
 		return nil, err
 	}
-	return t.bound(conn, func() {}), nil
+	return t.guard(conn, func() {}), nil
 }
 
 func (t *transport) WriteTo(packet []byte, address string) (time.Time, error) {
@@ -102,20 +102,20 @@ func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 
 func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }
 func (t *transport) StreamCh() <-chan net.Conn           { return t.streams }
-func (t *transport) Shutdown() error                     { return nil } // see ctx
+func (t *transport) Shutdown() error                     { return nil } // the end of ctx stops the transport
 
-// bound guards conn, and closes it when the transport stops. It calls closed once memberlist has closed it.
-func (t *transport) bound(conn net.Conn, closed func()) net.Conn {
+// guard checks what is read from conn, and closes it when the transport stops. It calls closed once memberlist has closed it.
+func (t *transport) guard(conn net.Conn, closed func()) net.Conn {
 	unbind := context.AfterFunc(t.ctx, func() { conn.Close() })
-	return boundConn{&guardedStream{Conn: conn}, sync.OnceFunc(func() { unbind(); closed() })}
+	return guardedConn{&guardedStream{Conn: conn}, sync.OnceFunc(func() { unbind(); closed() })}
 }
 
-type boundConn struct {
+type guardedConn struct {
 	net.Conn
 	release func()
 }
 
-func (c boundConn) Close() error {
+func (c guardedConn) Close() error {
 	defer c.release()
 	return c.Conn.Close()
 }

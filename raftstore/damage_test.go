@@ -131,7 +131,7 @@ func TestMoverSurvivesABrokenPage(t *testing.T) {
 }
 
 func newerPreamble(magic string) []byte {
-	return seal(order.AppendUint32([]byte(magic), formatVersion+1), 0)
+	return appendChecksum(order.AppendUint32([]byte(magic), formatVersion+1), 0)
 }
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {

@@ -47,7 +47,7 @@ type database struct {
 }
 
 func openBolt(path string, readOnly bool) (db *bbolt.DB, err error) {
-	err = guard(func() error {
+	err = catchDamage(func() error {
 		db, err = bbolt.Open(path, 0o600, &bbolt.Options{
 			Timeout:        lockWait,
 			ReadOnly:       readOnly,
@@ -65,13 +65,13 @@ func openBolt(path string, readOnly bool) (db *bbolt.DB, err error) {
 		return db, err
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, ErrInUse
-	default: // not the system's doing, so it is about the file's contents
+	default: // an error that is not the system's is about the file's contents
 		return nil, damaged("%s: %v", databaseName, err)
 	}
 }
 
-// guard reports as damage the panics and memory faults with which bbolt meets a broken page.
-func guard(use func() error) (err error) {
+// catchDamage reports as damage the panics and memory faults with which bbolt meets a broken page.
+func catchDamage(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -95,11 +95,11 @@ func createDatabase(path string, salt uint64, identity []byte) error {
 			return err
 		}
 		return errors.Join(
-			member.Put(identityKey, seal(append(order.AppendUint64(nil, salt), identity...), 0)),
+			member.Put(identityKey, appendChecksum(append(order.AppendUint64(nil, salt), identity...), 0)),
 			member.Put(checkpointKey, checkpoint{}.encode()))
 	})
 	if err == nil {
-		err = db.Update(func(*bbolt.Tx) error { return nil }) // for the other meta page
+		err = db.Update(func(*bbolt.Tx) error { return nil }) // so that both meta pages cover the identity: see move
 	}
 	return errors.Join(restoreErrno(err), db.Close())
 }
@@ -110,7 +110,7 @@ func openDatabase(path string, beforeCommit func() error) (*database, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	file, err := need(path)
+	file, err := neededFileAt(path)
 	if err != nil {
 		return nil, err
 	}
@@ -121,19 +121,19 @@ func openDatabase(path string, beforeCommit func() error) (*database, error) {
 func (c checkpoint) encode() []byte {
 	b := order.AppendUint64(nil, c.seq)
 	b = order.AppendUint64(order.AppendUint64(b, c.first), c.last)
-	return seal(c.values.appendTo(b), 0)
+	return appendChecksum(c.values.appendTo(b), 0)
 }
 
 func entryKey(index uint64) []byte { return order.AppendUint64(make([]byte, 0, 8), index) }
 
 func (db *database) view(read func(*bbolt.Tx) error) error {
-	return guard(func() error { return db.bolt.View(read) })
+	return catchDamage(func() error { return db.bolt.View(read) })
 }
 
 func (db *database) update(write func(*bbolt.Tx) error) error {
 	err := db.beforeCommit()
 	if err == nil {
-		err = guard(func() error { return db.transact(write) })
+		err = catchDamage(func() error { return db.transact(write) })
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", databaseName, err)
@@ -141,8 +141,8 @@ func (db *database) update(write func(*bbolt.Tx) error) error {
 	return nil
 }
 
-// transact differs from bbolt's Update in surviving a panic, after which Update would walk
-// the broken tree again and die holding the write lock.
+// transact is bbolt's Update, but survives a panic. Update would then walk the broken tree again, and panic a
+// second time with the write lock held.
 func (db *database) transact(write func(*bbolt.Tx) error) error {
 	tx, err := db.bolt.Begin(true)
 	if err != nil {
@@ -150,7 +150,7 @@ func (db *database) transact(write func(*bbolt.Tx) error) error {
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after Commit
 	id := uint64(tx.ID())
-	if id <= db.committed.Load() {
+	if id <= db.committed.Load() { // an older copy was written over the file
 		return db.file.replaced()
 	}
 	if err := write(tx); err != nil {
@@ -170,8 +170,8 @@ func (db *database) load() (c contents, err error) {
 		if member == nil || log == nil {
 			return damaged("%s lacks a bucket", databaseName)
 		}
-		identity, identityOK := unseal(member.Get(identityKey))
-		state, stateOK := unseal(member.Get(checkpointKey))
+		identity, identityOK := verifyChecksum(member.Get(identityKey))
+		state, stateOK := verifyChecksum(member.Get(checkpointKey))
 		i, s := decoder{rest: identity}, decoder{rest: state}
 		c.salt = i.number(8)
 		c.identity = bytes.Clone(i.rest)
@@ -224,7 +224,7 @@ func (db *database) trim(live bounds, limit int) (more bool, err error) {
 		log.FillPercent = 1
 		keys := garbage(log, live, limit)
 		more = len(keys) == limit
-		for i := len(keys) - 1; i >= 0; i-- { // backwards, which shifts nothing within a page
+		for i := len(keys) - 1; i >= 0; i-- { // backwards, so that bbolt need not move the rest of a page each time
 			if err := log.Delete(keys[i]); err != nil {
 				return err
 			}

@@ -25,13 +25,13 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// seal appends the checksum of b[from:] to b.
-func seal(b []byte, from int) []byte {
+// appendChecksum appends the checksum of b[from:] to b.
+func appendChecksum(b []byte, from int) []byte {
 	return order.AppendUint32(b, crc32.Checksum(b[from:], castagnoli))
 }
 
-// unseal returns b without its checksum, and whether that was right.
-func unseal(b []byte) ([]byte, bool) {
+// verifyChecksum returns b without its checksum, and whether that was right.
+func verifyChecksum(b []byte) ([]byte, bool) {
 	n := len(b) - checksumBytes
 	if n < 0 || crc32.Checksum(b[:n], castagnoli) != order.Uint32(b[n:]) {
 		return nil, false
@@ -42,11 +42,11 @@ func unseal(b []byte) ([]byte, bool) {
 // preamble starts a file. Its layout is the same in every format version, and its
 // checksum tells a newer version from a damaged one.
 func preamble(magic string) []byte {
-	return seal(order.AppendUint32([]byte(magic), formatVersion), 0)
+	return appendChecksum(order.AppendUint32([]byte(magic), formatVersion), 0)
 }
 
 func checkPreamble(b []byte, magic, file string) error {
-	body, ok := unseal(b[:min(len(b), preambleBytes)])
+	body, ok := verifyChecksum(b[:min(len(b), preambleBytes)])
 	if !ok || len(b) < preambleBytes || string(body[:len(magic)]) != magic {
 		return damaged("%s has a bad header", file)
 	}
@@ -106,7 +106,7 @@ func (d *decoder) values() values {
 	return v
 }
 
-// A record is a sealed log entry. The journal, memory and the database hold the same
+// A record is a log entry with its checksum. The journal, memory and the database hold the same
 // bytes, so an entry is encoded once. Records are never modified.
 type record []byte
 
@@ -125,7 +125,7 @@ func appendRecord(b []byte, l *raft.Log) []byte {
 	b = order.AppendUint64(b, uint64(appendedNanos))
 	b = append(b, byte(l.Type))
 	b = appendField(b, l.Extensions)
-	return seal(append(b, l.Data...), start)
+	return appendChecksum(append(b, l.Data...), start)
 }
 
 func (r record) wellFormed() bool {
@@ -137,7 +137,7 @@ func (r record) index() uint64 { return order.Uint64(r) }
 
 // check returns an error unless r is the intact entry of that index.
 func (r record) check(index uint64) error {
-	if _, ok := unseal(r); !ok || !r.wellFormed() || r.index() != index {
+	if _, ok := verifyChecksum(r); !ok || !r.wellFormed() || r.index() != index {
 		return damaged("log entry %d in %s is missing or fails its checksum", index, databaseName)
 	}
 	return nil

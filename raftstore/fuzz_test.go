@@ -22,7 +22,7 @@ func (memoryFile) Close() error                                  { return nil }
 func FuzzJournal(f *testing.F) {
 	logs := appendChange([]*raft.Log{entry(1, 1, 5), entry(2, 1, 0)}, 0)
 	header := journalHeader{salt: 7, halfBytes: 2 * blockBytes}
-	rawFrame := seal(appendField(order.AppendUint64(order.AppendUint64(nil, header.salt), 3), logs), 0)
+	rawFrame := appendChecksum(appendField(order.AppendUint64(order.AppendUint64(nil, header.salt), 3), logs), 0)
 	f.Add(logs, boundsChange(bounds{2, 2}), preamble(journalMagic))
 	f.Add(valuesChange(values{"key": []byte("value")}), boundsChange(bounds{}), rawFrame)
 	f.Fuzz(func(t *testing.T, first, second, raw []byte) {
@@ -59,14 +59,14 @@ func FuzzSnapshot(f *testing.F) {
 	f.Add(append(snapshotHeader(raft.SnapshotMeta{ID: "id", Index: 5, Term: 2, Configuration: testServers}), "data"...))
 	f.Add(snapshotHeader(raft.SnapshotMeta{ID: "id"}))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		for _, stored := range [][]byte{body, seal(bytes.Clone(body), 0)} {
+		for _, stored := range [][]byte{body, appendChecksum(bytes.Clone(body), 0)} {
 			meta, contents, err := parseSnapshot(io.NewSectionReader(bytes.NewReader(stored), 0, int64(len(stored))), "id")
 			if err != nil {
 				continue
 			}
 			data, err := io.ReadAll(contents)
 			must(t, err)
-			if !bytes.Equal(seal(slices.Concat(snapshotHeader(*meta), data), 0), stored) {
+			if !bytes.Equal(appendChecksum(slices.Concat(snapshotHeader(*meta), data), 0), stored) {
 				t.Fatalf("accepted %q as %+v", stored, meta)
 			}
 		}

@@ -23,7 +23,8 @@ const (
 
 // journalHeader is the journal's first block, written once. Two halves follow it.
 type journalHeader struct {
-	// salt is random and starts every frame, so nothing that a user stores can pass for one.
+	// salt is random, and starts every frame. Recovery looks for frames at every block, also within the data of
+	// old ones, and nothing that a user has stored there must pass for one.
 	salt      uint64
 	halfBytes int
 }
@@ -51,7 +52,7 @@ func createJournal(path string, h journalHeader) error {
 		return err
 	}
 	b := order.AppendUint64(preamble(journalMagic), h.salt)
-	b = seal(order.AppendUint32(b, uint32(h.halfBytes)), preambleBytes)
+	b = appendChecksum(order.AppendUint32(b, uint32(h.halfBytes)), preambleBytes)
 	image := make([]byte, blockBytes+2*h.halfBytes)
 	copy(image, b)
 	_, err = f.Write(image)
@@ -78,7 +79,7 @@ func parseJournalHeader(block []byte) (journalHeader, error) {
 		return journalHeader{}, err
 	}
 	outer := decoder{rest: block[preambleBytes:]}
-	body, ok := unseal(outer.take(8 + 4 + checksumBytes))
+	body, ok := verifyChecksum(outer.take(8 + 4 + checksumBytes))
 	if !ok {
 		return journalHeader{}, damaged("%s has a bad header", journalName)
 	}
@@ -86,9 +87,10 @@ func parseJournalHeader(block []byte) (journalHeader, error) {
 	return journalHeader{salt: d.number(8), halfBytes: int(d.number(4))}, nil
 }
 
-// framesAfter returns, in order, the frames of a journal image that follow seq. A frame is
-// written only once its predecessor is durable, so a bad last frame is a tear, and is
-// left out, while a bad frame before a good one is damage.
+// framesAfter returns, in order, the frames of a journal image that follow seq.
+//
+// A frame is written only once its predecessor is durable. So a crash can tear only the last, which was never
+// acknowledged and is left out. A bad frame before a good one is damage.
 func (h journalHeader) framesAfter(seq uint64, image []byte) ([]frame, error) {
 	if want := blockBytes + 2*h.halfBytes; len(image) != want {
 		return nil, damaged("%s has %d bytes instead of %d", journalName, len(image), want)
@@ -117,7 +119,7 @@ func (h journalHeader) parseFrame(b []byte) (frame, bool) {
 	if d.take(checksumBytes); d.bad {
 		return frame{}, false
 	}
-	_, ok := unseal(b[:frameOverheadBytes+len(f.payload)])
+	_, ok := verifyChecksum(b[:frameOverheadBytes+len(f.payload)])
 	return f, ok
 }
 
@@ -131,8 +133,7 @@ func (j *journal) hasRoom(payload []byte) bool {
 	return j.usedBytes+frameBytes(payload) <= j.halfBytes
 }
 
-// switchHalves starts overwriting the other half, which both of the database's meta pages
-// must cover.
+// switchHalves starts to overwrite the other half. The mover must have finished with that.
 func (j *journal) switchHalves() { j.half, j.usedBytes = 1-j.half, 0 }
 
 // next returns where append will put its frame.
@@ -149,7 +150,7 @@ func (j *journal) append(payload []byte) error {
 	}
 	b := order.AppendUint64(buffer[:0], j.salt)
 	b = order.AppendUint64(b, j.seq+1)
-	b = seal(appendField(b, payload), 0)
+	b = appendChecksum(appendField(b, payload), 0)
 	clear(buffer[len(b):size])
 	if _, err := j.file.WriteAt(buffer[:size], j.next().offset); err != nil {
 		return err

@@ -45,7 +45,7 @@ func (s *Store) GetLog(index uint64, l *raft.Log) error {
 			return nil
 		case s.closed.Load():
 			return errClosed
-		case !s.deletedSince(deletions): // otherwise the entry may be gone by right
+		case !s.deletedSince(deletions): // otherwise it may have been deleted during the read, so look again
 			_ = s.fail(err)
 			return err
 		}
@@ -72,7 +72,7 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 	}
 	for len(logs) > 0 {
 		count, sizeBytes := fitFrame(logs, s.journal.maxPayloadBytes())
-		if err := s.commit(appendChange(logs[:count], sizeBytes)); err != nil {
+		if err := s.commitLocked(appendChange(logs[:count], sizeBytes)); err != nil {
 			return err
 		}
 		logs = logs[count:]
@@ -124,5 +124,5 @@ func (s *Store) DeleteRange(low, high uint64) error {
 	default:
 		return fmt.Errorf("deleting entries %d to %d would leave a gap in the log", low, high)
 	}
-	return s.commit(boundsChange(b))
+	return s.commitLocked(boundsChange(b))
 }

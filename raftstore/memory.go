@@ -31,6 +31,7 @@ func (b bounds) canAppend(index uint64) bool {
 }
 
 // memory is the store's current state: all but the older entries, which only the database has.
+// Store.mu guards it, and all its methods need that.
 type memory struct {
 	bounds
 	values values
@@ -39,7 +40,7 @@ type memory struct {
 	recentBytes int
 	moved       uint64 // the database has the entries up to here
 	moving      uint64 // what moved becomes when the checkpoint under way is done
-	deletions   uint64 // counts changes of bounds, for readers that let go of the lock
+	deletions   uint64 // counts changes of bounds, so that GetLog can tell a deleted entry from a damaged one
 }
 
 func appendChange(logs []*raft.Log, sizeBytes int) []byte {

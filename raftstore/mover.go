@@ -1,8 +1,7 @@
 package raftstore
 
-// handOverHalf gives the current half of the journal to the mover and goes on in the other,
-// once that is free. The caller holds writeMu.
-func (s *Store) handOverHalf() error {
+// switchHalvesLocked gives the current half of the journal to the mover, and goes on in the other once that is free.
+func (s *Store) switchHalvesLocked() error {
 	select {
 	case <-s.moverIdle:
 	case <-s.failed:
@@ -39,9 +38,11 @@ func (s *Store) runMover() {
 	}
 }
 
-// move saves c under both meta pages: if the newer one is damaged, bbolt silently uses the
-// older. The second commit may delete more entries than the first added, so garbage cannot
-// pile up however busy the store is.
+// move saves a checkpoint in two commits.
+//
+// bbolt has two meta pages, and each commit writes one. If the newer is damaged, bbolt silently uses the older,
+// and so loses that commit. Only after the second commit do both cover c, so that its frames may be overwritten.
+// That commit also deletes garbage, more than the first added, so that none piles up however busy the store is.
 func (s *Store) move(c checkpoint) (garbageLeft bool, err error) {
 	if err := s.db.save(c); err != nil {
 		return false, err

@@ -105,14 +105,14 @@ func open(dir string, cfg config) (*Store, error) {
 		moverIdle:   make(chan struct{}, 1),
 		moverDone:   make(chan struct{}),
 		closing:     make(chan struct{}),
-		watcherDone: make(chan struct{}),
+		monitorDone: make(chan struct{}),
 	}
 	if err := s.recover(dir); err != nil {
 		return nil, errors.Join(err, db.bolt.Close())
 	}
 	s.moverIdle <- struct{}{}
 	go s.runMover()
-	go s.watchFiles()
+	go s.monitorFiles()
 	return s, nil
 }
 
@@ -121,18 +121,20 @@ func (s *Store) recover(dir string) (err error) {
 	if err := s.replay(filepath.Join(dir, journalName)); err != nil {
 		return err
 	}
-	sweep(dir, func(name string) bool { return strings.HasPrefix(name, newLogDirPrefix) })
+	removeLeftovers(dir, func(name string) bool { return strings.HasPrefix(name, newLogDirPrefix) })
 	if s.snapshots, err = openSnapshots(s, filepath.Join(dir, snapshotsDirName)); err != nil {
 		return err
 	}
 	if err := s.dropSupersededLog(); err != nil {
 		return err
 	}
-	s.journal.seq++ // a torn frame's number is never used again
+	// A frame that was torn by the crash may still be on the disk, and might read as whole another time.
+	// Skipping its number puts it behind the checkpoint, where it is ignored.
+	s.journal.seq++
 	if _, err := s.move(s.beginCheckpoint()); err != nil {
 		return err
 	}
-	if s.journalFile, err = need(filepath.Join(dir, journalName)); err != nil {
+	if s.journalFile, err = neededFileAt(filepath.Join(dir, journalName)); err != nil {
 		return err
 	}
 	s.journal.file, err = s.cfg.openJournal(s.journalFile.path)
@@ -193,8 +195,8 @@ func LogSuperseded(log raft.LogStore, snapshot *raft.SnapshotMeta) (bool, error)
 	return err == nil && entry.Term != snapshot.Term, err
 }
 
-// sweep removes leftovers from dir. What it cannot remove only wastes space until the next sweep.
-func sweep(dir string, isLeftover func(name string) bool) {
+// removeLeftovers removes leftovers from dir. What it cannot remove only wastes space until the next time.
+func removeLeftovers(dir string, isLeftover func(name string) bool) {
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
 		if isLeftover(e.Name()) {

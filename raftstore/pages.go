@@ -41,7 +41,7 @@ func checkPages(path string) error {
 	if err != nil {
 		return err
 	}
-	err = guard(func() error {
+	err = catchDamage(func() error {
 		return db.View(func(tx *bbolt.Tx) error { return checkTree(f, tx) })
 	})
 	return errors.Join(err, db.Close())

@@ -26,11 +26,11 @@ type fileID struct {
 type neededFile struct {
 	path string
 	id   fileID
-	// A snapshot is not kept open, and some file systems number such a file anew from time to time.
+	// sizeOnly is for the snapshot. It is not kept open, and some file systems then change its inode number.
 	sizeOnly bool
 }
 
-func need(path string) (neededFile, error) {
+func neededFileAt(path string) (neededFile, error) {
 	id, err := identify(path)
 	if err != nil {
 		return neededFile{}, &fs.PathError{Op: "stat", Path: path, Err: err}
@@ -38,7 +38,8 @@ func need(path string) (neededFile, error) {
 	return neededFile{path: path, id: id}, nil
 }
 
-// check passes when the system cannot tell, since a disk that is failing fails the writes too.
+// check returns ErrLost if the file is gone or is another. Any other error of the system passes: a disk that
+// is failing fails the writes too.
 func (f neededFile) check() error {
 	id, err := identify(f.path)
 	switch {
@@ -68,9 +69,9 @@ func (s *Store) checkPaths() error {
 	return nil
 }
 
-// watchFiles runs until the store is closed or has failed.
-func (s *Store) watchFiles() {
-	defer close(s.watcherDone)
+// monitorFiles runs until the store is closed or has failed.
+func (s *Store) monitorFiles() {
+	defer close(s.monitorDone)
 	for {
 		select {
 		case <-time.After(s.cfg.checkEvery):
@@ -94,10 +95,12 @@ type framePlace struct {
 	offset int64
 }
 
-// frameTrail picks, among the frames in the current half of the journal, the two to read back.
-// An older copy lacks a run of frames that ends with the last one written before it was put in place.
-// That run includes the last frame as of the previous check, or else the first since, unless the
-// copy was both taken and put back between two checks.
+// frameTrail picks two frames in the current half of the journal for checkFrames to read back.
+//
+// Say an older copy of the journal is written over it. The frames since that copy was taken are then missing,
+// up to the last one before it was put back. If it was taken before the previous check, they include the last
+// frame as of that check, or else the first frame since. Only a copy that was both taken and put back between two
+// checks can go unnoticed.
 type frameTrail struct {
 	half                      uint64 // counts the switches of halves
 	checked, firstSince, last framePlace
@@ -135,8 +138,8 @@ func (s *Store) lacksFrame(place framePlace) bool {
 	return err == nil && (d.number(8) != s.journal.salt || d.number(8) != place.seq)
 }
 
-// checkCommits reads the meta pages from the file, because bbolt faults, with its locks held, on
-// the mapping of a file that was cut short.
+// checkCommits notices an older copy of the database by the numbers in its meta pages. It reads the file and does
+// not ask bbolt, which would fault, with its locks held, on the mapping of a file that was cut short.
 func (db *database) checkCommits() error {
 	committed := db.committed.Load()
 	f, err := os.Open(db.file.path)

@@ -14,7 +14,8 @@ import (
 
 const (
 	sinkBufferBytes = 256 << 10
-	// flushBytes bounds a snapshot's unsynced data, behind which a sync of the journal may queue.
+	// flushBytes is how often a snapshot is synced. A sync of the journal may have to wait until the file system
+	// has written all other unsynced data, and a commit must not wait for a whole snapshot.
 	flushBytes = 512 << 10
 )
 
@@ -65,7 +66,7 @@ func (s *sink) Close() error {
 	}
 	if err != nil {
 		s.result = fmt.Errorf("write snapshot %s: %w", s.meta.ID, err)
-		_ = os.Remove(s.snapshots.unfinishedPath(s.meta.ID)) // or the next Open sweeps it
+		_ = os.Remove(s.snapshots.unfinishedPath(s.meta.ID)) // or the next Open removes it
 	}
 	return s.result
 }

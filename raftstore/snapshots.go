@@ -33,7 +33,7 @@ type snapshotStore struct {
 	dir        string
 	newestFile atomic.Pointer[neededFile] // changes before the one that it named is removed
 
-	mu     sync.Mutex // taken before the store's locks
+	mu     sync.Mutex // guards the rest
 	newest *raft.SnapshotMeta
 	serial uint64 // orders snapshots of the same entry, which can differ in configuration
 }
@@ -48,7 +48,7 @@ func openSnapshots(store *Store, dir string) (*snapshotStore, error) {
 	if err := fsutil.MkdirAll(dir); err != nil {
 		return nil, err
 	}
-	sweep(dir, func(name string) bool { return strings.HasSuffix(name, unfinishedSuffix) })
+	removeLeftovers(dir, func(name string) bool { return strings.HasSuffix(name, unfinishedSuffix) })
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -74,26 +74,26 @@ func (s *snapshotStore) adopt(id string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := errors.Join(contents.Close(), fsutil.SyncDir(s.dir), s.relyOn(id)); err != nil {
+	if err := errors.Join(contents.Close(), fsutil.SyncDir(s.dir), s.monitorAsNewest(id)); err != nil {
 		return err
 	}
 	s.newest = meta
 	s.store.memory.values[newestSnapshotKey] = []byte(id)
-	s.sweepOlder(id)
+	s.removeOlder(id)
 	return nil
 }
 
-func (s *snapshotStore) relyOn(id string) error {
-	file, err := need(filepath.Join(s.dir, id))
+func (s *snapshotStore) monitorAsNewest(id string) error {
+	file, err := neededFileAt(filepath.Join(s.dir, id))
 	if file.sizeOnly = true; err == nil {
 		s.newestFile.Store(&file)
 	}
 	return err
 }
 
-// sweepOlder removes the snapshots before id. Windows keeps one that is being read until a later sweep.
-func (s *snapshotStore) sweepOlder(id string) {
-	sweep(s.dir, func(name string) bool {
+// removeOlder removes the snapshots before id. Windows keeps one that is being read until a later call.
+func (s *snapshotStore) removeOlder(id string) {
+	removeLeftovers(s.dir, func(name string) bool {
 		_, ok := parseSnapshotName(name)
 		return ok && name < id
 	})
@@ -154,8 +154,10 @@ func (s *snapshotStore) unfinishedPath(id string) string {
 	return filepath.Join(s.dir, id+unfinishedSuffix)
 }
 
-// publish gives a synced snapshot its name and removes those that it replaces. It refuses one that
-// the master's has overtaken: Raft takes the last to be closed for the one that the log follows.
+// publish gives a synced snapshot its name, and removes those that it replaces.
+//
+// A follower may be writing a snapshot of its own when the master sends a newer one. If its own then finished
+// last, Raft would take that for the one that the log follows. So it is refused.
 func (s *snapshotStore) publish(meta raft.SnapshotMeta) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -168,13 +170,13 @@ func (s *snapshotStore) publish(meta raft.SnapshotMeta) error {
 	if err := fsutil.Rename(s.unfinishedPath(meta.ID), filepath.Join(s.dir, meta.ID)); err != nil {
 		return err
 	}
-	if err := s.relyOn(meta.ID); err != nil {
+	if err := s.monitorAsNewest(meta.ID); err != nil {
 		return err
 	}
 	if err := s.store.Set([]byte(newestSnapshotKey), []byte(meta.ID)); err != nil {
 		return err
 	}
 	s.newest = &meta
-	s.sweepOlder(meta.ID)
+	s.removeOlder(meta.ID)
 	return nil
 }

@@ -27,7 +27,7 @@ func (s *Store) Set(key, value []byte) error {
 			change[voteTermKey], s.heldVoteTerm = s.heldVoteTerm, nil
 		}
 	}
-	return s.commit(valuesChange(change))
+	return s.commitLocked(valuesChange(change))
 }
 
 // Get returns a copy of a value, or nil if the key was never set.

@@ -3,6 +3,15 @@
 // A change is durable once it is in the journal, which takes one write and one sync. Whenever
 // half of the journal is full, its changes move into a bbolt database in the background.
 // docs/storage.md has the formats and the rules of recovery.
+//
+//	change      what one call writes: entries, new bounds of the log, or keys and values
+//	frame       one change in the journal, with a sequence number and a checksum
+//	record      one log entry as bytes, which are the same in the journal, in memory and in the database
+//	checkpoint  the store's state as of one frame, as the database holds it
+//	mover       the goroutine that writes checkpoints
+//	garbage     entries in the database that are outside the log's bounds, and await deletion
+//
+// The order of the mutexes is snapshotStore.mu, Store.writeMu, Store.mu. A method of Store that ends in Locked needs writeMu.
 package raftstore
 
 import (
@@ -27,19 +36,19 @@ type Store struct {
 	db          *database
 	snapshots   *snapshotStore
 
-	writeMu      sync.Mutex // held across a whole change; taken before mu
+	writeMu      sync.Mutex // guards journal and heldVoteTerm, and is held across a whole change
 	journal      journal
 	heldVoteTerm []byte
 
-	mu     sync.RWMutex // never held while waiting for the disk
-	memory memory       // its bounds and values change only under both locks
+	mu     sync.RWMutex // guards memory and trail, and is never held while waiting for the disk
+	memory memory       // its bounds and values change only under both mutexes, so either will do to read them
 	trail  frameTrail
 
 	checkpoints chan checkpoint // to the mover
 	moverIdle   chan struct{}   // holds a token while the journal's other half is free
 	moverDone   chan struct{}
-	closing     chan struct{} // to the watcher of the files
-	watcherDone chan struct{}
+	closing     chan struct{} // to monitorFiles
+	monitorDone chan struct{}
 
 	opened       time.Time
 	writeStarted atomic.Int64 // nanoseconds after opened, or 0 between writes
@@ -101,8 +110,8 @@ func (s *Store) WriteStalledFor() time.Duration {
 	return time.Since(s.opened) - time.Duration(started)
 }
 
-// commit makes a change durable and then visible. The caller holds writeMu.
-func (s *Store) commit(change []byte) error {
+// commitLocked makes a change durable and then visible.
+func (s *Store) commitLocked(change []byte) error {
 	if err := s.writable(); err != nil {
 		return err
 	}
@@ -112,7 +121,7 @@ func (s *Store) commit(change []byte) error {
 	s.writeStarted.Store(max(1, int64(time.Since(s.opened))))
 	defer s.writeStarted.Store(0)
 	if !s.journal.hasRoom(change) {
-		if err := s.handOverHalf(); err != nil {
+		if err := s.switchHalvesLocked(); err != nil {
 			return err
 		}
 	}
@@ -135,8 +144,10 @@ func (s *Store) commit(change []byte) error {
 	return nil
 }
 
-// Close moves the journal's changes into the database, where damage cannot pass for a torn
-// write, and releases the folder. It returns Err too. Later calls do nothing.
+// Close releases the folder, and also returns Err. Later calls do nothing.
+//
+// It first moves the journal's changes into the database. If the journal's last frame were damaged later, that
+// would pass for a write torn by a crash, and be dropped silently. In the database, damage is noticed.
 func (s *Store) Close() error {
 	s.snapshots.mu.Lock() // no snapshot is half published when the folder is released
 	defer s.snapshots.mu.Unlock()
@@ -146,12 +157,12 @@ func (s *Store) Close() error {
 		return nil
 	}
 	close(s.closing)
-	<-s.watcherDone
+	<-s.monitorDone
 	if err := s.checkFiles(); err != nil {
 		_ = s.fail(err)
 	}
 	if s.Err() == nil && s.journal.usedBytes > 0 {
-		_ = s.handOverHalf() // its error is Err
+		_ = s.switchHalvesLocked() // its error is Err
 	}
 	close(s.checkpoints)
 	<-s.moverDone

@@ -1,5 +1,5 @@
 // Package admit hands out the connections to a member's port, within the budget of file descriptors.
-// Package descriptors explains that budget and its lobby.
+// Package descriptors explains that budget and its overflow.
 package admit
 
 import (
@@ -46,7 +46,7 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 	}
 }
 
-// admitClient waits while the lobby is full. The clients behind this one stay in the port, which bounds them.
+// admitClient waits while the overflow is full. The clients behind this one stay in the port, which bounds them.
 func (c Config) admitClient(ctx context.Context, conn net.Conn, serve func(net.Conn)) {
 	place := descriptors.Process().Enter(ctx, 1)
 	if place == nil {
@@ -54,20 +54,20 @@ func (c Config) admitClient(ctx context.Context, conn net.Conn, serve func(net.C
 	}
 	conn = place.Bind(conn)
 	go func() {
-		if !place.InLobby() {
+		if !place.InOverflow() {
 			serve(conn)
-		} else if admitted := c.admitFromLobby(conn, place); admitted != nil {
+		} else if admitted := c.admitFromOverflow(conn, place); admitted != nil {
 			serve(admitted)
 		}
 	}()
 }
 
-// admitFromLobby reads a client's Hello, since a session that is coming back has room where a new one has none.
+// admitFromOverflow reads a client's Hello, since a session that is coming back has room where a new one has none.
 // It returns a connection on which that Hello can be read again, or turns the client away and returns nil.
-func (c Config) admitFromLobby(conn net.Conn, place *descriptors.Place) net.Conn {
+func (c Config) admitFromOverflow(conn net.Conn, place *descriptors.Place) net.Conn {
 	var heard bytes.Buffer
 	link := wire.NewLink(readsFrom{conn, io.TeeReader(io.LimitReader(conn, maxHelloFrameBytes), &heard)})
-	_ = conn.SetReadDeadline(time.Now().Add(descriptors.LobbyTimeout)) // fails only when closed
+	_ = conn.SetReadDeadline(time.Now().Add(descriptors.OverflowTimeout)) // fails only when closed
 	var message wire.ClientMessage
 	if _, payload, err := link.Receive(); err != nil || message.UnmarshalVT(payload) != nil || message.GetHello() == nil {
 		link.Close()

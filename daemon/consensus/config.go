@@ -116,7 +116,7 @@ func (c *Config) stallLimit() time.Duration { return 4 * c.FailoverTimeout }
 // ioTimeout is how long a dial or a connection may make no progress.
 func (c *Config) ioTimeout() time.Duration { return 8 * c.FailoverTimeout }
 
-// raftConfig leaves the election timers off. A lone voter would otherwise be elected before startRaft has
+// raftConfig leaves the election timers off. A lone voter could otherwise be elected before startRaft has
 // registered the observer that makes its Term.
 func (c *Config) raftConfig() *raft.Config {
 	return &raft.Config{

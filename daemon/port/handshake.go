@@ -89,7 +89,8 @@ func (p *Port) establish(ctx context.Context, s *socket, conn *tls.Conn) (pki.Id
 	return peer, err
 }
 
-// track checks after recording, so that neither Close nor CloseRevoked can miss s.
+// track records a connection as live. A peer may be revoked, or the port closed, during its handshake. So those
+// are checked after recording: either this sees them, or Close or CloseRevoked sees s.
 func (p *Port) track(s *socket, peer pki.Identity) error {
 	p.mu.Lock()
 	p.live[s] = peer
@@ -103,13 +104,13 @@ func (p *Port) track(s *socket, peer pki.Identity) error {
 	return nil
 }
 
-// closeWhere leaves out those who came to enrol, since admit closes them.
-func (p *Port) closeWhere(doomed func(pki.Identity) bool) {
+// closeWhere closes the connections of the peers that match. Those who came to enrol have no identity, and admit closes them.
+func (p *Port) closeWhere(match func(pki.Identity) bool) {
 	p.mu.Lock()
 	live := maps.Clone(p.live)
 	p.mu.Unlock()
 	for s, peer := range live {
-		if peer.ID != "" && doomed(peer) {
+		if peer.ID != "" && match(peer) {
 			s.Close()
 		}
 	}

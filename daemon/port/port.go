@@ -55,7 +55,7 @@ type Port struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu   sync.Mutex
+	mu   sync.Mutex // guards live
 	live map[*socket]pki.Identity
 }
 

@@ -9,11 +9,12 @@ import (
 // maxEvicted is how many connections may be open still, although they have been evicted.
 const maxEvicted = 16
 
-// strangers bounds the connections that have not yet shown a certificate. Turning
-// newcomers away would let idle connections lock members out. So room is made
-// instead, by evicting the oldest connection of the host that has the most.
+// strangers bounds the connections that have not yet shown a certificate.
+//
+// If new ones were turned away at the limit, anybody could lock the members out with idle connections. So room
+// is made instead, by evicting the oldest connection of the host that has the most.
 type strangers struct {
-	mu     sync.Mutex
+	mu     sync.Mutex // guards the rest
 	limit  int
 	count  int
 	byHost map[netip.Addr]*list.List // of *stranger, oldest first
@@ -30,8 +31,8 @@ func (s *strangers) add(host netip.Addr, evict func()) (leave func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.count >= s.limit {
-		victim := s.oldestOfBusiestHost()
-		s.remove(victim)
+		victim := s.oldestOfBusiestHostLocked()
+		s.removeLocked(victim)
 		victim.evict()
 	}
 	if s.byHost == nil {
@@ -46,11 +47,11 @@ func (s *strangers) add(host netip.Addr, evict func()) (leave func()) {
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.remove(added)
+		s.removeLocked(added)
 	}
 }
 
-func (s *strangers) oldestOfBusiestHost() *stranger {
+func (s *strangers) oldestOfBusiestHostLocked() *stranger {
 	var busiest *list.List
 	for _, queue := range s.byHost {
 		if busiest == nil || queue.Len() > busiest.Len() {
@@ -60,7 +61,7 @@ func (s *strangers) oldestOfBusiestHost() *stranger {
 	return busiest.Front().Value.(*stranger)
 }
 
-func (s *strangers) remove(x *stranger) {
+func (s *strangers) removeLocked(x *stranger) {
 	if x.element == nil {
 		return
 	}

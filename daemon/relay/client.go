@@ -15,7 +15,7 @@ import (
 
 const (
 	maxHelloBytes        = 4 << 10
-	descriptorsPerClient = 2 // its connection, and the hold on its process
+	descriptorsPerClient = 2 // its connection, and its local.Process
 )
 
 // client is one local connection, and its stream on the uplink.
@@ -144,8 +144,8 @@ func (r *Relay) admit(c *client, hello *wire.Hello) *uplink {
 // greet reads the Hello and replaces whatever it claims of its peer. On error conn is closed.
 func (r *Relay) greet(conn net.Conn, place *descriptors.Place) (*client, *wire.Hello, error) {
 	patience := r.config.timing.hello
-	if place.InLobby() {
-		patience = descriptors.LobbyTimeout
+	if place.InOverflow() {
+		patience = descriptors.OverflowTimeout
 	}
 	_ = conn.SetReadDeadline(time.Now().Add(patience)) // fails only when closed
 	peer, err := local.Identify(conn)

@@ -35,7 +35,8 @@
 // uplink.bulk guards nothing, and makes clients with large messages wait in turn.
 //
 // The order is client.mu, Relay.mu, uplink.mu, a link's. The master calls client.notice for an adopted client
-// under its own mutex, which therefore comes first of all. A method that ends in Locked needs its type's mu.
+// under its own mutex, which therefore comes first of all. A method that ends in Locked needs the mutex
+// that guards its type.
 //
 // # Invariants
 //
@@ -50,7 +51,7 @@
 //
 // # Example: a program is killed while it holds a lock
 //
-//  1. The program connects. Relay.greet learns its user and takes hold of its process, and reads its Hello.
+//  1. The program connects. Relay.greet learns its user and opens its process, and reads its Hello.
 //  2. client.connect opens stream 5 on the uplink with that Hello.
 //  3. The master's Welcome reaches client.deliver. client.notice hands the process to Relay.witness, and the
 //     Welcome goes on to the program, which takes its lock.

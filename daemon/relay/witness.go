@@ -21,7 +21,7 @@ type sessionKey struct {
 type witnessed struct {
 	key         sessionKey
 	process     *local.Process
-	place       *descriptors.Place // for the hold on the process
+	place       *descriptors.Place // for the process's descriptor
 	connections int
 	absence     *time.Timer // runs while it has no connection
 	dead        bool
@@ -45,11 +45,11 @@ func (r *Relay) witness(key sessionKey, process *local.Process) *witnessed {
 		go r.awaitDeath(w)
 	}
 	w.connections++
-	w.stopAbsence()
+	w.stopAbsenceLocked()
 	return w
 }
 
-func (w *witnessed) stopAbsence() {
+func (w *witnessed) stopAbsenceLocked() {
 	if w.absence != nil {
 		w.absence.Stop()
 		w.absence = nil
@@ -76,7 +76,7 @@ func (r *Relay) update(w *witnessed, change func()) {
 
 func (r *Relay) forgetLocked(w *witnessed) {
 	delete(r.witnessed, w.key)
-	w.stopAbsence()
+	w.stopAbsenceLocked()
 	// Closing waits for awaitDeath to wake. The master's mutex may be held here, for thousands of sessions at once.
 	go func() {
 		w.process.Close()

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Unreadable is the reading when the system refuses to tell the time, as a seccomp filter can make
-// it do. No deadline is later, so every lease reads as over. A lease that is counted from such a
-// reading wraps round into the distant past, and is over too.
+// Unreadable is the reading when the system refuses to tell the time, as a seccomp filter can make it do.
+// It is later than every deadline, so every lease reads as over. Adding a lease to it overflows into the
+// distant past, so a lease that is counted from it is over too.
 const Unreadable = time.Duration(math.MaxInt64)

@@ -8,8 +8,8 @@
 //   - A share is for connections that have not shown a certificate yet.
 //   - The rest is for clients. New sessions leave an eighth of it to those that come back after a break.
 //
-// A client that finds no room waits in a small lobby, out of the reserve, until it has said what it
-// wants. There it can still get the status, or be told why it is turned away.
+// A client that finds no room gets one of a few overflow places, out of the reserve, until it has said what
+// it wants. There it can still get the status, or be told why it is turned away.
 package descriptors
 
 import (
@@ -23,10 +23,10 @@ import (
 )
 
 const (
-	// LobbyTimeout is how long a client in the lobby may take to say Hello. Others are queueing behind it.
-	LobbyTimeout = 250 * time.Millisecond
+	// OverflowTimeout is how long a client in the overflow may take to say Hello. Others are queueing behind it.
+	OverflowTimeout = 250 * time.Millisecond
 
-	lobbyPlaces       = 16
+	overflowPlaces    = 16
 	maxStrangers      = 4096
 	complaintInterval = time.Minute
 )
@@ -35,7 +35,7 @@ const (
 type Budget struct {
 	limit      int
 	forClients int
-	lobby      chan struct{} // one element for each place that is taken
+	overflow   chan struct{} // one element for each place that is taken
 
 	mu         sync.Mutex // guards the rest, and the fields of every Place
 	used       int
@@ -48,7 +48,7 @@ var Process = sync.OnceValue(func() *Budget { return NewBudget(openFileLimit()) 
 
 // NewBudget divides a limit on open files.
 func NewBudget(limit int) *Budget {
-	b := &Budget{limit: limit, lobby: make(chan struct{}, lobbyPlaces)}
+	b := &Budget{limit: limit, overflow: make(chan struct{}, overflowPlaces)}
 	reserve := min(256+limit/32, limit/2)
 	b.forClients = limit - reserve - b.Strangers()
 	return b
@@ -68,9 +68,9 @@ func (b *Budget) Refused() uint64 {
 
 // Place is what one connection has of the budget.
 type Place struct {
-	budget  *Budget
-	count   int // of descriptors
-	inLobby bool
+	budget     *Budget
+	count      int // of descriptors
+	inOverflow bool
 }
 
 // Charge counts descriptors that are never refused, such as another member's, so that clients make room for them.
@@ -82,19 +82,19 @@ func (b *Budget) Charge(count int) *Place {
 }
 
 // Enter finds a place for a client that has just been accepted, among the others or else in the
-// lobby. It waits while that is full too, and returns nil if ctx ends first.
+// overflow. It waits while that is full too, and returns nil if ctx ends first.
 func (b *Budget) Enter(ctx context.Context, count int) *Place {
 	b.mu.Lock()
 	admitted := b.takeLocked(count, b.forNewSessions())
 	b.mu.Unlock()
 	if !admitted {
 		select {
-		case b.lobby <- struct{}{}:
+		case b.overflow <- struct{}{}:
 		case <-ctx.Done():
 			return nil
 		}
 	}
-	return &Place{budget: b, count: count, inLobby: !admitted}
+	return &Place{budget: b, count: count, inOverflow: !admitted}
 }
 
 func (b *Budget) takeLocked(count, most int) bool {
@@ -105,21 +105,22 @@ func (b *Budget) takeLocked(count, most int) bool {
 	return true
 }
 
-// InLobby reports whether the client still needs Admit.
-func (p *Place) InLobby() bool {
+// InOverflow reports whether the client still needs Admit.
+func (p *Place) InOverflow() bool {
 	p.budget.mu.Lock()
 	defer p.budget.mu.Unlock()
-	return p.inLobby
+	return p.inOverflow
 }
 
-// Admit decides on a client that has said Hello. One that asks for the status stays in the lobby.
-// The error is for a new client. A session that gets it would end, so close its connection instead:
-// it tries again.
+// Admit decides on a client that has said Hello. One that asks for the status stays in the overflow.
+//
+// Send the error only to a new client. A session would end at any refusal, so close its connection instead,
+// and it will try again.
 func (p *Place) Admit(hello *wire.Hello, log *slog.Logger) *wire.Error {
 	b := p.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !p.inLobby || hello.Status {
+	if !p.inOverflow || hello.Status {
 		return nil
 	}
 	most := b.forNewSessions()
@@ -127,7 +128,7 @@ func (p *Place) Admit(hello *wire.Hello, log *slog.Logger) *wire.Error {
 		most = b.forClients
 	}
 	if b.takeLocked(p.count, most) {
-		p.leaveLobbyLocked()
+		p.leaveOverflowLocked()
 		return nil
 	}
 	refusal := wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the member has as many clients as its limit of %d open files allows; "+
@@ -139,9 +140,9 @@ func (p *Place) Admit(hello *wire.Hello, log *slog.Logger) *wire.Error {
 	return refusal
 }
 
-func (p *Place) leaveLobbyLocked() {
-	p.inLobby = false
-	<-p.budget.lobby
+func (p *Place) leaveOverflowLocked() {
+	p.inOverflow = false
+	<-p.budget.overflow
 }
 
 // Keep gives back all but count of the place's descriptors.
@@ -149,10 +150,10 @@ func (p *Place) Keep(count int) {
 	p.budget.mu.Lock()
 	defer p.budget.mu.Unlock()
 	count = min(count, p.count)
-	if !p.inLobby {
+	if !p.inOverflow {
 		p.budget.used -= p.count - count
 	} else if count == 0 {
-		p.leaveLobbyLocked()
+		p.leaveOverflowLocked()
 	}
 	p.count = count
 }

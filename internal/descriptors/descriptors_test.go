@@ -27,7 +27,7 @@ func TestClientsStayWithinTheirShareAndGiveItBack(t *testing.T) {
 		if fresh, resumed := admitAll(&wire.Hello{}), admitAll(&wire.Hello{Session: 1}); fresh != 200 || resumed != 30 || b.Refused() != 2 {
 			t.Errorf("admitted %d new sessions and then %d old ones, and refused %d", fresh, resumed, b.Refused())
 		}
-		for range lobbyPlaces {
+		for range overflowPlaces {
 			p := b.Enter(t.Context(), 2)
 			if refusal := p.Admit(&wire.Hello{Status: true}, log); refusal != nil {
 				t.Fatal(refusal)
@@ -37,7 +37,7 @@ func TestClientsStayWithinTheirShareAndGiveItBack(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		if b.Enter(ctx, 2) != nil {
-			t.Error("the lobby has no bound")
+			t.Error("the overflow has no bound")
 		}
 		for _, p := range places {
 			p.Keep(1)
@@ -45,8 +45,8 @@ func TestClientsStayWithinTheirShareAndGiveItBack(t *testing.T) {
 			p.Keep(1)
 			p.Leave()
 		}
-		if b.used != 0 || len(b.lobby) != 0 {
-			t.Errorf("%d descriptors and %d places in the lobby are still taken", b.used, len(b.lobby))
+		if b.used != 0 || len(b.overflow) != 0 {
+			t.Errorf("%d descriptors and %d places in the overflow are still taken", b.used, len(b.overflow))
 		}
 	})
 }

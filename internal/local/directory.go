@@ -10,7 +10,8 @@ import (
 
 const (
 	lookUpTimeout = 5 * time.Second
-	// answerKept is short because numbers are used again: systemd gives one service's to the next.
+	// answerKept is short because a user's number can pass to another. systemd gives that of a service which
+	// has stopped to the next one that starts.
 	answerKept  = 5 * time.Second
 	maxLookUps  = 8
 	maxAccounts = 1 << 16
@@ -46,11 +47,11 @@ type directory struct {
 type account struct {
 	name     string    // empty if it has never had one
 	answered time.Time // zero until the first good answer
-	pending  *question
+	pending  *pendingLookUp
 }
 
-// question is one look-up, which all who need it share.
-type question struct {
+// pendingLookUp is one look-up, which all who need it share.
+type pendingLookUp struct {
 	done chan struct{}
 	err  error // set before done is closed
 }
@@ -65,7 +66,7 @@ func (d *directory) nameOf(ctx context.Context, number string, anyAge bool) (str
 	a := d.accountLocked(number)
 	if usable := time.Since(a.answered) < answerKept || anyAge && a.name != ""; !usable {
 		if a.pending == nil {
-			a.pending = &question{done: make(chan struct{})}
+			a.pending = &pendingLookUp{done: make(chan struct{})}
 			go d.ask(number, a)
 		}
 		q := a.pending
@@ -96,7 +97,7 @@ func (d *directory) accountLocked(number string) *account {
 }
 
 // await has a time limit of its own, since not every look-up can be interrupted.
-func (q *question) await(ctx context.Context) error {
+func (q *pendingLookUp) await(ctx context.Context) error {
 	select {
 	case <-q.done:
 		return q.err
@@ -119,7 +120,9 @@ func (d *directory) ask(number string, a *account) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err == nil && name == "" && a.name != "" { // which is also what the system says when its server is down
+	// The system also says that a user does not exist when the directory's server is down. A user who had a
+	// name must not turn into a number then, which would be another principal.
+	if err == nil && name == "" && a.name != "" {
 		err = fmt.Errorf("%w, or no longer has %q", ErrDirectory, a.name)
 	}
 	if err == nil {

@@ -28,7 +28,7 @@ func Identify(conn net.Conn) (Peer, error) {
 	defer func() { <-inspecting }()
 	peer, err := describe(cred, process)
 	if err == nil && process != nil && process.dead() {
-		err = errors.New("the process that connected has exited") // so /proc may have shown another
+		err = errors.New("the process that connected has exited") // its pid may be another's by now, and /proc have shown that one
 	}
 	if err != nil {
 		process.Close()
@@ -54,16 +54,16 @@ func credentialsOf(conn net.Conn) (cred *unix.Ucred, process *Process, err error
 func describe(cred *unix.Ucred, process *Process) (Peer, error) {
 	uid := strconv.FormatUint(uint64(cred.Uid), 10)
 	peer := Peer{User: "container:" + uid}
-	own, err := ownPlace()
+	own, err := ownEnvironment()
 	if err != nil {
 		return peer, fmt.Errorf("the daemon needs /proc to identify local clients: %w", err)
 	}
 	// A process outside the daemon's pid namespace has pid 0 here, which /proc does not list.
 	proc := fmt.Sprintf("/proc/%d", cred.Pid)
-	theirs, pid, err := placeOf(proc)
+	theirs, pid, err := environmentOf(proc)
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
 		return peer, err
-	} else if own.depth != 1 { // /proc numbers processes differently
+	} else if own.depth != 1 { // this /proc is of an outer pid namespace, where the client's pid means another process
 		return peer, nil
 	} else if err != nil {
 		if peer.Hidden = isHidden(proc, int(cred.Pid)); peer.Hidden && process.sharesOurPIDs() {
@@ -92,23 +92,24 @@ func isHidden(proc string, pid int) bool {
 	return err != nil && pid != 0 && !errors.Is(unix.Kill(pid, 0), unix.ESRCH)
 }
 
-// place tells a container from the host. It is made of what /proc shows to
-// everyone, since a daemon that is not root cannot see other users' namespaces.
-// It has the root file system and not the mount namespace, because systemd
-// gives ordinary services mount namespaces of their own.
-type place struct {
+// environment tells a container from the host: a process is on the host if it has the daemon's.
+//
+// A daemon that is not root cannot see other users' namespaces, so this is made of what /proc shows to everyone.
+// It compares the root file system and not the mount namespace, because systemd gives ordinary services mount
+// namespaces of their own.
+type environment struct {
 	depth     int    // pid namespaces, from that of /proc inwards
 	userMap   string // how its user namespace maps users
 	rootMount string // device and folder
 }
 
-var ownPlace = sync.OnceValues(func() (place, error) {
-	p, _, err := placeOf("/proc/self")
+var ownEnvironment = sync.OnceValues(func() (environment, error) {
+	p, _, err := environmentOf("/proc/self")
 	return p, err
 })
 
-// placeOf also returns the process's pid in its own namespace.
-func placeOf(proc string) (place, uint32, error) {
+// environmentOf also returns the process's pid in its own namespace.
+func environmentOf(proc string) (environment, uint32, error) {
 	pids, err1 := findLine(proc+"/status", isPIDList)
 	root, err2 := findLine(proc+"/mountinfo", func(f []string) bool { return len(f) > 4 && f[4] == "/" })
 	userMap, err3 := os.ReadFile(proc + "/uid_map")
@@ -116,9 +117,9 @@ func placeOf(proc string) (place, uint32, error) {
 		err3 = nil
 	}
 	if err := errors.Join(err1, err2, err3); err != nil {
-		return place{}, 0, err
+		return environment{}, 0, err
 	}
-	p := place{depth: 1, userMap: string(userMap)}
+	p := environment{depth: 1, userMap: string(userMap)}
 	if root != nil { // a chroot has none
 		p.rootMount = root[2] + " " + root[3]
 	}

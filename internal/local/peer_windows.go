@@ -29,8 +29,9 @@ func Identify(conn net.Conn) (Peer, error) {
 	if err != nil {
 		return Peer{}, fmt.Errorf("identify a local client: %w", err)
 	}
-	// Only now has the client let the daemon wait for it. If its pid has passed to another
-	// process meanwhile, the client is dead, and a report of that can only be late.
+	// The client grants the right to wait for it before it sends its first byte, so its process can be opened only
+	// now. If its pid has passed to another process meanwhile, the client is dead already. A report of that other
+	// process's death is then late, but still true.
 	peer.Process = openProcess(peer.PID)
 	return peer, nil
 }

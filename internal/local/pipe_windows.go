@@ -77,7 +77,7 @@ func listen(name, group string) (net.Listener, error) {
 		}
 		access += fmt.Sprintf("(A;;%#x;;;%s)", clientAccess, sid)
 	}
-	if knock(name) {
+	if probePipe(name) {
 		return nil, errInUse
 	}
 	pipe, err := winio.ListenPipe(pipeFolder+name, &winio.PipeConfig{
@@ -88,14 +88,14 @@ func listen(name, group string) (net.Listener, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	// winio holds the name with an instance that it never serves. Windows keeps
-	// clients off it; Wine would give it to the first, so be that one.
-	knock(name)
+	// winio reserves the name with an instance of the pipe that it never serves. Windows keeps clients off that,
+	// but Wine gives it to the first who connects, who would hang. So this process connects first.
+	probePipe(name)
 	return listener{pipe}, nil
 }
 
-// knock connects to a pipe without lending it this process's identity, hangs up, and reports whether it exists.
-func knock(name string) bool {
+// probePipe connects to a pipe without lending it this process's identity, hangs up, and reports whether it exists.
+func probePipe(name string) bool {
 	path, err := windows.UTF16PtrFromString(pipeFolder + name)
 	if err != nil {
 		return false
@@ -143,8 +143,8 @@ func dial(ctx context.Context, name string) (net.Conn, error) {
 	return conn, nil
 }
 
-// trustServer guards the well-known names, which any user could take while they are free, and
-// lets the service witness this process.
+// trustServer checks who owns a pipe with a well-known name, since any user could take that name while it is free.
+// If the owner is a service, it is also given the right to wait for this process's death.
 func trustServer(pipe net.Conn) error {
 	descriptor, err := windows.GetSecurityInfo(handleOf(pipe), windows.SE_KERNEL_OBJECT, windows.OWNER_SECURITY_INFORMATION)
 	if err != nil {

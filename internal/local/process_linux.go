@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Process is a hold on one process, which a later one with the same pid cannot be taken for.
+// Process refers to one process. Unlike a pid, it cannot come to mean a later one.
 type Process struct {
 	pidfd *os.File
 	raw   syscall.RawConn
@@ -24,7 +24,7 @@ func openProcess(socket, pid int) *Process {
 	if err != nil {
 		return nil
 	}
-	_ = unix.SetNonblock(fd, true) // hands it to Go's poller; without that Wait proves nothing
+	_ = unix.SetNonblock(fd, true) // so that Go's poller takes it; if that fails, Wait returns false
 	pidfd := os.NewFile(uintptr(fd), "pidfd")
 	raw, _ := pidfd.SyscallConn() // fails only on nil
 	return &Process{pidfd, raw}
@@ -34,7 +34,7 @@ func openProcess(socket, pid int) *Process {
 // Close came first. It occupies no thread. One goroutine may wait at a time.
 func (p *Process) Wait() (dead bool) { return p.raw.Read(exited) == nil }
 
-// Close gives up the hold and ends Wait. It accepts nil, and may be repeated.
+// Close lets go of the process and ends Wait. It accepts nil, and may be repeated.
 func (p *Process) Close() {
 	if p != nil {
 		p.pidfd.Close()

@@ -28,7 +28,7 @@ var (
 	})
 )
 
-// Process is a hold on one process, which a later one with the same pid cannot be taken for.
+// Process refers to one process. Unlike a pid, it cannot come to mean a later one.
 type Process struct {
 	handle, wait windows.Handle
 	key          uintptr
@@ -97,7 +97,7 @@ func (p *Process) Wait() (dead bool) {
 	}
 }
 
-// Close gives up the hold and ends Wait. It accepts nil, and may be repeated.
+// Close lets go of the process and ends Wait. It accepts nil, and may be repeated.
 func (p *Process) Close() {
 	if p == nil {
 		return

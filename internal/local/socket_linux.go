@@ -50,17 +50,18 @@ func dial(ctx context.Context, path string) (conn net.Conn, err error) {
 	return conn, withoutAddress(err)
 }
 
-// listen binds under a short passing name, so that the socket appears complete with its permissions.
+// listen binds under a temporary name, sets the permissions, and then renames the socket. A client that came
+// before the group was set would be refused, and give up its session.
 func listen(path, group string) (net.Listener, error) {
 	if err := checkFree(path); err != nil {
 		return nil, err
 	}
-	folder, passing := filepath.Dir(path), fmt.Sprintf(".chubby-%08x", rand.Uint32())
+	folder, temporary := filepath.Dir(path), fmt.Sprintf(".chubby-%08x", rand.Uint32())
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return nil, err
 	}
 	l := &listener{path: path}
-	err := withShortPath(folder, passing, func(short string) (err error) {
+	err := withShortPath(folder, temporary, func(short string) (err error) {
 		config := net.ListenConfig{Control: ownerOnly}
 		l.Listener, err = config.Listen(context.Background(), "unix", short)
 		return err
@@ -69,9 +70,9 @@ func listen(path, group string) (net.Listener, error) {
 		return nil, withoutAddress(err)
 	}
 	l.Listener.(*net.UnixListener).SetUnlinkOnClose(false)
-	if l.file, err = publish(filepath.Join(folder, passing), path, group); err != nil {
+	if l.file, err = publish(filepath.Join(folder, temporary), path, group); err != nil {
 		l.Listener.Close()
-		os.Remove(filepath.Join(folder, passing))
+		os.Remove(filepath.Join(folder, temporary))
 		return nil, err
 	}
 	return l, nil
@@ -103,13 +104,13 @@ func checkFree(path string) error {
 	return err
 }
 
-func publish(passing, path, group string) (os.FileInfo, error) {
+func publish(temporary, path, group string) (os.FileInfo, error) {
 	if group != "" {
-		if err := openToGroup(passing, group); err != nil {
+		if err := openToGroup(temporary, group); err != nil {
 			return nil, fmt.Errorf("%w; the group %q must exist and have the daemon's user in it", err, group)
 		}
 	}
-	if err := os.Rename(passing, path); err != nil {
+	if err := os.Rename(temporary, path); err != nil {
 		return nil, err
 	}
 	return os.Lstat(path)

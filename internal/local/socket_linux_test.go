@@ -78,12 +78,12 @@ func TestDevFolderMustBePrivate(t *testing.T) {
 
 func TestPlacesTellContainersFromSandboxedServices(t *testing.T) {
 	const pids, users, mounts = "Name:\tx\nNSpid:\t70\n", "0 0 4294967295\n", "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
-	read := func(status, uidMap, mountinfo string) place {
+	read := func(status, uidMap, mountinfo string) environment {
 		proc := t.TempDir()
 		for name, text := range map[string]string{"status": status, "uid_map": uidMap, "mountinfo": mountinfo} {
 			check(t, os.WriteFile(filepath.Join(proc, name), []byte(text), 0o600))
 		}
-		p, pid, err := placeOf(proc)
+		p, pid, err := environmentOf(proc)
 		if err != nil || pid != 70 {
 			t.Fatalf("pid %d, %v", pid, err)
 		}
@@ -93,7 +93,7 @@ func TestPlacesTellContainersFromSandboxedServices(t *testing.T) {
 	if read(pids, users, "91 90 0:5 / /dev rw - devtmpfs udev rw\n90 60 8:1 / / ro - ext4 /dev/sda1 rw\n") != host {
 		t.Error("a service with its own view of the host's files counts as a container")
 	}
-	for name, p := range map[string]place{
+	for name, p := range map[string]environment{
 		"pids":   read("NSpid:\t4100\t70\n", users, mounts),
 		"users":  read(pids, "0 100000 65536\n", mounts),
 		"image":  read(pids, users, "90 60 0:44 / / rw - overlay overlay rw\n"),

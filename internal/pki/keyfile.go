@@ -60,7 +60,7 @@ func parseKeyFile(text []byte, kind string, certs int) (keyFile, error) {
 	return f, nil
 }
 
-// unindent undoes pasting from a YAML file or a message.
+// unindent removes the indentation that a file gets when it is pasted from YAML or from a message.
 func unindent(text []byte) (plain []byte) {
 	for line := range bytes.Lines(text) {
 		plain = append(plain, bytes.TrimLeft(line, " \t")...)

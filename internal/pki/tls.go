@@ -58,7 +58,8 @@ func mayUse(role Role, service string) bool {
 	return service == ServiceClient
 }
 
-// mayServe keeps an agent, whose role in gossip is only its own word, from posing as the master.
+// mayServe says which roles a dialler accepts at the other end. An agent could claim in gossip to be a replica.
+// Its certificate keeps it from then posing as the master.
 func mayServe(role Role, service string) bool {
 	if service == ServiceRaft || service == ServiceRelay {
 		return role == RoleReplica
@@ -140,6 +141,6 @@ func PeerOf(state tls.ConnectionState) Identity {
 	return claimedBy(state.PeerCertificates[0])
 }
 
-// StrangerConfig returns the settings for asking who is at an address, with no credentials. Nothing
-// vouches for the answer, which PeerOf gives, so it is only ever a reason not to do something.
+// StrangerConfig returns the settings for asking who is at an address, with no credentials. PeerOf gives the
+// answer. Anybody could make that up, so use it only as a reason to refuse something, never to allow it.
 func StrangerConfig() *tls.Config { return newConfig([]string{ServiceEnrol}, nil) }

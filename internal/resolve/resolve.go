@@ -1,4 +1,4 @@
-// Package resolve looks up the names of a cell's members, so that an outage of DNS is none of the cell.
+// Package resolve looks up the names of a cell's members, so that the cell can outlast an outage of DNS.
 //
 // An election needs new connections between the replicas that are left, and the master's host may
 // have been the name server too. So the last answer for each name is kept, and stands in when a new
@@ -42,7 +42,7 @@ type name struct {
 }
 
 var (
-	mu    sync.Mutex
+	mu    sync.Mutex // guards names
 	names = map[string]*name{}
 
 	lookUpHost = func(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -146,8 +146,8 @@ func (n *name) run(l *lookUp, host string) {
 	close(l.done)
 }
 
-// Await is Address for one of the member's own. A host can be up before its name is in DNS, so it
-// tries until ctx ends, and logs meanwhile what cannot be done without.
+// Await is Address for one of the member's own. A host can be up before its name is in DNS, so it tries until
+// ctx ends. Meanwhile it logs the consequence: what the member cannot do without that address.
 func Await(ctx context.Context, address string, log *slog.Logger, consequence string) (netip.AddrPort, error) {
 	for attempt := 0; ; attempt++ {
 		resolved, err := Address(ctx, address)

@@ -13,7 +13,7 @@ import (
 	"chubby/raftstore"
 )
 
-const watchInterval = time.Second
+const monitorInterval = time.Second
 
 // lostError is a failure that IsLost reports, other than the store's own.
 type lostError struct{ error }
@@ -27,10 +27,10 @@ func IsLost(err error) bool {
 	return lost || errors.Is(err, raftstore.ErrLost) || errors.Is(err, raftstore.ErrDamaged)
 }
 
-// WatchIdentity returns an error when the identity file is gone, or ctx has ended. The store watches
+// MonitorIdentity returns an error when the identity file is gone, or ctx has ended. The store monitors
 // its own files. This is the only other one that a start, or `chubby recover`, cannot do without.
-func (d MemberDir) WatchIdentity(ctx context.Context) error {
-	for wait.Sleep(ctx, watchInterval) {
+func (d MemberDir) MonitorIdentity(ctx context.Context) error {
+	for wait.Sleep(ctx, monitorInterval) {
 		if _, err := os.Lstat(d.path(identityFile)); errors.Is(err, fs.ErrNotExist) {
 			return lostError{fmt.Errorf("this replica cannot go on: %s was deleted or moved", d.path(identityFile))}
 		}
@@ -41,7 +41,7 @@ func (d MemberDir) WatchIdentity(ctx context.Context) error {
 // AwaitSpace returns nil once a full disk has room for the replica again. It tries by opening the store,
 // which empties the journal into the database, and so needs the space that a running replica would.
 func (d MemberDir) AwaitSpace(ctx context.Context, memberID string) error {
-	for wait.Sleep(ctx, watchInterval) {
+	for wait.Sleep(ctx, monitorInterval) {
 		store, err := d.OpenStore(memberID)
 		if err == nil {
 			err = store.Close()
