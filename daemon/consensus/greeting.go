@@ -115,6 +115,7 @@ func (p *peer) isCurrentRun(c *conn) bool { return c.greeted && c.nonce == p.las
 // takeGreeting takes in a greeting, and decides whether to talk to the run that sent it.
 func (p *peer) takeGreeting(g greeting) (objection, error) {
 	n := p.node
+	g = p.credible(g)
 	if g.objection == duplicate {
 		n.stopAsCopy()
 		return duplicate, ErrStopped
@@ -136,6 +137,20 @@ func (p *peer) takeGreeting(g greeting) (objection, error) {
 		}
 	}
 	return noObjection, p.acceptRun(g)
+}
+
+// credible returns a greeting without what it says of this member, if it comes from a copy that will be refused.
+//
+// An operator starts copies of all three folders somewhere else, as a drill, and later one of them by mistake
+// beside the real cell. That copy remembers runs of the others which the real ones never had. If they believed
+// it, both would think that they had gone back in time, and the cell would have no quorum left.
+func (p *peer) credible(g greeting) greeting {
+	if g.self.run.nonce != p.lastContact().nonce {
+		if incumbent, answers := p.ping(noObjection); answers && incumbent.runState == ordinary {
+			g.yours, g.matched, g.objection = record{}, position{}, noObjection
+		}
+	}
+	return g
 }
 
 // givesWayTo decides between the run that this member talks to and another. After a restart the earlier one is

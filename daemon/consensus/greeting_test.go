@@ -64,6 +64,39 @@ func TestCopyBesideItsOriginalIsRefused(t *testing.T) {
 	}
 }
 
+// Copies of all three folders once ran as a cell of their own. One of them is then started beside the real cell.
+func TestWhatARefusedCopyRemembersIsNotBelieved(t *testing.T) {
+	simulate(t, 3, Config{}, func(c *cell) {
+		c.acquaint()
+		run := func(hosts ...string) {
+			for _, host := range hosts {
+				c.net.advertise(host)
+				c.start(host)
+			}
+			c.elected()
+			c.write(1, 0)
+			time.Sleep(3 * pingInterval)
+		}
+		for _, id := range []string{"a", "b", "c"} {
+			c.kill(id)
+			c.clone(id)
+		}
+		run("A", "B", "C")
+		for _, host := range []string{"A", "B", "C"} {
+			c.kill(host)
+		}
+		run("a", "b", "c")
+		c.start("B")
+		c.wantRefusedAsCopy("B")
+		c.undisturbed(3 * pingInterval)
+		for _, id := range []string{"a", "b", "c"} {
+			if c.nodes[id].recovering.Load() {
+				c.Fatalf("%s believed the copy", id)
+			}
+		}
+	})
+}
+
 func TestCopyOfAMemberThatHasJustJoinedIsRefused(t *testing.T) {
 	simulate(t, 2, Config{}, func(c *cell) {
 		c.reshape("+c")
