@@ -67,6 +67,7 @@ type Relay struct {
 	log     *slog.Logger
 	ctx     context.Context // ends at Stop
 	cancel  context.CancelFunc
+	started time.Time
 	running sync.WaitGroup
 	routed  wait.Signal // there is a new uplink
 	hidden  sync.Once   // warns of clients that /proc hides
@@ -81,7 +82,7 @@ func Start(config Config) *Relay {
 	config.timing, config.budget = cmp.Or(config.timing, defaultTiming), cmp.Or(config.budget, descriptors.Process())
 	r := &Relay{
 		config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		witnessed: map[sessionKey]*witnessed{},
+		started: time.Now(), witnessed: map[sessionKey]*witnessed{},
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.running.Go(r.acceptLoop)

@@ -20,6 +20,12 @@ func (r *Relay) nameUser(u *uplink, peer local.Peer, hello *wire.Hello) error {
 		}
 	}
 	name, err := peer.Name(r.ctx, resuming)
+	if err == nil && peer.Unnamed && resuming && name == peer.User && time.Since(r.started) < wire.MaxLease {
+		// The session is not the number's. It may have been opened under a name that this member forgot when it
+		// restarted, and the system also says that a user does not exist when the directory's server is down.
+		// The client tries again for as long as its session can live.
+		err = local.ErrDirectory
+	}
 	hello.Peer.User = name
 	return err
 }
