@@ -22,11 +22,11 @@ type block struct {
 	line           int // of the opening fence
 }
 
-// pageNames lists the README and the manual, from the root.
+// pageNames lists the README, the guide for contributors and the manual, from the root.
 func pageNames(t *testing.T) []string {
 	entries, err := os.ReadDir(filepath.Join(root, "docs"))
 	cell.OK(t, err)
-	names := []string{"README.md"}
+	names := []string{"README.md", "CONTRIBUTING.md"}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), ".md") {
 			names = append(names, "docs/"+entry.Name())
