@@ -34,6 +34,7 @@ type book struct {
 type entry struct {
 	Member
 	candidate  string    // another address where it may be
+	gossiped   string    // where memberlist has it, which is not Address after an answer elsewhere
 	answeredAt time.Time // when it answered at Address
 	goneAt     time.Time
 }
@@ -101,6 +102,7 @@ func (b *book) edit(id string, change func(*entry)) {
 
 func (b *book) alive(m Member) {
 	b.edit(m.ID, func(e *entry) {
+		e.gossiped = m.Address
 		if time.Since(e.answeredAt) < answerOutranksGossip && m.Address != e.Address {
 			e.candidate, m.Address = m.Address, e.Address
 			wait.Wake(b.work)
@@ -142,6 +144,9 @@ func (b *book) tried(id, address string, answered bool) {
 			e.candidate = ""
 		}
 		if answered && e.Address != "" {
+			if e.Address != address {
+				b.log.Info("member has moved", "name", e.Name, "from", e.Address, "address", address)
+			}
 			e.Address, e.answeredAt = address, time.Now()
 		}
 	})

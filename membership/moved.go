@@ -18,21 +18,32 @@ const copyCheckPause = time.Second
 // waits while both addresses answer. If the candidate falls silent first, it was a copy, and is dropped. If the
 // old address does, the member has moved. Both may also lead to the same process, so the wait has a time limit.
 func (g *Gossip) mayHaveMoved(ctx context.Context, e entry) bool {
-	answers := func(address string) bool {
-		dial, cancel := context.WithTimeout(ctx, copyCheckPause)
-		defer cancel()
-		conn, err := g.config.Network.Dial(dial, address, pki.ServiceGossip, e.ID)
-		if err == nil {
-			conn.Close()
-		}
-		return err == nil
-	}
-	for began := time.Now(); e.Alive && time.Since(began) < answerOutranksGossip && answers(e.Address); {
-		if !answers(e.candidate) {
+	for began := time.Now(); e.Alive && time.Since(began) < answerOutranksGossip && g.answers(ctx, e.ID, e.Address); {
+		if !g.answers(ctx, e.ID, e.candidate) {
 			g.book.tried(e.ID, e.candidate, false)
 			return false
 		}
 		wait.Sleep(ctx, copyCheckPause)
 	}
 	return true
+}
+
+// followBack looks for a member at the address that memberlist has for it, if it is silent at the book's.
+//
+// A member moves, and the book follows at once. It moves back before memberlist has given up on the first address.
+// To memberlist it has then been there all along, so no event will ever correct the book.
+func (g *Gossip) followBack(ctx context.Context, e entry) {
+	if !g.answers(ctx, e.ID, e.Address) {
+		g.tryCandidate(ctx, e.ID, e.gossiped)
+	}
+}
+
+func (g *Gossip) answers(ctx context.Context, id, address string) bool {
+	dial, cancel := context.WithTimeout(ctx, copyCheckPause)
+	defer cancel()
+	conn, err := g.config.Network.Dial(dial, address, pki.ServiceGossip, id)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
 }

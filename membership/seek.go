@@ -46,6 +46,9 @@ func (g *Gossip) seek(ctx context.Context) {
 			attempt(address, func() { g.join(ctx, address) })
 		}
 		for _, e := range entries {
+			if e.Alive && e.gossiped != e.Address {
+				attempt(e.ID, func() { g.followBack(ctx, e) })
+			}
 			if e.candidate != "" {
 				attempt(e.ID+"/"+e.candidate, func() {
 					if g.mayHaveMoved(ctx, e) {
