@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -187,14 +188,17 @@ func (m *member) stop() (err error) {
 	return err
 }
 
-// monitorFolder has a replica fail when its identity file goes, or, if its disk is full, when there is space again.
+// monitorFolder has the member fail when its folder goes, or, if its disk is full, when there is space again.
 func (m *member) monitorFolder() {
-	switch {
-	case m.self.Role == pki.RoleAgent:
-	case m.diskFull:
+	m.tasks.Go(func() {
+		err := fmt.Errorf("this %s cannot go on: %w", m.self.Role, m.dir.Monitor(m.ctx))
+		if m.self.Role == pki.RoleAgent { // a replica's advice comes with its rescue file
+			err = fmt.Errorf("%w; start it again with its folder in place, or run `chubby members remove %s` on a replica and join again with a new invitation", err, m.self.Name)
+		}
+		m.fail(err)
+	})
+	if m.diskFull && m.self.Role != pki.RoleAgent {
 		m.tasks.Go(func() { m.fail(cmp.Or(m.dir.AwaitSpace(m.ctx, m.self.ID), errSpaceFreed)) })
-	default:
-		m.tasks.Go(func() { m.fail(m.dir.MonitorIdentity(m.ctx)) })
 	}
 }
 
