@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime/debug"
 	"sync"
 	"time"
 
 	"chubby/daemon/config"
+	"chubby/daemon/consensus"
 	"chubby/daemon/datadir"
 	"chubby/daemon/observe"
 	"chubby/daemon/preflight"
@@ -108,6 +110,17 @@ func (m *member) serve(ctx context.Context, ready func()) error {
 		m.logger.Info("stopping")
 		return nil
 	case err := <-m.failure:
+		if errors.Is(err, consensus.ErrCopy) {
+			return m.locateCopy(ctx, err)
+		}
 		return err
 	}
+}
+
+// locateCopy adds to consensus.ErrCopy where the other process runs.
+func (m *member) locateCopy(ctx context.Context, err error) error {
+	if address := m.peers.FindCopy(ctx, m.address); address != "" {
+		return fmt.Errorf("%w\nthe other process is at %s, and this one was at %s", err, address, m.address)
+	}
+	return fmt.Errorf("%w\nthis one was at %s; `chubby members` on another member shows where the other process is", err, m.address)
 }

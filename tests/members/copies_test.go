@@ -44,7 +44,7 @@ func TestACloneIsRefusedAndItsOriginalGoesOn(t *testing.T) {
 			hold := cell.Lock(t, s, "/l", client.LockOptions{})
 			twin, flags := original.Clone()
 			for range 3 { // as its service manager would
-				refused(t, twin.Launch(flags...).Wait(), 1, "is a copy", "cloned host")
+				refused(t, twin.Launch(flags...).Wait(), 1, "is a copy", "cloned host", "is at "+original.Address)
 			}
 			cell.Stands(t, s, hold)
 			others := slices.DeleteFunc(c.Running(), func(m *cell.Member) bool { return m == original })
@@ -137,4 +137,22 @@ func TestAReplicaThatHoldsLostWritesStops(t *testing.T) {
 	witness.Resume()
 	refused(t, witness.Process().Wait(), 1, "quarantined", "contradicts entry")
 	refused(t, witness.Launch().Wait(), 1, "quarantined", "evidence")
+}
+
+// Whichever starts second stops, so the operator must be told where the other one runs.
+func TestAnOriginalThatStartsSecondNamesItsClone(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Flags: []string{"--failover-timeout=2s"}})
+	original := c.Followers()[0]
+	original.Stop()
+	twin, flags := original.Clone()
+	twin.Start(flags...)
+	awaitAddress(c, twin)
+	cell.Write(t, twin.Connect(client.Options{}), "/f", "through the clone")
+	refused(t, original.Launch().Wait(), 1, "is a copy", "is at "+twin.Address)
+
+	twin.Stop()
+	original.Start()
+	awaitAddress(c, original)
+	awaitLog(t, original, "up to date again")
 }
