@@ -37,7 +37,7 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 		}
 		switch service {
 		case pki.ServiceClient:
-			config.admitClient(ctx, conn, func(conn net.Conn) { serve(conn, peer) })
+			config.admitClient(ctx, conn, peer.Role == pki.RoleAdmin, func(conn net.Conn) { serve(conn, peer) })
 		case pki.ServiceRelay:
 			go serve(descriptors.Process().Charge(1).Bind(conn), peer)
 		default: // those who enrol have no certificate, and the port bounds them itself
@@ -47,7 +47,7 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 }
 
 // admitClient waits while the overflow is full. The clients behind this one stay in the port, which bounds them.
-func (c Config) admitClient(ctx context.Context, conn net.Conn, serve func(net.Conn)) {
+func (c Config) admitClient(ctx context.Context, conn net.Conn, admin bool, serve func(net.Conn)) {
 	place := descriptors.Process().Enter(ctx, 1)
 	if place == nil {
 		return // the member is stopping, and the port has closed the connection
@@ -56,7 +56,7 @@ func (c Config) admitClient(ctx context.Context, conn net.Conn, serve func(net.C
 	go func() {
 		if !place.InOverflow() {
 			serve(conn)
-		} else if admitted := c.admitFromOverflow(conn, place); admitted != nil {
+		} else if admitted := c.admitFromOverflow(conn, admin, place); admitted != nil {
 			serve(admitted)
 		}
 	}()
@@ -64,7 +64,7 @@ func (c Config) admitClient(ctx context.Context, conn net.Conn, serve func(net.C
 
 // admitFromOverflow reads a client's Hello, since a session that is coming back has room where a new one has none.
 // It returns a connection on which that Hello can be read again, or turns the client away and returns nil.
-func (c Config) admitFromOverflow(conn net.Conn, place *descriptors.Place) net.Conn {
+func (c Config) admitFromOverflow(conn net.Conn, admin bool, place *descriptors.Place) net.Conn {
 	var heard bytes.Buffer
 	link := wire.NewLink(readsFrom{conn, io.TeeReader(io.LimitReader(conn, maxHelloFrameBytes), &heard)})
 	_ = conn.SetReadDeadline(time.Now().Add(descriptors.OverflowTimeout)) // fails only when closed
@@ -73,7 +73,7 @@ func (c Config) admitFromOverflow(conn net.Conn, place *descriptors.Place) net.C
 		link.Close()
 		return nil
 	}
-	refusal := place.Admit(message.GetHello(), c.Logger)
+	refusal := place.Admit(message.GetHello(), admin, c.Logger)
 	if refusal == nil {
 		_ = conn.SetReadDeadline(time.Time{})
 		return readsFrom{conn, io.MultiReader(&heard, conn)}

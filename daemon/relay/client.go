@@ -118,7 +118,7 @@ func (r *Relay) serve(conn net.Conn, place *descriptors.Place) {
 // admit returns the uplink for a client that wants a session, once there is one and the Hello is complete.
 // Or else it turns the client away, and returns nil.
 func (r *Relay) admit(c *client, hello *wire.Hello) *uplink {
-	if refusal := c.place.Admit(hello, r.log); refusal != nil {
+	if refusal := c.place.Admit(hello, c.peer.Privileged, r.log); refusal != nil {
 		c.turnAway(hello, refusal)
 		return nil
 	}

@@ -10,6 +10,9 @@
 //
 // A client that finds no room gets one of a few overflow places, out of the reserve, until it has said what
 // it wants. There it can still get the status, or be told why it is turned away.
+//
+// A few more places out of the reserve are for administrators, who need a session to find the leak. A process
+// gets only one of those, since the program that leaks may be an administrator's too.
 package descriptors
 
 import (
@@ -27,6 +30,7 @@ const (
 	OverflowTimeout = 250 * time.Millisecond
 
 	overflowPlaces    = 16
+	adminPlaces       = 8
 	maxStrangers      = 4096
 	complaintInterval = time.Minute
 )
@@ -39,8 +43,16 @@ type Budget struct {
 
 	mu         sync.Mutex // guards the rest, and the fields of every Place
 	used       int
+	admins     map[process]bool // those that have an administrator's place
 	refused    uint64
 	complained time.Time
+}
+
+// process is a client's process, as its Hello describes it.
+type process struct {
+	host      string
+	namespace uint64
+	pid       uint32
 }
 
 // Process returns the budget of this process, which all the members in it share.
@@ -48,7 +60,7 @@ var Process = sync.OnceValue(func() *Budget { return NewBudget(openFileLimit()) 
 
 // NewBudget divides a limit on open files.
 func NewBudget(limit int) *Budget {
-	b := &Budget{limit: limit, overflow: make(chan struct{}, overflowPlaces)}
+	b := &Budget{limit: limit, overflow: make(chan struct{}, overflowPlaces), admins: map[process]bool{}}
 	reserve := min(256+limit/32, limit/2)
 	b.forClients = limit - reserve - b.Strangers()
 	return b
@@ -71,6 +83,7 @@ type Place struct {
 	budget     *Budget
 	count      int // of descriptors
 	inOverflow bool
+	admin      *process // set while this is an administrator's place
 }
 
 // Charge counts descriptors that are never refused, such as another member's, so that clients make room for them.
@@ -116,7 +129,7 @@ func (p *Place) InOverflow() bool {
 //
 // Send the error only to a new client. A session would end at any refusal, so close its connection instead,
 // and it will try again.
-func (p *Place) Admit(hello *wire.Hello, log *slog.Logger) *wire.Error {
+func (p *Place) Admit(hello *wire.Hello, admin bool, log *slog.Logger) *wire.Error {
 	b := p.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -131,13 +144,25 @@ func (p *Place) Admit(hello *wire.Hello, log *slog.Logger) *wire.Error {
 		p.leaveOverflowLocked()
 		return nil
 	}
+	if who := (process{hello.Host, hello.PidNamespace, hello.Pid}); admin && !b.admins[who] && len(b.admins) < adminPlaces {
+		b.admins[who], p.admin = true, &who
+		p.leaveOverflowLocked()
+		return nil
+	}
 	refusal := wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the member has as many clients as its limit of %d open files allows; "+
-		"look for a program that leaks sessions with `chubby sessions`, or raise that limit (ulimit -Hn, LimitNOFILE) and restart the member", b.limit)
+		"%s, or raise that limit (ulimit -Hn, LimitNOFILE) and restart the member", b.limit, b.adviceLocked())
 	if b.refused++; time.Since(b.complained) >= complaintInterval {
 		b.complained = time.Now()
 		log.Warn("clients are being turned away", "error", refusal)
 	}
 	return refusal
+}
+
+func (b *Budget) adviceLocked() string {
+	if len(b.admins) < adminPlaces {
+		return "look for a program that leaks sessions with `chubby sessions` as an administrator"
+	}
+	return "the places that it keeps for administrators are taken too, so find its clients with `ss -xtp` on its host and stop some"
 }
 
 func (p *Place) leaveOverflowLocked() {
@@ -150,10 +175,15 @@ func (p *Place) Keep(count int) {
 	p.budget.mu.Lock()
 	defer p.budget.mu.Unlock()
 	count = min(count, p.count)
-	if !p.inOverflow {
+	switch {
+	case !p.inOverflow && p.admin == nil:
 		p.budget.used -= p.count - count
-	} else if count == 0 {
+	case count > 0: // a place out of the reserve is given back only whole
+	case p.inOverflow:
 		p.leaveOverflowLocked()
+	default:
+		delete(p.budget.admins, *p.admin)
+		p.admin = nil
 	}
 	p.count = count
 }

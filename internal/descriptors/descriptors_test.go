@@ -3,6 +3,7 @@ package descriptors
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,7 +18,7 @@ func TestClientsStayWithinTheirShareAndGiveItBack(t *testing.T) {
 		admitAll := func(hello *wire.Hello) (admitted int) {
 			for ; ; admitted++ {
 				p := b.Enter(t.Context(), 2)
-				if p.Admit(hello, log) != nil {
+				if p.Admit(hello, false, log) != nil {
 					p.Leave()
 					return admitted
 				}
@@ -29,7 +30,7 @@ func TestClientsStayWithinTheirShareAndGiveItBack(t *testing.T) {
 		}
 		for range overflowPlaces {
 			p := b.Enter(t.Context(), 2)
-			if refusal := p.Admit(&wire.Hello{Status: true}, log); refusal != nil {
+			if refusal := p.Admit(&wire.Hello{Status: true}, false, log); refusal != nil {
 				t.Fatal(refusal)
 			}
 			places = append(places, p)
@@ -49,4 +50,37 @@ func TestClientsStayWithinTheirShareAndGiveItBack(t *testing.T) {
 			t.Errorf("%d descriptors and %d places in the overflow are still taken", b.used, len(b.overflow))
 		}
 	})
+}
+
+func TestEachAdministratorsProcessGetsOneOfAFewPlaces(t *testing.T) {
+	b := NewBudget(1024)
+	b.Charge(b.forClients)
+	var places []*Place
+	expect := func(pid uint32, admin bool, advice string) {
+		t.Helper()
+		p := b.Enter(t.Context(), 2)
+		refusal := p.Admit(&wire.Hello{Pid: pid}, admin, slog.New(slog.DiscardHandler))
+		if (refusal == nil) != (advice == "") || !strings.Contains(refusal.GetMessage(), advice) {
+			t.Fatalf("process %d got %v; want %q", pid, refusal, advice)
+		}
+		if p.Keep(1); refusal != nil {
+			p.Leave()
+		}
+		places = append(places, p)
+	}
+	for range 2 {
+		for pid := range uint32(adminPlaces - 1) {
+			expect(pid, false, "chubby sessions")
+			expect(pid, true, "")
+			expect(pid, true, "chubby sessions")
+		}
+		expect(100, true, "")
+		expect(101, true, "ss -xtp")
+		for _, p := range places {
+			p.Leave()
+		}
+		if b.used != b.forClients || len(b.overflow) != 0 {
+			t.Fatalf("%d descriptors of %d and %d places in the overflow are taken", b.used, b.forClients, len(b.overflow))
+		}
+	}
 }

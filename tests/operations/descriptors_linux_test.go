@@ -17,9 +17,9 @@ import (
 const openFileLimit = 512
 
 // startWithFewDescriptors returns a cell whose members have a small limit on open files, and snapshot often.
-func startWithFewDescriptors(t *testing.T, metrics string) *cell.Cell {
+func startWithFewDescriptors(t *testing.T, replicas int, metrics string) *cell.Cell {
 	t.Parallel()
-	c := cell.Start(t, cell.Options{Flags: []string{"--snapshot-after", "1MiB"}})
+	c := cell.Start(t, cell.Options{Replicas: replicas, Flags: []string{"--snapshot-after", "1MiB"}})
 	script := filepath.Join(c.TempDir(), "limited")
 	text := fmt.Sprintf("ulimit -n %d && exec \"$LIMITED\" \"$@\"\n", openFileLimit)
 	cell.OK(t, os.WriteFile(script, []byte("#!/bin/sh\n"+text), 0o700))
@@ -81,15 +81,17 @@ func TestLeakedSessionsLeaveTheMemberItsDescriptors(t *testing.T) {
 		"socket": func(m *cell.Member) string { return m.Socket },
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := startWithFewDescriptors(t, "")
+			c := startWithFewDescriptors(t, 3, "")
 			m := c.Master()
+			user := c.With("CHUBBY_CELL="+m.Address, "CHUBBY_CREDENTIALS="+c.Issue("web", false))
 			s := m.Connect(long)
 			hold := cell.Lock(t, s, "/l", exclusive)
 			leaked, answer := leakSessions(t, c, way(m))
 			refusal := answer.GetRefusal()
 			cell.Expect(t, refusal.GetCode() == wire.Code_LIMIT_EXCEEDED && strings.Contains(refusal.Message, "512 open files"),
 				"after %d sessions the answer is %v", len(leaked), answer)
-			turnedAway := m.Run("cat", "/f")
+			leakSessions(t, c, m.Address) // which takes what is too little for a local client
+			turnedAway := user.Run("cat", "/f")
 			cell.Expect(t, strings.Contains(turnedAway.Stderr, "open files"), "the command says %q", turnedAway.Stderr)
 
 			staysHealthy(t, c, m, s)
@@ -97,14 +99,14 @@ func TestLeakedSessionsLeaveTheMemberItsDescriptors(t *testing.T) {
 			for _, raw := range leaked {
 				raw.Close()
 			}
-			cell.Eventually(t, "room for new clients", func() bool { return m.Run("cat", "/f").Code == 0 })
+			cell.Eventually(t, "room for new clients", func() bool { return user.Run("cat", "/f").Code == 0 })
 		})
 	}
 }
 
 func TestSilentConnectionsLeaveTheMemberItsDescriptors(t *testing.T) {
 	metrics := cell.FreeAddress()
-	c := startWithFewDescriptors(t, metrics)
+	c := startWithFewDescriptors(t, 3, metrics)
 	m := c.Members[0]
 	s := m.Connect(long)
 	leakConnections(t, "tcp", m.Address)
@@ -114,7 +116,7 @@ func TestSilentConnectionsLeaveTheMemberItsDescriptors(t *testing.T) {
 }
 
 func TestFullFollowerSendsClientsOnToTheMaster(t *testing.T) {
-	c := startWithFewDescriptors(t, "")
+	c := startWithFewDescriptors(t, 3, "")
 	follower := c.Followers()[0]
 	_, answer := leakSessions(t, c, follower.Socket)
 	cell.Expect(t, answer.GetRefusal() != nil, "the follower is not full: %v", answer)
@@ -122,4 +124,19 @@ func TestFullFollowerSendsClientsOnToTheMaster(t *testing.T) {
 		cell.DialRaw(t, follower.Address, c.Credentials)
 	}
 	cell.Write(t, c.Connect(client.Options{Cell: follower.Address}), "/f", "served")
+}
+
+// The program that leaks is an administrator's too.
+func TestAdministratorCanLookIntoAFullLoneReplica(t *testing.T) {
+	c := startWithFewDescriptors(t, 1, "")
+	m := c.Members[0]
+	leaked, _ := leakSessions(t, c, m.Socket)
+	_, answer := leakSessions(t, c, m.Address)
+	cell.Expect(t, strings.Contains(answer.GetRefusal().GetMessage(), "chubby sessions"), "the answer is %v", answer)
+	for range 10 { // more than there are places, so each must be given back
+		for _, tool := range []*cell.Tool{m.Tool, c.With("CHUBBY_CELL=" + m.Address)} {
+			cell.Expect(t, strings.Count(tool.MustRun("sessions"), "\n") > len(leaked), "the leaked sessions are not listed")
+			tool.MustRun("verify")
+		}
+	}
 }
