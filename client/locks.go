@@ -8,6 +8,9 @@ import (
 	"chubby/internal/wire"
 )
 
+// lastTryTimeout is how long past its deadline a wait for a lock may go on, to learn why it got none.
+const lastTryTimeout = time.Second
+
 // LockOptions say how to take a lock. The zero value waits for an exclusive hold.
 type LockOptions struct {
 	Shared    bool
@@ -23,7 +26,7 @@ type LockOptions struct {
 }
 
 // Lock takes the lock at path, waiting in line until the context ends. After an error the caller
-// neither holds nor waits.
+// neither holds nor waits. Running out of time is ErrLockBusy, or ErrUnavailable if the cell grants no lock.
 func (s *Session) Lock(ctx context.Context, path string, o LockOptions) (*Hold, error) {
 	return s.lock(ctx, path, 0, o)
 }
@@ -41,7 +44,13 @@ func (s *Session) lock(ctx context.Context, path string, instance uint64, o Lock
 	acquire := command.GetAcquire()
 	h := &Hold{session: s, path: acquire.Path, exclusive: !acquire.Shared, linger: o.Linger}
 	err = s.run(ctx, &call{command: command, hold: h})
+	thawed := s.noteThaw(err)
 	if wire.CodeOf(err) == wire.Code_TIMEOUT && !o.Try {
+		if !thawed {
+			if hold, err := s.lastTry(ctx, path, instance, o); err == nil || wire.CodeOf(err) == wire.Code_UNAVAILABLE {
+				return hold, err
+			}
+		}
 		return nil, wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q did not come free in time", h.path)
 	} else if err != nil {
 		return nil, err
@@ -52,6 +61,23 @@ func (s *Session) lock(ctx context.Context, path string, instance uint64, o Lock
 		return nil, h.drop(ctx, err)
 	}
 	return h, nil
+}
+
+// noteThaw takes in the outcome of a lock request, and reports whether the cell is known to grant locks.
+func (s *Session) noteThaw(outcome error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status.thawed = s.status.thawed || outcome == nil || wire.CodeOf(outcome) == wire.Code_LOCK_BUSY
+	return s.status.thawed
+}
+
+// lastTry follows a wait that has run out. A program takes "busy" to mean that another is doing the work. But a
+// restored cell grants no lock in its first minute, and then nobody is. Only the answer to a try tells the two apart.
+func (s *Session) lastTry(ctx context.Context, path string, instance uint64, o LockOptions) (*Hold, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastTryTimeout)
+	defer cancel()
+	o.Try = true
+	return s.lock(ctx, path, instance, o)
 }
 
 // drop releases a grant that the program will never see, and returns why.

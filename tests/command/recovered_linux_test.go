@@ -1,10 +1,13 @@
 package command
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"chubby/client"
+	"chubby/tests/cell"
 )
 
 // Under cron, "busy" means that another host runs the job. After a recovery none does.
@@ -18,6 +21,15 @@ func TestALockThatNobodyMayHoldYetIsNotBusy(t *testing.T) {
 		result := s.Run(strings.Fields("lock -E 0 " + flags + " /job echo ran")...)
 		expect(t, result, 69, "nobody may hold")
 		same(t, result.Stdout, "")
+	}
+
+	// The library, which C and Python use too, says the same each time that a wait runs out.
+	for range 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		_, err := s.session.Lock(ctx, "/job", client.LockOptions{})
+		cancel()
+		cell.Fails(t, err, client.ErrUnavailable)
+		contains(t, err.Error(), "just restored")
 	}
 
 	// Those who can wait take their places in the queue.

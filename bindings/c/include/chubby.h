@@ -289,7 +289,8 @@ typedef struct chubby_lock_options {
 #define CHUBBY_LOCK_OPTIONS_INIT {sizeof(chubby_lock_options), 0, NULL, 0, 0, 0}
 
 /* Waits in line for the lock on a path; the timeout 0 tries once. CHUBBY_LOCK_BUSY when the time
- * is up. After any failure the caller neither waits nor holds. Two calls exclude each other even
+ * is up, or CHUBBY_UNAVAILABLE if the cell grants no lock, as in the minute after a restore.
+ * After any failure the caller neither waits nor holds. Two calls exclude each other even
  * in one session. Result: chubby_op_take_hold. */
 CHUBBY_API chubby_status chubby_lock_acquire(chubby_session *session, const char *path,
                                              const chubby_lock_options *options, int64_t timeout_ms,

@@ -135,7 +135,10 @@ class BaseLock(Resource, Generic[HoldT]):
 
     @slow
     def acquire(self, *, timeout: float | None = None) -> Call[HoldT]:
-        """Wait in line and return the Hold, or raise LockBusy. `timeout` replaces the lock's own."""
+        """Wait in line and return the Hold, or raise LockBusy. `timeout` replaces the lock's own.
+
+        In the minute after a restore the cell grants no lock, and running out of time raises Unavailable.
+        """
         return self._request(self._timeout_ms if timeout is None else _args.wait_milliseconds(timeout), False)
 
     def _enter_block(self) -> Call[HoldT]:
