@@ -46,10 +46,31 @@ func readOnce(ctx context.Context, s *client.Session, path string) (onceRecord, 
 
 func (r onceRecord) has(key string) bool { return slices.Contains(r, key) }
 
+// reserve stores the record as it is, padded with empty lines to the size that it will have with one more key.
+//
+// At the quota, or on a path that is too deep, add would fail only after the command had run, and so every host
+// would run it. This fails before. A write that does not grow the file works even at the quota.
+func (r onceRecord) reserve(ctx context.Context, s *client.Session, hold *client.Hold, key string) error {
+	err := writeOnce(ctx, s, hold, r.text()+strings.Repeat("\n", len(key)+1))
+	if errors.Is(err, client.ErrStaleSequencer) {
+		return client.ErrLockLost
+	} else if err != nil {
+		return fmt.Errorf("the command was not started, since --once could not record it: %w", err)
+	}
+	return nil
+}
+
 // add stores the record with one more key, provided that the hold still stands.
 func (r onceRecord) add(s *client.Session, hold *client.Hold, key string) error {
 	kept := r[max(0, len(r)+1-maxOnceKeys):]
-	text := strings.Join(slices.Concat([]string{onceHeading}, kept, []string{key, ""}), "\n")
-	_, err := s.Write(context.Background(), hold.Path()+onceSuffix, []byte(text), client.WriteOptions{Sequencer: hold.Sequencer()})
+	return writeOnce(context.Background(), s, hold, kept.text()+key+"\n")
+}
+
+func (r onceRecord) text() string {
+	return strings.Join(slices.Concat([]string{onceHeading}, r, []string{""}), "\n")
+}
+
+func writeOnce(ctx context.Context, s *client.Session, hold *client.Hold, text string) error {
+	_, err := s.Write(ctx, hold.Path()+onceSuffix, []byte(text), client.WriteOptions{Sequencer: hold.Sequencer()})
 	return err
 }

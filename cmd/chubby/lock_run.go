@@ -62,6 +62,8 @@ func (j *lockJob) acquire(ctx context.Context, guard *proctree.Guard) (g grant, 
 		if g.hold, err = j.lock(ctx, g.session, giveUp); err == nil && j.once != "" {
 			if g.done, err = readOnce(ctx, g.session, j.path); err == nil && g.done.has(j.once) {
 				err = errAlreadyDone
+			} else if err == nil {
+				err = g.done.reserve(ctx, g.session, g.hold, j.once)
 			}
 		}
 		if err == nil {
