@@ -28,7 +28,8 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FILE --data DIR",
 		Short: "Found a cell from a backup",
 		Long: `Restore prepares a folder from a backup, or with - from standard input. A member that the folder holds
-is set aside, once the new one is complete.
+is set aside, once the new one is complete. The new member takes that one's name. In an empty folder it takes
+that of the backup's replica at the same address, or of its only replica.
 
 ` + newIncarnation,
 		Example: "  chubby restore monday.backup --data /var/lib/chubby --listen 10.0.0.1",
@@ -36,6 +37,7 @@ is set aside, once the new one is complete.
 		Args:    arguments(1, 1),
 	}
 	flags := addRestoreFlags(cmd, addMemberFlags(cmd).withName())
+	cmd.Flags().Lookup("name").Usage = "the member's `NAME` (default $CHUBBY_NAME, else that of the replica that it replaces, else the host's)"
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		options, err := flags.options()
 		if err != nil {
@@ -93,7 +95,15 @@ func (f *restoreFlags) options() (provision.RestoreOptions, error) {
 
 func (f *restoreFlags) announceIncarnation(info provision.Result) {
 	f.announce("founded the new", info)
-	notef("then invite the other members again, and issue new credentials")
+	if f.copy {
+		notef("this is a second cell, which grants the same locks: point no client of the old one at it, and delete it when you are done")
+	} else {
+		notef("then invite the other members again, and issue new credentials")
+	}
+	if len(info.OldNames) > 0 && f.name == "" {
+		notef("the old replicas were named %s, and access lists that name user@member do not match this one's users; "+
+			"to keep a name, run this command again with, say, --name %s", strings.Join(info.OldNames, ", "), shellWord(info.OldNames[0]))
+	}
 	if info.SetAside != "" {
 		notef("the old member, with its data and keys, is now in %s; delete that once the new cell is in order", info.SetAside)
 	}

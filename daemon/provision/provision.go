@@ -1,7 +1,7 @@
 // Package provision makes a member in a data folder, for daemon.Run to serve. Init founds a cell, and Join
 // enters one. Restore and Recover found a cell that has the files of an old one.
 //
-// In all of them an empty name means the host's, and the member appears whole or not at all.
+// In all of them the member appears whole or not at all. For Init and Join an empty name means the host's.
 package provision
 
 import (
@@ -26,8 +26,9 @@ import (
 // Result is the member that was made.
 type Result struct {
 	pki.Identity
-	Address  string // as advertised
-	SetAside string // where Restore or Recover has put the member that it replaced
+	Address  string   // as advertised
+	SetAside string   // where Restore or Recover has put the member that it replaced
+	OldNames []string // of the old cell's replicas, if Restore has given the member none of them
 }
 
 // Init founds a cell whose first replica lives in dir. A failure leaves nothing behind.

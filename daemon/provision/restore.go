@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"chubby/daemon/advertise"
 	"chubby/daemon/config"
 	"chubby/daemon/consensus"
 	"chubby/daemon/datadir"
@@ -20,7 +21,7 @@ import (
 // RestoreOptions are for Restore and Recover.
 type RestoreOptions struct {
 	Settings config.Settings
-	Name     string // of the first replica; empty for that of the member that it replaces, or else the host's
+	Name     string // of the first replica; empty for that of the replica that it replaces, or else the host's
 	Copy     bool   // the new cell is for a drill, and the old one may go on serving
 }
 
@@ -105,9 +106,11 @@ func reincarnate(folder *datadir.Folder, options RestoreOptions, lastUsed uint64
 		return Result{}, err
 	}
 	addresses := slices.Concat(options.Settings.SeedAddresses(), folder.Member().ReplicaAddresses())
+	var names []string
+	nameAt := map[string]string{}
 	for _, m := range machine.Roster().Members {
 		if !m.Agent {
-			addresses = append(addresses, m.Address)
+			addresses, names, nameAt[m.Address] = append(addresses, m.Address), append(names, m.Name), m.Name
 		}
 	}
 	if !options.Copy {
@@ -115,10 +118,21 @@ func reincarnate(folder *datadir.Folder, options RestoreOptions, lastUsed uint64
 			return Result{}, err
 		}
 	}
-	return found(folder, options.Name, options.Settings, func(first *wire.Member) *state.Machine {
+	// Access lists name local users as user@member, so a replica whose folder was deleted must get its name back.
+	if options.Name == "" && len(names) == 1 {
+		options.Name = names[0]
+	} else if options.Name == "" {
+		address, _ := advertise.Choose(options.Settings, nil) // found reports the error
+		options.Name = nameAt[address]
+	}
+	result, err := found(folder, options.Name, options.Settings, func(first *wire.Member) *state.Machine {
 		machine.Reincarnate(first, counterFloor(max(machine.Counter(), lastUsed), time.Now()))
 		return machine
 	})
+	if !slices.Contains(names, result.Name) {
+		result.OldNames = slices.Sorted(slices.Values(names))
+	}
+	return result, err
 }
 
 const (
