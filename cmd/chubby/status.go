@@ -29,7 +29,7 @@ type statusResult struct {
 	StoredBytes   uint64         `json:"stored_bytes"`
 	QuotaBytes    uint64         `json:"quota_bytes"`
 	SessionBytes  uint64         `json:"session_bytes"`
-	Version       uint32         `json:"version"`
+	Version       *uint32        `json:"version"`
 	Verification  *verifyResult  `json:"verification"`
 	Frozen        bool           `json:"frozen"`
 	CAFingerprint string         `json:"ca_fingerprint"`
@@ -40,10 +40,13 @@ func statusResultOf(s *client.CellStatus) statusResult {
 		CellID: s.CellId, Quorum: s.Quorum, Term: s.Term, AnsweredBy: s.AnsweredBy, SpareFailures: s.SpareFailures,
 		Members: convert(s.Members, memberResultOf), Sessions: s.Sessions, Nodes: s.Nodes, Locks: s.Locks,
 		StoredBytes: s.StoredBytes, QuotaBytes: s.QuotaBytes, Frozen: s.Frozen, CAFingerprint: s.CaFingerprint,
-		SessionBytes: s.SessionBytes, Version: cellVersion(s), Verification: verifyResultOf(s.Verification),
+		SessionBytes: s.SessionBytes, Verification: verifyResultOf(s.Verification),
 	}
 	if s.Master != "" {
 		result.Master = &s.Master
+	}
+	if versionIsKnown(s) {
+		result.Version = new(cellVersion(s))
 	}
 	return result
 }
@@ -95,12 +98,11 @@ func awaitQuorum(ctx context.Context, patience time.Duration) (*client.CellStatu
 func fillStatus(t *table, s *client.CellStatus) {
 	t.row(fmt.Sprintf("Cell %s %s.", s.CellId, health(s)))
 	if s.Quorum {
-		t.row(fmt.Sprintf("The master is %s. %s, %s, %s; %s stored of %s, and %s for sessions and locks.", s.Master,
-			count(int(s.Sessions), "session"), count(int(s.Locks), "lock"), count(int(s.Nodes), "node"), byteSize(s.StoredBytes), byteSize(s.QuotaBytes), byteSize(s.SessionBytes)))
+		t.row(describeContents(s))
 	} else {
-		t.row(fmt.Sprintf("Start the voters that are down; if most are lost for good, see 'chubby recover'. This is the view from %s.", s.AnsweredBy))
+		adviseOnQuorum(t, s)
 	}
-	t.row(describeVersion(s))
+	describeVersion(t, s)
 	if s.Quorum && !slices.ContainsFunc(s.Members, func(m *wire.MemberStatus) bool { return m.Version != 0 }) {
 		t.row("A member of version 1 has answered, and cannot tell which of them are done; ask on an upgraded one.")
 	}
@@ -114,20 +116,68 @@ func fillStatus(t *table, s *client.CellStatus) {
 	fillMembers(t, s)
 }
 
+func describeContents(s *client.CellStatus) string {
+	text := fmt.Sprintf("The master is %s. %s, %s, %s; %s stored of %s", s.Master,
+		count(int(s.Sessions), "session"), count(int(s.Locks), "lock"), count(int(s.Nodes), "node"), byteSize(s.StoredBytes), byteSize(s.QuotaBytes))
+	if s.SessionBytes == 0 { // a master of version 1 does not count them
+		return text + "."
+	}
+	return fmt.Sprintf("%s, and %s for sessions and locks.", text, byteSize(s.SessionBytes))
+}
+
+// adviseOnQuorum says how to get a quorum back, with the ways that lose nothing first.
+func adviseOnQuorum(t *table, s *client.CellStatus) {
+	var down, catchingUp []string
+	for _, m := range s.Members {
+		switch {
+		case m.Role != "voter":
+		case !m.Alive:
+			down = append(down, m.Name)
+		case m.CatchingUp:
+			catchingUp = append(catchingUp, m.Name)
+		}
+	}
+	t.row(fmt.Sprintf("This is the view from %s.", s.AnsweredBy))
+	if len(down) > 0 {
+		t.row(fmt.Sprintf("Start the voters that are down, or mend the network to them: %s.", strings.Join(down, ", ")))
+	}
+	if len(catchingUp) > 0 {
+		t.row(fmt.Sprintf("These run on an old or copied data folder, and cannot vote until the others have a quorum: %s. If the newer volume still exists, put it back.",
+			strings.Join(catchingUp, ", ")))
+	}
+	if len(down)+len(catchingUp) == 0 {
+		t.row("No voter is known to be down. If they elect no master within seconds, check that they reach each other, and read their logs.")
+		return
+	}
+	t.row("If too many are lost for good or quarantined, stop every member and run 'chubby recover' on a replica that is not catching up.")
+}
+
+// versionIsKnown is false where the version may have risen without the knowledge of the member that answered.
+// An agent has no log, and a replica that restarts applies the end of its log only once there is a master.
+func versionIsKnown(s *client.CellStatus) bool {
+	return s.Quorum || s.Version >= wire.NewestCellVersion
+}
+
 // cellVersion returns the cell's version. A member of version 1 leaves it out of the status.
 func cellVersion(s *client.CellStatus) uint32 { return max(s.Version, wire.CellVersion1) }
 
-func describeVersion(s *client.CellStatus) string {
+func describeVersion(t *table, s *client.CellStatus) {
+	if !versionIsKnown(s) {
+		t.row("The cell's version cannot be told without a quorum.")
+		return
+	}
 	var awaited []string
 	for _, m := range s.Members {
 		if m.Role != "agent" && (m.Version <= cellVersion(s) || !m.Alive) {
 			awaited = append(awaited, m.Name)
 		}
 	}
-	if cellVersion(s) >= wire.NewestCellVersion || len(awaited) == 0 || !s.Quorum {
-		return fmt.Sprintf("The cell's version is %d.", cellVersion(s))
+	if cellVersion(s) >= wire.NewestCellVersion || len(awaited) == 0 {
+		t.row(fmt.Sprintf("The cell's version is %d.", cellVersion(s)))
+		return
 	}
-	return fmt.Sprintf("The cell's version is %d. It will rise once these are upgraded and running: %s.", cellVersion(s), strings.Join(awaited, ", "))
+	t.row(fmt.Sprintf("The cell's version is %d. It will rise once these are upgraded and running: %s.", cellVersion(s), strings.Join(awaited, ", ")))
+	t.row("Removing them raises it too. After that no replica can go back to the old build.")
 }
 
 func health(s *client.CellStatus) string {

@@ -27,9 +27,14 @@ func (n *Node) Quarantine(reason string) {
 	n.fail(quarantineError(reason))
 }
 
+// quarantineError cannot count on a quorum. The replica whose folder went back may be found out at the same
+// moment, and in a cell of three only one voter is then left.
 func quarantineError(reason string) error {
-	return fmt.Errorf("%w: %s. Keep its data folder as evidence, remove the member with `chubby members remove`, "+
-		"and join again with an empty folder", ErrQuarantined, reason)
+	return fmt.Errorf("%w: %s. Keep its data folder as evidence, and run `chubby status` on another member\n"+
+		"if that shows a quorum, remove this member with `chubby members remove`, and join again with an empty folder\n"+
+		"if none can form, stop every member and run `chubby recover` on the one replica whose writes you want to keep: "+
+		"this one, or another that is not catching up; to read a replica's files first, run `chubby recover --copy` on a copy of its folder",
+		ErrQuarantined, reason)
 }
 
 func checkQuarantine(store raft.StableStore) error {
