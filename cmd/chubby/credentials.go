@@ -75,7 +75,7 @@ func newIssueCommand() *cobra.Command {
 	}
 	cmd.Flags().FuncP("output", "o", "the `FILE` to write, or - for standard output", setNotEmpty(&file))
 	cmd.Flags().BoolVar(&admin, "admin", false, "make an administrator of the cell")
-	cmd.Flags().Func("address", "a `HOST[:PORT]` for the file to name in place of the replicas' addresses, such as a DNS name that outlives them; may be repeated", func(text string) error {
+	cmd.Flags().Func("address", "a `HOST[:PORT]` for the file to name in place of the replicas' addresses, such as a DNS name that outlives them; may be repeated; needs cell version 2", func(text string) error {
 		addresses = append(addresses, "")
 		return setNotEmpty(&addresses[len(addresses)-1])(text)
 	})

@@ -50,7 +50,8 @@ func newMembersCommand() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Take a member out of the cell for good",
 		Long: "Take a member out of the cell for good, and revoke its certificate. This is refused if the quorum would be lost.\n" +
-			"It says which credentials files then name no member, and need to be issued again.",
+			"It says which credentials files then name no member, and need to be issued again.\n" +
+			"During an upgrade, removing the last replica that runs the old build raises the cell's version for good.",
 		Example: "  chubby members remove db3",
 		Args:    arguments(1, 1),
 		RunE:    onName(removeMember),

@@ -55,7 +55,8 @@ func newVerifyCommand() *cobra.Command {
 serving meanwhile. A replica that differs from a majority of the voters stops for good. The cell also does
 this by itself; see the setting verify_every.
 
-It exits 0 if all are the same, 1 if some differ, and 69 if some gave no answer.`,
+It exits 0 if all are the same, 1 if some differ, and 69 if some gave no answer. It needs cell version 2,
+and exits 64 until every replica is upgraded.`,
 		Example: "  chubby verify",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

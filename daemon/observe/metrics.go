@@ -71,6 +71,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	master, _ := c.config.Reporter.config.Master.Get()
 	out.gauge("has_master", "1 if this member knows of a master.", oneIf(master.Member != ""))
 	out.gauge("term", "The Raft term, which rises with each election.", master.Term)
+	out.gauge("newest_cell_version", "The newest cell version that this member's build can run.", wire.NewestCellVersion)
 	out.counter("log_lines_dropped_total", "Lines that the log did not take.", c.config.Log.queue.Dropped())
 	out.counter("clients_refused_total", "Clients turned away for want of file descriptors.", descriptors.Process().Refused())
 	if c.config.Replica != nil {

@@ -103,6 +103,9 @@ func TestEveryCommandHasAManPageWithExamples(t *testing.T) {
 		contains(t, string(page), ".SH EXAMPLE")
 	}
 	contains(t, tool.MustRun("lock", "--help"), "Examples:", "--once KEY")
+	contains(t, tool.MustRun("verify", "--help"), "cell version 2", "exits 64")
+	contains(t, tool.MustRun("credentials", "issue", "--help"), "cell version 2")
+	contains(t, tool.MustRun("members", "remove", "--help"), "raises the cell's version")
 	contains(t, tool.MustRun("lock", "/a", "--help"), "Examples:")
 	contains(t, tool.MustRun("completion", "bash"), "__complete")
 	same(t, tool.MustRun("version"), tool.MustRun("--version"))
