@@ -12,10 +12,7 @@ var calls = map[string]func(*call) error{
 	"connect":                connect,
 	"session.close":          func(c *call) error { return c.session().Close() },
 	"session.expire_session": func(c *call) error { return c.session().ExpireSession(c.ctx, c.Number("id")) },
-	"session.next_state": func(c *call) error {
-		c.put("state", <-c.session().states)
-		return nil
-	},
+	"session.next_state":     func(c *call) error { return c.putAs("state")(<-c.session().states, nil) },
 	"session.state": func(c *call) error {
 		s := c.session()
 		c.put("dropped", s.dropped.Load(), "state", s.State().String())
@@ -31,19 +28,11 @@ var calls = map[string]func(*call) error{
 		}
 		return c.putData(data, stat, err)
 	},
-	"session.stat": func(c *call) error { return c.putStat(c.session().Stat(c.ctx, c.path())) },
-	"session.exists": func(c *call) error {
-		exists, err := c.session().Exists(c.ctx, c.path())
-		c.put("exists", exists)
-		return err
-	},
-	"session.write": func(c *call) error { return c.putStat(c.session().Write(c.ctx, c.path(), c.data(), c.writeOptions())) },
-	"session.list": func(c *call) error {
-		names, err := c.session().List(c.ctx, c.path())
-		c.putEach("names", names)
-		return err
-	},
-	"session.mkdir": func(c *call) error { return c.session().Mkdir(c.ctx, c.path()) },
+	"session.stat":   func(c *call) error { return c.putStat(c.session().Stat(c.ctx, c.path())) },
+	"session.exists": func(c *call) error { return c.putAs("exists")(c.session().Exists(c.ctx, c.path())) },
+	"session.write":  func(c *call) error { return c.putStat(c.session().Write(c.ctx, c.path(), c.data(), c.writeOptions())) },
+	"session.list":   func(c *call) error { return c.putAs("names")(c.session().List(c.ctx, c.path())) },
+	"session.mkdir":  func(c *call) error { return c.session().Mkdir(c.ctx, c.path()) },
 	"session.delete": func(c *call) error {
 		options := client.DeleteOptions{Recursive: c.Flag("recursive"), IfGeneration: c.generation(), Sequencer: c.Text("sequencer")}
 		return c.session().Delete(c.ctx, c.path(), options)
@@ -51,9 +40,7 @@ var calls = map[string]func(*call) error{
 	"session.transaction": commit,
 	"session.acl": func(c *call) error {
 		acl, err := c.session().ACL(c.ctx, c.path())
-		c.putEach("read", acl.Read)
-		c.putEach("write", acl.Write)
-		c.putEach("admin", acl.Admin)
+		c.put("read", acl.Read, "write", acl.Write, "admin", acl.Admin)
 		return err
 	},
 	"session.set_acl": func(c *call) error {
@@ -64,15 +51,10 @@ var calls = map[string]func(*call) error{
 	"session.holders": func(c *call) error { return c.putRequests(c.session().Holders(c.ctx, c.path())) },
 	"session.waiters": func(c *call) error { return c.putRequests(c.session().Waiters(c.ctx, c.path())) },
 	"session.check": func(c *call) error {
-		token, err := c.session().Check(c.ctx, c.Text("sequencer"), client.CheckOptions{Path: c.path(), Exclusive: c.Flag("exclusive")})
-		c.put("token", token)
-		return err
+		options := client.CheckOptions{Path: c.path(), Exclusive: c.Flag("exclusive")}
+		return c.putAs("token")(c.session().Check(c.ctx, c.Text("sequencer"), options))
 	},
-	"session.force_release": func(c *call) error {
-		count, err := c.session().ForceRelease(c.ctx, c.path())
-		c.put("count", count)
-		return err
-	},
+	"session.force_release": func(c *call) error { return c.putAs("count")(c.session().ForceRelease(c.ctx, c.path())) },
 	"hold.state": func(c *call) error {
 		h := c.hold()
 		c.put("valid", h.Valid(), "lost", h.Lost(), "remaining_ns", max(h.Remaining().Nanoseconds(), 0))
@@ -94,20 +76,14 @@ var calls = map[string]func(*call) error{
 	"handle.lock":           func(c *call) error { return c.keepHold(c.handle().Lock(c.ctx, c.lockOptions())) },
 	"handle.close":          func(c *call) error { return c.handle().Close(c.ctx) },
 
-	"session.watch": func(c *call) error {
-		watch, err := c.session().Watch(c.ctx, c.path(), c.Flag("recursive"))
-		return c.keep("watch", watch, err)
-	},
+	"session.watch": func(c *call) error { return c.keep("watch")(c.session().Watch(c.ctx, c.path(), c.Flag("recursive"))) },
 	"watch.get": func(c *call) error {
 		event, err := on[*client.Watch](c).Next(c.waitContext())
 		c.put("kind", event.Kind, "path", event.Path, "instance", event.Instance)
 		return err
 	},
-	"watch.close": closeObject,
-	"session.follow": func(c *call) error {
-		follower, err := c.session().Follow(c.ctx, c.path())
-		return c.keep("follower", follower, err)
-	},
+	"watch.close":    closeObject,
+	"session.follow": func(c *call) error { return c.keep("follower")(c.session().Follow(c.ctx, c.path())) },
 	"follower.get": func(c *call) error {
 		last := on[*client.Follower](c).Get()
 		c.put("exists", last.Exists, "stale", last.Stale)
@@ -142,7 +118,7 @@ func connect(c *call) (err error) {
 	if s.Session, err = client.Connect(c.ctx, o); err == nil {
 		c.put("session", s.ID(), "principal", s.Principal())
 	}
-	return c.keep("session", s, err)
+	return c.keep("session")(s, err)
 }
 
 func read(c *call) error { return c.putData(c.session().Read(c.ctx, c.path())) }

@@ -15,11 +15,17 @@ type Fields []Field
 // Field is one key=value word, decoded.
 type Field struct{ Key, Value string }
 
-// With returns the fields and more, given as keys and values in turn.
+// With returns the fields and more, given as keys and values in turn. A []string repeats its key.
 func (f Fields) With(keysAndValues ...any) Fields {
 	f = slices.Grow(f, len(keysAndValues)/2)
 	for pair := range slices.Chunk(keysAndValues, 2) {
-		f = append(f, Field{pair[0].(string), format(pair[1])})
+		items, isList := pair[1].([]string)
+		if !isList {
+			items = []string{format(pair[1])}
+		}
+		for _, item := range items {
+			f = append(f, Field{pair[0].(string), item})
+		}
 	}
 	return f
 }

@@ -68,9 +68,11 @@ func (c *call) waitContext() context.Context {
 
 func (c *call) put(keysAndValues ...any) { c.reply.Fields = c.reply.With(keysAndValues...) }
 
-func (c *call) putEach(key string, values []string) {
-	for _, value := range values {
+// putAs is for a call that returns one value and an error.
+func (c *call) putAs(key string) func(any, error) error {
+	return func(value any, err error) error {
 		c.put(key, value)
+		return err
 	}
 }
 
@@ -94,25 +96,27 @@ func (c *call) putRequests(requests []client.Request, err error) error {
 	return err
 }
 
-// keep makes an object known to later requests.
-func (c *call) keep(kind string, object any, err error) error {
-	if err == nil {
-		c.driver.objects.Store(c.reply.ID, object)
-		c.put("opened", kind)
+// keep is for a call that opens an object, which it makes known to later requests.
+func (c *call) keep(kind string) func(any, error) error {
+	return func(object any, err error) error {
+		if err == nil {
+			c.driver.objects.Store(c.reply.ID, object)
+			c.put("opened", kind)
+		}
+		return err
 	}
-	return err
 }
 
 func (c *call) keepHold(h *client.Hold, err error) error {
 	if err == nil {
 		c.put("token", h.Token(), "sequencer", h.Sequencer())
 	}
-	return c.keep("hold", h, err)
+	return c.keep("hold")(h, err)
 }
 
 func (c *call) keepHandle(h *client.Handle, err error) error {
 	if err == nil {
 		c.put("instance", h.Instance())
 	}
-	return c.keep("handle", h, err)
+	return c.keep("handle")(h, err)
 }

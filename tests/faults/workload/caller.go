@@ -50,6 +50,12 @@ func (t *translator) Call(q Request) Reply {
 	return r
 }
 
+// callsOnAPath are the verbs whose call has no other argument.
+var callsOnAPath = map[Verb]string{
+	Read: "session.read_with_stat", Peek: "session.read_cached", List: "session.list",
+	Holders: "session.holders", Waiters: "session.waiters", Force: "session.force_release",
+}
+
 func (t *translator) request(q Request) driver.Request {
 	call := func(on int, do string, optional ...any) driver.Request {
 		return driver.Request{On: on, Do: do, Fields: driver.Fields{}.WithNonZero(optional...).WithNonZero("wait_ms", q.TimeoutMs)}
@@ -63,10 +69,6 @@ func (t *translator) request(q Request) driver.Request {
 		return call(t.session, "session.state")
 	case Expire:
 		return call(t.session, "session.expire_session", "id", uint64(q.Number))
-	case Read:
-		return call(t.session, "session.read_with_stat", "path", q.Path)
-	case Peek:
-		return call(t.session, "session.read_cached", "path", q.Path)
 	case Write:
 		return call(t.session, "session.write", "path", q.Path, "data", q.Value, "if_generation", condition(q), "sequencer", q.Sequencer)
 	case Commit:
@@ -78,8 +80,6 @@ func (t *translator) request(q Request) driver.Request {
 		return commit
 	case Delete:
 		return call(t.session, "session.delete", "path", q.Path, "recursive", true)
-	case List:
-		return call(t.session, "session.list", "path", q.Path)
 	case Create:
 		return call(t.session, "session.create", "path", q.Path, "data", q.Value, "ephemeral", true, "replace", true)
 	case Drop:
@@ -99,14 +99,8 @@ func (t *translator) request(q Request) driver.Request {
 		return call(idOf(&t.holds, q.Number), "hold.release")
 	case Check:
 		return call(t.session, "session.check", "sequencer", q.Sequencer)
-	case Holders:
-		return call(t.session, "session.holders", "path", q.Path)
-	case Waiters:
-		return call(t.session, "session.waiters", "path", q.Path)
-	case Force:
-		return call(t.session, "session.force_release", "path", q.Path)
 	}
-	panic("unknown verb " + q.Verb)
+	return call(t.session, callsOnAPath[q.Verb], "path", q.Path)
 }
 
 // condition returns a write's if_generation. It is text, since "0" is a condition and "" is none.
