@@ -12,6 +12,7 @@ import (
 
 	"chubby/internal/descriptors"
 	"chubby/internal/pki"
+	"chubby/internal/wait"
 )
 
 const (
@@ -65,10 +66,7 @@ func (p *Port) admit(ctx context.Context, s *socket) {
 		s.Close()
 	}
 	if service == pki.ServiceEnrol {
-		select {
-		case <-ctx.Done():
-		case <-time.After(enrolTimeout):
-		}
+		wait.Sleep(ctx, enrolTimeout)
 		s.Close()
 	}
 }

@@ -54,11 +54,7 @@ func NewVoters(config VotersConfig) *Voters {
 func (c *Voters) Run(ctx context.Context) {
 	for since := time.Now(); ctx.Err() == nil; {
 		_, rosterChanged := c.config.Roster()
-		select {
-		case <-rosterChanged:
-		case <-time.After(c.step(ctx, since)):
-		case <-ctx.Done():
-		}
+		wait.SleepOrWake(ctx, c.step(ctx, since), rosterChanged)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -71,12 +72,7 @@ func (v *Verifier) Last() *wire.Verification { return v.last.Load() }
 // Run compares at intervals, for one spell as master. It skips those for which possible says no.
 func (v *Verifier) Run(ctx context.Context, interval time.Duration, possible func() bool) {
 	defer v.last.Store(nil)
-	for wait := min(firstCheck, interval); ; wait = interval {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return
-		}
+	for pause := min(firstCheck, interval); wait.Sleep(ctx, pause); pause = interval {
 		if possible() {
 			_, _ = v.Verify(ctx) // it fails only when this member is no longer the master
 		}
