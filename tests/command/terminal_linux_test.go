@@ -90,11 +90,11 @@ func TestCtrlCArrivesOnce(t *testing.T) {
 	// The command leaves the terminal's reach, so that any INT it sees is a second copy.
 	term.enter(`$C lock /l setsid sh -c 'trap "echo copy" INT; trap "exit 6" TERM; sleep 60 & echo ready; wait; wait'; echo status=$?`+"\n", "ready")
 	holder := s.holders("/l")[0].PID
-	watcher, err := unix.IoctlGetInt(term.fd, unix.TIOCGPGRP)
+	watchdog, err := unix.IoctlGetInt(term.fd, unix.TIOCGPGRP)
 	must(t, err)
 	cell.Eventually(t, "the holder to leave the job", func() bool { return leadsItsGroup(holder) })
 	must(t, unix.IoctlSetInt(term.fd, unix.TIOCSIG, int(unix.SIGINT)))
-	must(t, unix.Kill(watcher, unix.SIGTERM))
+	must(t, unix.Kill(watchdog, unix.SIGTERM))
 	same(t, strings.TrimSpace(term.enter("", "status=6")), "")
 }
 

@@ -35,11 +35,11 @@ wait`
 // guarded is a running `chubby lock` around stubbornTree.
 type guarded struct {
 	*shell
-	watcher *cell.Process
-	holder  int
-	proxy   *cell.Proxy
-	dir     string
-	pids    []int
+	watchdog *cell.Process
+	holder   int
+	proxy    *cell.Proxy
+	dir      string
+	pids     []int
 }
 
 // startGuarded connects to the member's socket itself unless proxied, so that a session that asked
@@ -50,7 +50,7 @@ func (s *shell) startGuarded(proxied bool, flags ...string) *guarded {
 		g.proxy = s.SocketProxy()
 		flags = append(flags, "--cell", g.proxy.Address)
 	}
-	g.watcher = s.job(append(flags, "/l", "sh", "-c", stubbornTree, g.dir)...)
+	g.watchdog = s.job(append(flags, "/l", "sh", "-c", stubbornTree, g.dir)...)
 	cell.Eventually(s.t, "the tree to start", func() bool { return strings.Count(g.read("pids"), "\n") == 3 })
 	for _, text := range strings.Fields(g.read("pids")) {
 		pid, err := strconv.Atoi(text)
@@ -124,23 +124,23 @@ func TestTreeNeverOutlivesTheLock(t *testing.T) {
 		terms   string
 		noTerm  bool // TERM comes only together with KILL
 	}{
-		"the command exits": {code: 3, fault: func(g *guarded) { g.watcher.Signal(syscall.SIGUSR1) }},
-		"hang-up":           {code: 129, fault: func(g *guarded) { g.watcher.Signal(syscall.SIGHUP) }},
+		"the command exits": {code: 3, fault: func(g *guarded) { g.watchdog.Signal(syscall.SIGUSR1) }},
+		"hang-up":           {code: 129, fault: func(g *guarded) { g.watchdog.Signal(syscall.SIGHUP) }},
 		"cut off":           {code: 75, proxied: true, fault: func(g *guarded) { g.proxy.Drop(cell.BothWays) }},
 		"forced release":    {code: 75, fault: func(g *guarded) { g.MustRun("unlock", "--force", "/l") }},
 		"session expired": {code: 75, fault: func(g *guarded) {
 			g.MustRun("sessions", "expire", fmt.Sprint(g.holders("/l")[0].Session))
 		}},
-		"watcher killed":       {code: killed, fault: func(g *guarded) { g.watcher.Signal(syscall.SIGKILL) }},
-		"process group killed": {code: killed, noTerm: true, fault: func(g *guarded) { g.signal(-g.watcher.PID(), syscall.SIGKILL) }},
+		"watchdog killed":      {code: killed, fault: func(g *guarded) { g.watchdog.Signal(syscall.SIGKILL) }},
+		"process group killed": {code: killed, noTerm: true, fault: func(g *guarded) { g.signal(-g.watchdog.PID(), syscall.SIGKILL) }},
 		"holder killed":        {code: 75, fault: func(g *guarded) { g.signal(g.holder, syscall.SIGKILL) }},
 		"holder stopped":       {code: 75, terms: "T\nT\n", fault: func(g *guarded) { g.signal(g.holder, syscall.SIGSTOP) }},
 		"both stopped": {code: 75, noTerm: true, fault: func(g *guarded) {
-			g.watcher.Pause()
+			g.watchdog.Pause()
 			g.signal(g.holder, syscall.SIGSTOP)
 		}},
-		"watcher stopped and holder killed": {code: 75, fault: func(g *guarded) {
-			g.watcher.Pause()
+		"watchdog stopped and holder killed": {code: 75, fault: func(g *guarded) {
+			g.watchdog.Pause()
 			g.signal(g.holder, syscall.SIGKILL)
 		}},
 	} {
@@ -150,7 +150,7 @@ func TestTreeNeverOutlivesTheLock(t *testing.T) {
 			if c.proxied {
 				g.proxy.Heal()
 			}
-			expect(t, g.watcher.Wait(), c.code, "")
+			expect(t, g.watchdog.Wait(), c.code, "")
 			if !c.noTerm {
 				same(t, strings.Count(g.read("terms"), "\n"), 2)
 			}
@@ -162,24 +162,24 @@ func TestTreeNeverOutlivesTheLock(t *testing.T) {
 	}
 }
 
-func TestLockDelayFollowsAKilledWatcher(t *testing.T) {
+func TestLockDelayFollowsAKilledWatchdog(t *testing.T) {
 	g := newShell(t).startGuarded(false, "--lease", "2", "--lock-delay", "60")
-	g.watcher.Kill()
+	g.watchdog.Kill()
 	cell.Eventually(t, "the session to expire", func() bool { return len(g.holders("/l")) == 0 })
 	contains(t, g.MustRun("locks"), "delayed")
 }
 
 func TestStoppedJobKeepsItsLock(t *testing.T) {
 	g := newShell(t).startGuarded(false, "--lease", "3")
-	g.signal(-g.watcher.PID(), syscall.SIGSTOP)
+	g.signal(-g.watchdog.PID(), syscall.SIGSTOP)
 	ctx, cancel := context.WithTimeout(cell.Context(t), 3500*time.Millisecond)
 	defer cancel()
 	if _, err := g.session.Lock(ctx, "/l", client.LockOptions{}); err == nil {
 		t.Fatal("the lock was lost")
 	}
-	g.signal(-g.watcher.PID(), syscall.SIGCONT)
-	g.watcher.Signal(syscall.SIGUSR1)
-	expect(t, g.watcher.Wait(), 3, "")
+	g.signal(-g.watchdog.PID(), syscall.SIGCONT)
+	g.watchdog.Signal(syscall.SIGUSR1)
+	expect(t, g.watchdog.Wait(), 3, "")
 }
 
 func TestChildrenFromBeforeTheExecAreLeftAlone(t *testing.T) {

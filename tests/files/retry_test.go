@@ -23,20 +23,20 @@ func TestCallWhoseReplyIsLostAppliesOnceAndReturnsItsFirstResult(t *testing.T) {
 			c, ctx := cell.Start(t, cell.Options{Flags: []string{"--snapshot-after=1MiB"}}), cell.Context(t)
 			other := c.Connect(client.Options{Lease: long.Lease, NoCache: true})
 			s, proxy := c.ConnectThroughProxy(long)
-			cell.Write(t, s, "/doomed", "")
+			cell.Write(t, s, "/deleted", "")
 			proxy.Drop(cell.FromMember)
 			write := cell.Background(func() (client.Stat, error) { return s.Write(ctx, "/f", []byte("first"), client.WriteOptions{}) })
-			remove := cell.Background(func() (any, error) { return nil, s.Delete(ctx, "/doomed", client.DeleteOptions{}) })
+			remove := cell.Background(func() (any, error) { return nil, s.Delete(ctx, "/deleted", client.DeleteOptions{}) })
 			lock := cell.Background(func() (*client.Hold, error) { return s.Lock(ctx, "/l", client.LockOptions{Try: true}) })
 			var holders []client.Request
 			cell.Eventually(t, "the calls to apply", func() bool {
 				holders, _ = other.Holders(ctx, "/l")
-				return len(holders) == 1 && exists(t, other, "/f") && !exists(t, other, "/doomed")
+				return len(holders) == 1 && exists(t, other, "/f") && !exists(t, other, "/deleted")
 			})
 			first, err := other.Stat(ctx, "/f")
 			cell.OK(t, err)
 			cell.Write(t, other, "/f", "later")
-			cell.Write(t, other, "/doomed", "back")
+			cell.Write(t, other, "/deleted", "back")
 
 			fault(t, c)
 			proxy.Cut()
@@ -48,7 +48,7 @@ func TestCallWhoseReplyIsLostAppliesOnceAndReturnsItsFirstResult(t *testing.T) {
 			hold, err := lock()
 			cell.Expect(t, err == nil && hold.Token() == holders[0].Token, "the lock came with another token, or %v", err)
 			cell.Reads(t, other, "/f", "later")
-			cell.Reads(t, other, "/doomed", "back")
+			cell.Reads(t, other, "/deleted", "back")
 		})
 	}
 }

@@ -82,22 +82,22 @@ static void a_forced_release_fences_the_holder(void) {
 }
 
 static void expiry_reaches_every_part_of_a_session(void) {
-    chubby_session *doomed = connect_with(5000, 0);
-    chubby_hold *hold = acquire(doomed, "/expired");
+    chubby_session *expiring = connect_with(5000, 0);
+    chubby_hold *hold = acquire(expiring, "/expired");
     chubby_watcher *watcher;
     uint64_t id;
-    OK(chubby_watch(doomed, "/quiet", 0, 0, &watcher));
-    OK(chubby_session_id(doomed, &id));
+    OK(chubby_watch(expiring, "/quiet", 0, 0, &watcher));
+    OK(chubby_session_id(expiring, &id));
     OK(chubby_expire_session(other, id, 0));
 
     chubby_notice notice;
     size_t count;
     do {
-        OK(chubby_drain(doomed, PATIENCE_MS, &notice, 1, &count));
+        OK(chubby_drain(expiring, PATIENCE_MS, &notice, 1, &count));
         CHECK(count == 1 && notice.kind == CHUBBY_NOTICE_STATE);
     } while (notice.state != CHUBBY_STATE_EXPIRED);
     chubby_state state;
-    OK(chubby_session_state(doomed, &state));
+    OK(chubby_session_state(expiring, &state));
     CHECK(state == CHUBBY_STATE_EXPIRED && chubby_hold_lost(hold));
 
     chubby_event *event;
@@ -105,8 +105,8 @@ static void expiry_reaches_every_part_of_a_session(void) {
     while ((status = chubby_watch_next(watcher, PATIENCE_MS, &event)) == CHUBBY_OK)
         chubby_free(event);
     GIVES(CHUBBY_SESSION_EXPIRED, status);
-    GIVES(CHUBBY_SESSION_EXPIRED, chubby_mkdir(doomed, "/late", 0));
-    OK(chubby_close(doomed));
+    GIVES(CHUBBY_SESSION_EXPIRED, chubby_mkdir(expiring, "/late", 0));
+    OK(chubby_close(expiring));
 }
 
 int main(void) {

@@ -111,7 +111,7 @@ func (c *cell) newUser(name string) *user {
 // newMortal returns a client that dies by losing its network. No fault touches its host, or its heir's.
 func (c *cell) newMortal() *workload.Mortal {
 	mortal := c.newUser("mortal")
-	return &workload.Mortal{Caller: mortal, Heir: c.newUser("heir"), Kill: func() (bury func()) {
+	return &workload.Mortal{Caller: mortal, Heir: c.newUser("heir"), Kill: func() (cleanUp func()) {
 		heal := c.network.Separate([]string{mortal.Name}, c.memberNames)
 		c.network.Reset(mortal.Name)
 		return func() {

@@ -17,7 +17,7 @@ type Mortal struct {
 	Caller
 	Heir Caller
 	// Kill silences the client at once. What it returns is called before the next Connect.
-	Kill func() (bury func())
+	Kill func() (cleanUp func())
 }
 
 func (r *Round) dieRepeatedly(random *rand.Rand) {
@@ -32,12 +32,12 @@ func (r *Round) dieRepeatedly(random *rand.Rand) {
 		try := Request{Verb: Lock, Path: fmt.Sprint(r.root(), "-mortal/", life), Value: "mortal"}
 		held := m.Call(try).OK()
 		time.Sleep(Between(random, 0, time.Second))
-		bury := m.Kill()
+		cleanUp := m.Kill()
 		if death := (Death{Lease: lease, At: r.Now()}); held {
 			death.Refusals = r.inherit(try)
 			r.Deaths = append(r.Deaths, death)
 		}
-		bury()
+		cleanUp()
 	}
 }
 
