@@ -1,12 +1,13 @@
 BUILD   := build
 PREFIX  ?= /usr/local
 DESTDIR ?=
+PACKAGES ?= ./...
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty 2>/dev/null)),0.0.0-g$(or $(shell git rev-parse --short HEAD 2>/dev/null),0))
 
 GO_SOURCES := go.mod go.sum $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './tools/*' -not -path './$(BUILD)/*')
 GO_LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: all generate check-generated demo test test-go test-installed test-hosts test-soak lint lint-go install install-bin cross clean
+.PHONY: all generate check-generated demo test test-go test-race test-installed test-hosts test-soak lint lint-go install install-bin cross clean
 all: $(BUILD)/bin/chubby lib
 
 include bindings/c/rules.mk
@@ -46,7 +47,11 @@ demo: all examples-c
 test: test-go test-c test-python
 
 test-go: all examples-c
-	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 ./...
+	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 $(PACKAGES)
+
+# The same tests under the race detector. tests/cell then builds the command with it too.
+test-race: all examples-c
+	CHUBBY_BINARY= go test -race -count=1 -timeout=20m $(PACKAGES)
 
 # The election example outside the checkout: against the installed library, a wheel and a git URL.
 test-installed: test-c-installed test-python-installed
@@ -64,6 +69,7 @@ lint: lint-go lint-bench lint-c lint-python
 lint-go:
 	cd tools/protobuf && golangci-lint run ./...
 	golangci-lint run --build-tags linkname,netns,faults,soak,upgrade,wine ./...
+	golangci-lint run --build-tags race ./tests/cell
 	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 
 install: install-bin install-c

@@ -32,6 +32,9 @@ type Options struct {
 	Proxied  bool     // put a Proxy in front of each member, which Partition and Isolate need
 	Backup   string   // restore the cell from this file
 	Flags    []string // settings for every member, such as "--quota=1MiB"
+
+	// NoRace keeps the race detector out of the daemons. It is for a test that bounds their memory, which the detector multiplies.
+	NoRace bool
 }
 
 // Cell is a running cell. Its members are named r1, r2, ... and a1, a2, ...
@@ -52,7 +55,7 @@ func Start(t testing.TB, options Options) *Cell {
 	if options.Replicas == 0 {
 		options.Replicas = 3
 	}
-	c := &Cell{Tool: NewTool(t), options: options}
+	c := &Cell{Tool: newTool(t, raceEnabled && !options.NoRace), options: options}
 	first := c.NewMember("r1")
 	found := []string{"init"}
 	if options.Backup != "" {

@@ -42,6 +42,7 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 		cmd.Stderr = &p.stderr
 	}
 	cmd.WaitDelay = 5 * time.Second // a grandchild may keep the outputs open
+	failOnRaces(t, cmd)
 	must(t, startBound(cmd))
 	go func() {
 		_ = cmd.Wait() // Wait reports the status
@@ -54,8 +55,8 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 func (p *Process) finish() {
 	p.Kill()
 	log := p.Stderr()
-	if strings.Contains(log, "WARNING: DATA RACE") || strings.Contains("\n"+log, "\npanic: ") {
-		p.t.Errorf("%q has crashed or raced", p.cmd.Args[1:])
+	if strings.Contains("\n"+log, "\npanic: ") {
+		p.t.Errorf("%q has crashed", p.cmd.Args[1:])
 		p.waited.Store(false) // whoever waited has not shown why
 	}
 	if p.t.Failed() && log != "" && !p.waited.Load() {

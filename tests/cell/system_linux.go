@@ -112,3 +112,15 @@ func socketInode(from, to *net.TCPAddr) (uint32, error) {
 	}
 	return binary.NativeEndian.Uint32(reply[inodeOffset:]), nil
 }
+
+// PeakMemoryMiB returns the most memory that the process has ever had resident. It fails once the process has ended.
+func (p *Process) PeakMemoryMiB() (int, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		return 0, err
+	}
+	var kib int
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(rest, &kib)
+	return kib >> 10, err
+}

@@ -20,13 +20,19 @@ type Tool struct {
 	root string // for temporary files
 }
 
-// NewTool returns a tool that knows no cell. It uses the binary in CHUBBY_BINARY, or builds one.
+// NewTool returns a tool that knows no cell. It uses the binary in CHUBBY_BINARY, or builds one,
+// with the race detector if the test has it.
 func NewTool(t testing.TB) *Tool {
+	t.Helper()
+	return newTool(t, raceEnabled)
+}
+
+func newTool(t testing.TB, race bool) *Tool {
 	t.Helper()
 	root, err := os.MkdirTemp("", "cell") // t.TempDir would be too long for a socket's path
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(root) })
-	return &Tool{Binary: linkBinary(t), t: t, root: root}
+	return &Tool{Binary: linkBinary(t, race), t: t, root: root}
 }
 
 // With returns a tool with more variables, each as NAME=VALUE.
@@ -87,12 +93,12 @@ func (tool *Tool) MustRun(args ...string) string {
 }
 
 // linkBinary gives the test a name of its own for the binary, so that a later build does not disturb it.
-func linkBinary(t testing.TB) string {
+func linkBinary(t testing.TB, race bool) string {
 	t.Helper()
 	if path := os.Getenv("CHUBBY_BINARY"); path != "" {
 		return path
 	}
-	built, err := build()
+	built, err := builds[race]()
 	must(t, err)
 	dir, err := os.MkdirTemp(filepath.Dir(built), "run")
 	must(t, err)
@@ -102,8 +108,14 @@ func linkBinary(t testing.TB) string {
 	return path
 }
 
+// builds has the command with the race detector and without. Each is built when a test first needs it.
+var builds = map[bool]func() (string, error){
+	true:  sync.OnceValues(func() (string, error) { return build("race", "-race") }),
+	false: sync.OnceValues(func() (string, error) { return build("test", "-race=false") }),
+}
+
 // build shares its result among test processes: the go command links only if the sources changed.
-var build = sync.OnceValues(func() (string, error) {
+func build(folder, flag string) (string, error) {
 	module, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
@@ -113,14 +125,14 @@ var build = sync.OnceValues(func() (string, error) {
 		// Listing them makes `go test` forget a cached result when they change.
 		_ = filepath.WalkDir(filepath.Join(root, sources), func(string, os.DirEntry, error) error { return nil })
 	}
-	path := filepath.Join(root, "build", "test", binaryName)
+	path := filepath.Join(root, "build", folder, binaryName)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", err
 	}
 	return path, exclusively(filepath.Dir(path), func() error {
-		if output, err := exec.Command("go", "build", "-C", root, "-buildvcs=false", "-tags=linkname", "-ldflags=-checklinkname=0", "-o", path, "./cmd/chubby").CombinedOutput(); err != nil {
+		if output, err := exec.Command("go", "build", "-C", root, "-buildvcs=false", flag, "-tags=linkname", "-ldflags=-checklinkname=0", "-o", path, "./cmd/chubby").CombinedOutput(); err != nil {
 			return fmt.Errorf("build chubby: %w\n%s", err, output)
 		}
 		return nil
 	})
-})
+}

@@ -23,7 +23,7 @@ func chains(count, depth int) *client.Txn {
 
 func TestCostliestTransactionsLeaveSmallReplicasRunning(t *testing.T) {
 	t.Parallel()
-	c := cell.Start(t, cell.Options{Flags: []string{"--quota=1MiB"}})
+	c := cell.Start(t, cell.Options{Flags: []string{"--quota=1MiB"}, NoRace: true})
 	bystander, user := c.Connect(client.Options{}), c.Connect(client.Options{})
 	hold := cell.Lock(t, bystander, "/held", client.LockOptions{})
 	for i := range 16 {
@@ -45,12 +45,8 @@ func TestCostliestTransactionsLeaveSmallReplicasRunning(t *testing.T) {
 	cell.Stands(t, bystander, hold)
 	c.MustRun("verify")
 	for _, m := range c.Members {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", m.Process().PID()))
-		cell.OK(t, err)
-		var peakKiB int
-		_, after, _ := strings.Cut(string(status), "VmHWM:")
-		_, err = fmt.Sscan(after, &peakKiB)
-		cell.Expect(t, err == nil && peakKiB < 256<<10, "%s has taken %d KiB (%v)", m.Name, peakKiB, err)
+		peak, err := m.Process().PeakMemoryMiB()
+		cell.Expect(t, err == nil && peak < 256, "%s has taken %d MiB (%v)", m.Name, peak, err)
 	}
 }
 

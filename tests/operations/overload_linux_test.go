@@ -3,7 +3,6 @@ package operations
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -31,28 +30,20 @@ func overload(t *testing.T, fault func(t *testing.T, c *cell.Cell, address strin
 		"agent's socket":  func(c *cell.Cell) string { return c.Member("a1").Socket },
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := cell.Start(t, cell.Options{Replicas: 1, Agents: 1})
+			c := cell.Start(t, cell.Options{Replicas: 1, Agents: 1, NoRace: true})
 			l := startLoad(t, everywhere(c, client.Options{})...)
 			fault(t, c, address(c))
 			l.advances()
 			cell.Write(t, cell.Connect(t, client.Options{Cell: address(c), Credentials: c.Credentials}), "/newcomer", "")
 			l.finish()
 			for _, m := range c.Members {
-				peak := peakMemoryMiB(t, m)
+				peak, err := m.Process().PeakMemoryMiB()
+				cell.OK(t, err)
 				t.Logf("%s used up to %d MiB", m.Name, peak)
 				cell.Expect(t, peak <= maxMemoryMiB, "that is more than %d", maxMemoryMiB)
 			}
 		})
 	}
-}
-
-func peakMemoryMiB(t *testing.T, m *cell.Member) (kib int) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", m.Process().PID()))
-	cell.OK(t, err)
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(rest, &kib)
-	cell.OK(t, err)
-	return kib >> 10
 }
 
 func frame(t *testing.T, m *wire.ClientMessage) []byte {
