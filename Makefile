@@ -49,9 +49,13 @@ test: test-go test-c test-python
 test-go: all examples-c
 	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 $(PACKAGES)
 
-# The same tests under the race detector. tests/cell then builds the command with it too.
+# The same tests under the race detector. tests/cell then builds the command with it too. Two suites would take
+# minutes and run only in part: the machine, which has goroutines in one test alone, and the simulation.
+RACE_TEST := CHUBBY_BINARY= go test -race -count=1 -timeout=20m
 test-race: all examples-c
-	CHUBBY_BINARY= go test -race -count=1 -timeout=20m $(PACKAGES)
+	$(RACE_TEST) $$(go list ./... | grep -vxE 'chubby/(internal/state|tests/faults/sim)')
+	$(RACE_TEST) ./internal/state -run TestSnapshotIsWrittenWhileCommandsApply
+	$(RACE_TEST) ./tests/faults/sim -schedules=8
 
 # The election example outside the checkout: against the installed library, a wheel and a git URL.
 test-installed: test-c-installed test-python-installed
