@@ -60,7 +60,10 @@ func FolderVersion(ctx context.Context, cell Cell, dir datadir.MemberDir, log *s
 	for marked := uint32(0); ; {
 		_, changed := cell.Roster()
 		if version := cell.Version(); version > marked {
-			log.Info("the cell's version", "version", version)
+			// A replica that restarts goes through the older versions again, as it applies its log.
+			if version == wire.NewestCellVersion {
+				log.Info("the cell's version is the newest that this build can run", "version", version)
+			}
 			if err := dir.RaiseVersion(version); err != nil {
 				log.Warn("cannot note the cell's version in the data folder", "error", err)
 			}
