@@ -24,6 +24,7 @@ type Server struct {
 	// Only the leader knows these, and only once the replica has answered it.
 	MatchIndex  uint64
 	LastContact time.Time
+	Unreachable bool // the latest call to it failed
 }
 
 // Servers lists the replicas.
@@ -38,6 +39,7 @@ func (n *Node) Servers() []Server {
 		} else if t != nil {
 			p := n.peer(server.ID).progressIn(t.number)
 			server.MatchIndex, server.LastContact = p.matchIndex, p.answered
+			server.Unreachable = n.peer(server.ID).isUnreachable()
 		}
 		servers = append(servers, server)
 	}

@@ -150,6 +150,12 @@ func (p *peer) closeIdle() {
 	}
 }
 
+func (p *peer) isUnreachable() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.unreachable
+}
+
 // logReachability passes on a call's result, and logs only a change between failure and success.
 func (p *peer) logReachability(err error) error {
 	if errors.Is(err, errRecovering) {

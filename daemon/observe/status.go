@@ -104,7 +104,7 @@ func (r *Reporter) ownView(replica *Replica, leading bool, answering map[string]
 			continue
 		}
 		if leading {
-			m.Alive = time.Since(s.LastContact) <= r.config.AnswerTimeout
+			m.Alive = !s.Unreachable && time.Since(s.LastContact) <= r.config.AnswerTimeout
 		}
 		if leading && s.MatchIndex > 0 {
 			m.LagEntries = new(log.CommitIndex - min(s.MatchIndex, log.CommitIndex))

@@ -156,3 +156,15 @@ func TestMetricsShowWhetherAnUpgradeIsFinished(t *testing.T) {
 		cell.Eventually(t, name+" in the metrics", func() bool { return metric(address, "chubby_"+name) == wire.NewestCellVersion })
 	}
 }
+
+// An operator who is stopping one member after another must not be told that another may go.
+func TestStoppedVoterIsNoLongerCountedAsSpare(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{})
+	for _, m := range c.Members {
+		m.Restart("--failover-timeout=1m") // after which silence alone would take four minutes to count
+		c.WaitReady()
+	}
+	c.Followers()[0].Stop()
+	c.WaitStatus("the stop to show", func(s *client.CellStatus) bool { return s.Quorum && s.SpareFailures == 0 })
+}
