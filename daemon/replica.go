@@ -221,5 +221,5 @@ func (r *replica) lastState() *rescue.State {
 	if index == 0 {
 		return nil
 	}
-	return &rescue.State{Cell: r.member.self.Cell, Index: index, Snapshot: r.server.Snapshot()}
+	return &rescue.State{Cell: r.member.self.Cell, Member: r.member.self.Name, Index: index, Snapshot: r.server.Snapshot()}
 }

@@ -14,6 +14,7 @@ import (
 	"chubby/daemon/dev"
 	"chubby/internal/local"
 	"chubby/internal/logqueue"
+	"chubby/internal/shell"
 )
 
 func init() { register(newDevCommand) }
@@ -96,10 +97,10 @@ func presentDev(cmd *cobra.Command, c dev.Cell) {
 	switch {
 	case found == c.Socket && os.Getenv("CHUBBY_CELL")+os.Getenv("CHUBBY_CREDENTIALS") == "":
 	case runtime.GOOS == "windows": // cmd.exe and PowerShell set a variable in different ways
-		chubby += " --cell " + shellWord(c.Socket)
+		chubby += " --cell " + shell.Word(c.Socket)
 	default:
-		fmt.Printf("  export CHUBBY_CELL=%s\n", shellWord(c.Socket))
+		fmt.Printf("  export CHUBBY_CELL=%s\n", shell.Word(c.Socket))
 	}
 	fmt.Printf("  %[1]s put /greeting hello\n  %[1]s lock /jobs/report %[2]s\n  %[1]s status\n\n"+
-		"To reach it over TLS instead: --credentials %[3]s\n", chubby, job, shellWord(c.Credentials))
+		"To reach it over TLS instead: --credentials %[3]s\n", chubby, job, shell.Word(c.Credentials))
 }

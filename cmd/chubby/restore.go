@@ -11,6 +11,7 @@ import (
 
 	"chubby/daemon/datadir"
 	"chubby/daemon/provision"
+	"chubby/internal/shell"
 	"chubby/internal/wire"
 )
 
@@ -102,7 +103,7 @@ func (f *restoreFlags) announceIncarnation(info provision.Result) {
 	}
 	if len(info.OldNames) > 0 && f.name == "" {
 		notef("the old replicas were named %s, and access lists that name user@member do not match this one's users; "+
-			"to keep a name, run this command again with, say, --name %s", strings.Join(info.OldNames, ", "), shellWord(info.OldNames[0]))
+			"to keep a name, run this command again with, say, --name %s", strings.Join(info.OldNames, ", "), shell.Word(info.OldNames[0]))
 	}
 	if info.SetAside != "" {
 		notef("the old member, with its data and keys, is now in %s; delete that once the new cell is in order", info.SetAside)

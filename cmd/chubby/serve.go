@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +15,7 @@ import (
 	"chubby/daemon/config"
 	"chubby/daemon/datadir"
 	"chubby/daemon/provision"
+	"chubby/internal/shell"
 )
 
 func init() { register(newServeCommand) }
@@ -138,19 +138,5 @@ func (f *memberFlags) settings() (config.Settings, error) {
 // announce tells what was made, and what to do next.
 func (f *memberFlags) announce(what string, info provision.Result) {
 	notef("%s cell %s as the %s %q at %s", what, info.Cell, info.Role, info.Name, info.Address)
-	notef("run it with: chubby serve --data %s", shellWord(f.dir))
-}
-
-// shellWord quotes text so that it can be pasted into a command line.
-func shellWord(text string) string {
-	plain := func(r rune) bool {
-		return unicode.IsLetter(r) || unicode.IsDigit(r) || r == os.PathSeparator || strings.ContainsRune("/:._-", r)
-	}
-	switch {
-	case text != "" && strings.TrimFunc(text, plain) == "":
-		return text
-	case os.PathSeparator == '\\':
-		return `"` + text + `"`
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	notef("run it with: chubby serve --data %s", shell.Word(f.dir))
 }

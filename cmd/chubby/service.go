@@ -5,6 +5,7 @@ import (
 
 	"chubby/daemon/datadir"
 	"chubby/installer"
+	"chubby/internal/shell"
 )
 
 func init() { register(newServiceCommand) }
@@ -66,7 +67,7 @@ func uninstallService(manager *installer.Manager) error {
 	case was.State == installer.NotInstalled:
 		notef("the service is not installed")
 	default:
-		notef("the service is removed, and its data is kept; `chubby service install --data %s` brings it back", shellWord(was.DataDir))
+		notef("the service is removed, and its data is kept; `chubby service install --data %s` brings it back", shell.Word(was.DataDir))
 		notef("the member is still part of its cell; to retire it, run `chubby members remove NAME` on another")
 	}
 	return err

@@ -15,10 +15,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"chubby/daemon/datadir"
 	"chubby/internal/fsutil"
+	"chubby/internal/shell"
 	"chubby/internal/wait"
 )
 
@@ -30,6 +32,7 @@ const (
 // State is what a replica had applied when it stopped.
 type State struct {
 	Cell     string
+	Member   string      // the replica's name
 	Index    uint64      // of the last log entry
 	Snapshot io.WriterTo // in the format of a backup
 }
@@ -43,10 +46,13 @@ func Save(ctx context.Context, dataDir string, state *State, cause error, log *s
 		lastAttempt := ctx.Err() != nil
 		path, err := state.saveAnywhere(dataDir, name)
 		if err == nil {
-			return fmt.Errorf("%w\nits state up to log entry %d is saved in %s\n"+
+			// The store does not know whose it is, so its advice has NAME too.
+			member := shell.Word(state.Member)
+			named := strings.NewReplacer("members remove NAME", "members remove "+member).Replace
+			return fmt.Errorf("%s\nits state up to log entry %d is saved in %s\n"+
 				"if the cell still has a quorum, that file is not needed: %s\n"+
-				"if not, stop every member, take the saved file with the highest number among them, and run `chubby restore FILE --data DIR`",
-				cause, state.Index, path, datadir.RejoinAdvice)
+				"if not, stop every member, take the saved file with the highest number among them, and run `chubby restore FILE --data DIR --name %s`",
+				named(cause.Error()), state.Index, path, named(datadir.RejoinAdvice), member)
 		}
 		if lastAttempt {
 			return fmt.Errorf("%w\nits state is lost: it was told to stop before that could be saved (%w)", cause, err)

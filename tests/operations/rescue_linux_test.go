@@ -21,6 +21,7 @@ func rescued(t *testing.T, m *cell.Member) (path string, index int) {
 	result := m.Process().Wait()
 	found := regexp.MustCompile(`up to log entry (\d+) is saved in (.+)\n(?s:.*)chubby restore`).FindStringSubmatch(result.Stderr)
 	cell.Expect(t, result.Code != 0 && found != nil, "%s ended with status %d", m.Name, result.Code)
+	says(t, result.Stderr, "members remove "+m.Name, "--data DIR --name "+m.Name)
 	for _, private := range []string{found[2], filepath.Dir(found[2])} {
 		info, err := os.Stat(private)
 		cell.OK(t, err)
