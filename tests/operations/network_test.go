@@ -21,7 +21,10 @@ import (
 func TestLosingGossipCostsNeitherLockNorVote(t *testing.T) {
 	t.Parallel()
 	const lease = 3 * time.Second
-	c := cell.Start(t, cell.Options{Replicas: 6, Agents: 1, Proxied: true, Flags: []string{"--replace-voter-after", lease.String()}})
+	// On a busy machine the proxies of seven members are slower than the default timeout. Each needless election
+	// then makes more connections, and so more work for them.
+	flags := []string{"--failover-timeout=2s", "--replace-voter-after", lease.String()}
+	c := cell.Start(t, cell.Options{Replicas: 6, Agents: 1, Proxied: true, Flags: flags})
 	roles := func() map[string]string {
 		roles := map[string]string{}
 		for _, m := range c.Status().Members {
@@ -36,19 +39,23 @@ func TestLosingGossipCostsNeitherLockNorVote(t *testing.T) {
 		voter = c.Followers()[1]
 	}
 	c.PartitionGossip(c.Member("a1"), voter)
-	c.WaitStatus("gossip to give up on the agent", func(status *client.CellStatus) bool {
-		for _, m := range status.Members {
-			if m.Name == "a1" {
-				return !m.Alive
-			}
+	// The status would not do here. It is the master's view, and should the voter be elected, it still hears the agent.
+	for _, m := range c.Members {
+		if m != voter && !m.Agent {
+			cell.Eventually(t, m.Name+"'s gossip to give up on both", func() bool { return gossipHasLost(m, "a1") && gossipHasLost(m, voter.Name) })
 		}
-		return false
-	})
+	}
 	time.Sleep(lease + time.Second) // long enough to lose a lease or a vote
 	cell.Stands(t, holder, hold)
 	for name, role := range roles() {
 		cell.Expect(t, role == before[name], "%s went from %s to %s", name, before[name], role)
 	}
+}
+
+// gossipHasLost reports whether the last that a member has logged of another is that it does not answer.
+func gossipHasLost(m *cell.Member, name string) bool {
+	log := m.Log()
+	return strings.LastIndex(log, `"member does not answer" name=`+name) > strings.LastIndex(log, `"member is up" name=`+name)
 }
 
 // namedHost is the address of every name that this process looks up.
