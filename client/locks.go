@@ -9,7 +9,7 @@ import (
 )
 
 // lastTryTimeout is how long past its deadline a wait for a lock may go on, to learn why it got none.
-const lastTryTimeout = time.Second
+const lastTryTimeout = 250 * time.Millisecond
 
 // LockOptions say how to take a lock. The zero value waits for an exclusive hold.
 type LockOptions struct {
