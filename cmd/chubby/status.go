@@ -88,7 +88,9 @@ func newStatusCommand() *cobra.Command {
 func awaitQuorum(ctx context.Context, patience time.Duration) (*client.CellStatus, error) {
 	for giveUp := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		options := clientOptions()
-		options.Timeout = min(patience, max(time.Until(giveUp), time.Second)) // the last try, too, gets time for an answer
+		if patience > 0 {
+			options.Timeout = min(callTimeout(), max(time.Until(giveUp), time.Second)) // the last try, too, gets time for an answer
+		}
 		status, err := client.Status(ctx, options)
 		mayPass := err == nil && !status.Quorum || wire.CodeOf(err) == wire.Code_UNAVAILABLE || wire.CodeOf(err) == wire.Code_TIMEOUT
 		if !mayPass || !time.Now().Before(giveUp) {

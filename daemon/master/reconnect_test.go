@@ -113,7 +113,7 @@ func TestNewSessionPassesOverAMemberOfAnotherVersion(t *testing.T) {
 }
 
 // `chubby lock` over the network is an idle session, and ends its command with a quarter of the lease left.
-func TestReconnectingAtLeisureLeavesALockedCommandAlone(t *testing.T) {
+func TestPacedReconnectingLeavesALockedCommandAlone(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for name, disturb := range map[string]func(c *cell, inject func(dialFault)){
 		"a hand-over whose old host falls silent": func(c *cell, inject func(dialFault)) {
