@@ -8,8 +8,8 @@ import (
 	"chubby/internal/wire"
 )
 
-// lastTryTimeout is how long past its deadline a wait for a lock may go on, to learn why it got none.
-const lastTryTimeout = 250 * time.Millisecond
+// frozenTimeout is how long past its deadline a wait for a lock may go on, to learn why it got none.
+const frozenTimeout = 250 * time.Millisecond
 
 // LockOptions say how to take a lock. The zero value waits for an exclusive hold.
 type LockOptions struct {
@@ -44,11 +44,11 @@ func (s *Session) lock(ctx context.Context, path string, instance uint64, o Lock
 	acquire := command.GetAcquire()
 	h := &Hold{session: s, path: acquire.Path, exclusive: !acquire.Shared, linger: o.Linger}
 	err = s.run(ctx, &call{command: command, hold: h})
-	thawed := s.noteThaw(err)
+	thawed := s.noteThaw(err == nil || wire.CodeOf(err) == wire.Code_LOCK_BUSY)
 	if wire.CodeOf(err) == wire.Code_TIMEOUT && !o.Try {
 		if !thawed {
-			if hold, err := s.lastTry(ctx, path, instance, o); err == nil || wire.CodeOf(err) == wire.Code_UNAVAILABLE {
-				return hold, err
+			if err := s.checkFrozen(ctx, h.path); err != nil {
+				return nil, err
 			}
 		}
 		return nil, wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q did not come free in time", h.path)
@@ -63,21 +63,22 @@ func (s *Session) lock(ctx context.Context, path string, instance uint64, o Lock
 	return h, nil
 }
 
-// noteThaw takes in the outcome of a lock request, and reports whether the cell is known to grant locks.
-func (s *Session) noteThaw(outcome error) bool {
+// noteThaw takes in any sign that the cell grants locks, and reports whether there has been one.
+func (s *Session) noteThaw(sign bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.status.thawed = s.status.thawed || outcome == nil || wire.CodeOf(outcome) == wire.Code_LOCK_BUSY
+	s.status.thawed = s.status.thawed || sign
 	return s.status.thawed
 }
 
-// lastTry follows a wait that has run out. A program takes "busy" to mean that another is doing the work. But a
-// restored cell grants no lock in its first minute, and then nobody is. Only the answer to a try tells the two apart.
-func (s *Session) lastTry(ctx context.Context, path string, instance uint64, o LockOptions) (*Hold, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastTryTimeout)
+// checkFrozen follows a wait that has run out. A program takes "busy" to mean that another is doing the work. But a
+// restored cell grants no lock in its first minute, and then nobody is.
+func (s *Session) checkFrozen(ctx context.Context, path string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), frozenTimeout)
 	defer cancel()
-	o.Try = true
-	return s.lock(ctx, path, instance, o)
+	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_HOLDERS, Path: path, AfterNumber: math.MaxUint64})
+	s.noteThaw(err == nil && answer.Frozen == nil)
+	return answer.GetFrozen().Err()
 }
 
 // drop releases a grant that the program will never see, and returns why.

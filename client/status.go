@@ -26,7 +26,7 @@ type status struct {
 	changed chan struct{} // closed and replaced when the state or a hold changes
 	news    []State       // for onState; the first is being delivered
 
-	thawed bool // the cell has granted a lock or called one busy, so it is past the minute after a restore
+	thawed bool // the cell is known to be past the minute after a restore
 }
 
 func (s *status) ended() bool { return s.err != nil }

@@ -137,6 +137,9 @@ func queryNode(p place, q *wire.Query, a *page) *wire.Error {
 func successor(s string) string { return s + "\x00" }
 
 func (m *Machine) listRequests(q *wire.Query, a *page) {
+	if m.frozen {
+		a.Frozen = frozenError(q.Path)
+	}
 	if l, ok := m.locks.Get(q.Path); ok {
 		l.visit(q.Kind == wire.Query_WAITERS, q.AfterNumber, func(r *wire.Request) bool {
 			if a.fits(r.SizeVT()) {

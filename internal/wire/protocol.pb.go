@@ -1601,6 +1601,7 @@ type Answer struct {
 	Roster        *Roster                `protobuf:"bytes,12,opt,name=roster,proto3" json:"roster,omitempty"`
 	Index         uint64                 `protobuf:"varint,13,opt,name=index,proto3" json:"index,omitempty"` // WATCH: the log index that it starts after
 	Verification  *Verification          `protobuf:"bytes,14,opt,name=verification,proto3" json:"verification,omitempty"`
+	Frozen        *Error                 `protobuf:"bytes,18,opt,name=frozen,proto3" json:"frozen,omitempty"` // HOLDERS and WAITERS: set while a restored cell grants no lock
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1729,6 +1730,13 @@ func (x *Answer) GetIndex() uint64 {
 func (x *Answer) GetVerification() *Verification {
 	if x != nil {
 		return x.Verification
+	}
+	return nil
+}
+
+func (x *Answer) GetFrozen() *Error {
+	if x != nil {
+		return x.Frozen
 	}
 	return nil
 }
@@ -2778,7 +2786,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x06BACKUP\x10\v\x12\x0f\n" +
 	"\vCREDENTIALS\x10\f\x12\n" +
 	"\n" +
-	"\x06VERIFY\x10\r\"\xe3\x03\n" +
+	"\x06VERIFY\x10\r\"\x8a\x04\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\x05error\x18\x02 \x01(\v2\r.chubby.ErrorR\x05error\x12\x1c\n" +
@@ -2794,7 +2802,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\bsessions\x18\v \x03(\v2\x0f.chubby.SessionR\bsessions\x12&\n" +
 	"\x06roster\x18\f \x01(\v2\x0e.chubby.RosterR\x06roster\x12\x14\n" +
 	"\x05index\x18\r \x01(\x04R\x05index\x128\n" +
-	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\"\x88\x01\n" +
+	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\x12%\n" +
+	"\x06frozen\x18\x12 \x01(\v2\r.chubby.ErrorR\x06frozen\"\x88\x01\n" +
 	"\fVerification\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
 	"\x06agreed\x18\x02 \x01(\fR\x06agreed\x121\n" +
@@ -2981,18 +2990,19 @@ var file_protocol_proto_depIdxs = []int32{
 	23, // 31: chubby.Answer.sessions:type_name -> chubby.Session
 	35, // 32: chubby.Answer.roster:type_name -> chubby.Roster
 	18, // 33: chubby.Answer.verification:type_name -> chubby.Verification
-	19, // 34: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
-	21, // 35: chubby.Lock.holders:type_name -> chubby.Request
-	21, // 36: chubby.Lock.waiters:type_name -> chubby.Request
-	25, // 37: chubby.Events.events:type_name -> chubby.Event
-	1,  // 38: chubby.Event.kind:type_name -> chubby.Event.Kind
-	27, // 39: chubby.Status.members:type_name -> chubby.MemberStatus
-	18, // 40: chubby.Status.verification:type_name -> chubby.Verification
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	29, // 34: chubby.Answer.frozen:type_name -> chubby.Error
+	19, // 35: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
+	21, // 36: chubby.Lock.holders:type_name -> chubby.Request
+	21, // 37: chubby.Lock.waiters:type_name -> chubby.Request
+	25, // 38: chubby.Events.events:type_name -> chubby.Event
+	1,  // 39: chubby.Event.kind:type_name -> chubby.Event.Kind
+	27, // 40: chubby.Status.members:type_name -> chubby.MemberStatus
+	18, // 41: chubby.Status.verification:type_name -> chubby.Verification
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_protocol_proto_init() }
