@@ -5,8 +5,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -20,14 +22,16 @@ import (
 
 // endpoints is where a cell may be found, and how to reach it.
 type endpoints struct {
-	dial  func(ctx context.Context, address string) (net.Conn, error)
-	given []string // from the user; names in them are resolved at each dial
-	local bool
+	connect func(ctx context.Context, address string) (net.Conn, error)
+	tls     *tls.Config // nil if connections need no handshake
+	given   []string    // from the user; names in them are resolved at each dial
+	local   bool
 	// guessed is true of the socket of `chubby dev` while nobody has named it or been found at it.
 	guessed atomic.Bool
 
 	mu      sync.Mutex
-	learned []string // from the cell, its master first
+	last    string   // where the session was last welcomed
+	learned []string // from the cell, beginning with the replica that said so
 }
 
 func findEndpoints(o Options) (*endpoints, error) {
@@ -51,14 +55,14 @@ func findEndpoints(o Options) (*endpoints, error) {
 			return nil, noCellHere(err.Error())
 		}
 	}
-	e := &endpoints{given: []string{cell}, local: local.IsAddress(cell), dial: o.Dial}
+	e := &endpoints{given: []string{cell}, local: local.IsAddress(cell), connect: o.Dial}
 	e.guessed.Store(unnamed && cell != local.ServiceAddress())
 	if !e.local {
 		if err := e.useNetwork(cell, credentials); err != nil {
 			return nil, err
 		}
-	} else if e.dial == nil {
-		e.dial = local.Dial
+	} else if e.connect == nil {
+		e.connect = local.Dial
 	}
 	return e, nil
 }
@@ -81,7 +85,7 @@ func mixesSocketWithOthers(cell string) bool {
 }
 
 func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
-	if e.given, err = parseAddresses(cell); err != nil || e.dial != nil {
+	if e.given, err = parseAddresses(cell); err != nil || e.connect != nil {
 		return err
 	}
 	if credentialsPath == "" {
@@ -99,11 +103,26 @@ func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
 	if len(e.given) == 0 {
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the credentials in %q name no address; pass --cell or set CHUBBY_CELL", credentialsPath)
 	}
-	dialer := tls.Dialer{Config: credentials.DialConfig(pki.ServiceClient, "")}
-	e.dial = func(ctx context.Context, address string) (net.Conn, error) {
-		return dialer.DialContext(ctx, "tcp", address)
+	e.tls = credentials.DialConfig(pki.ServiceClient, "")
+	e.connect = func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
 	return nil
+}
+
+// dial calls handshaking once the host has taken the connection, if a handshake is to follow.
+func (e *endpoints) dial(ctx context.Context, address string, handshaking func()) (net.Conn, error) {
+	raw, err := e.connect(ctx, address)
+	if err != nil || e.tls == nil {
+		return raw, err
+	}
+	handshaking()
+	conn := tls.Client(raw, e.tls)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		raw.Close()
+		return nil, err
+	}
+	return conn, nil
 }
 
 func parseAddresses(list string) ([]string, error) {
@@ -119,24 +138,38 @@ func parseAddresses(list string) ([]string, error) {
 	return addresses, nil
 }
 
-// all lists the addresses to try, the likeliest first.
+// all lists the addresses to try: the last that worked, and then the others in no order, so that clients spread
+// over the replicas.
 func (e *endpoints) all() []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var all []string
-	for _, address := range slices.Concat(e.learned, e.given) {
-		if !slices.Contains(all, address) {
+	for _, address := range slices.Concat([]string{e.last}, shuffled(e.learned), shuffled(e.given)) {
+		if address != "" && !slices.Contains(all, address) {
 			all = append(all, address)
 		}
 	}
 	return all
 }
 
-func (e *endpoints) learn(master string, replicas []string) {
+// otherReplicas lists those apart from the one that the session is with, in no order.
+func (e *endpoints) otherReplicas() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return shuffled(e.learned[min(1, len(e.learned)):])
+}
+
+func shuffled(addresses []string) []string {
+	addresses = slices.Clone(addresses)
+	rand.Shuffle(len(addresses), reflect.Swapper(addresses))
+	return addresses
+}
+
+func (e *endpoints) learn(at string, replicas []string) {
 	if !e.local {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.learned = append([]string{master}, replicas...)
+		e.last, e.learned = at, replicas
 	}
 }
 

@@ -26,6 +26,9 @@ func statOf(s *wire.Stat) Stat {
 	return Stat{s.Instance, s.Generation, s.AclGeneration, s.Size, s.Checksum, s.IsDir, s.Ephemeral}
 }
 
+// revision is that of wire.Stat.
+func (s Stat) revision() uint64 { return max(s.Generation, s.ACLGeneration) }
+
 // Entry is a name in a directory.
 type Entry struct {
 	Name  string

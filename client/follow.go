@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"chubby/internal/wait"
+	"chubby/internal/wire"
 )
 
 // followRetry paces a follower whose watch or read failed.
@@ -20,28 +21,35 @@ type Followed struct {
 	Stale  bool // the cell is out of reach, or the file could not be read again
 }
 
-// Follower keeps a copy of one file, for programs that must go on through an outage.
-// The copy trails a change by the time that its event and one read take.
+// Follower keeps a copy of one file, for programs that must go on through an outage. The cell sends it each
+// new version, or only the latest if they come faster than it can take them.
 type Follower struct {
 	session *Session
 	path    string
 	last    atomic.Pointer[Followed]
-	stop    context.CancelFunc
+	changed chan struct{}   // has an element while Next has something to return
+	ctx     context.Context // ends with the follower
+	stop    context.CancelCauseFunc
 }
 
 // Follow reads a file, which need not exist, and keeps the copy current.
 func (s *Session) Follow(ctx context.Context, path string) (*Follower, error) {
-	w, err := s.Watch(ctx, path, false)
+	path, invalid := wire.CleanPath(path)
+	if invalid != nil {
+		return nil, invalid
+	}
+	f := &Follower{session: s, path: path, changed: make(chan struct{}, 1)}
+	f.last.Store(&Followed{})
+	w, err := f.start(ctx)
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{session: s, path: w.path}
-	if err := f.refresh(ctx); err != nil {
-		w.Close()
-		return nil, err
+	select {
+	case <-f.changed: // the first version is Get's
+	default:
 	}
-	ctx, f.stop = context.WithCancel(context.Background())
-	go f.run(ctx, w)
+	f.ctx, f.stop = context.WithCancelCause(context.Background())
+	go f.run(w)
 	return f, nil
 }
 
@@ -54,48 +62,90 @@ func (f *Follower) Get() Followed {
 	return last
 }
 
+// Next waits until the file has changed since Follow or the last Next returned, and then returns what Get would.
+// It ends with the context, the follower or the session.
+func (f *Follower) Next(ctx context.Context) (Followed, error) {
+	select {
+	case <-f.changed:
+		return f.Get(), nil
+	case <-f.ctx.Done():
+		return Followed{}, context.Cause(f.ctx)
+	case <-ctx.Done():
+		return Followed{}, interrupted(ctx)
+	}
+}
+
 // Close stops following.
-func (f *Follower) Close() { f.stop() }
+func (f *Follower) Close() {
+	f.stop(wire.Errorf(wire.Code_CLOSED, "the follower of %q is closed", f.path))
+}
+
+// start returns a watch that keeps the copy current. A cell of version 1 cannot send the file, so there the
+// watch is an ordinary one, and the follower reads the file after each event.
+func (f *Follower) start(ctx context.Context) (*Watch, error) {
+	s := f.session
+	s.mu.Lock()
+	maySendFiles := s.conn.newestVersion >= wire.CellVersion2
+	s.mu.Unlock()
+	if maySendFiles {
+		if w, err := s.startWatch(ctx, &Watch{path: f.path, follower: f}); wire.CodeOf(err) != wire.Code_INVALID_ARGUMENT {
+			return w, err
+		}
+	}
+	w, err := s.Watch(ctx, f.path, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.read(ctx); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
 
 // run follows until the follower or its session is closed. A watch ends when the principal loses the
 // right to read, which it may get back.
-func (f *Follower) run(ctx context.Context, w *Watch) {
-	for {
+func (f *Follower) run(w *Watch) {
+	for s := f.session; f.ctx.Err() == nil; w, _ = f.start(f.ctx) {
 		if w != nil {
-			f.keepCurrent(ctx, w)
+			f.keepCurrent(w)
 		}
-		f.markStale()
-		if wait.SleepOrWake(ctx, followRetry, f.session.Done()); ctx.Err() != nil || f.session.Err() != nil {
-			return
-		}
-		if w, _ = f.session.Watch(ctx, f.path, false); w != nil && f.refresh(ctx) != nil {
-			w.Close()
-			w = nil
+		last := *f.last.Load()
+		last.Stale = true
+		f.last.Store(&last)
+		if wait.SleepOrWake(f.ctx, followRetry, s.Done()); s.Err() != nil {
+			f.stop(s.Err())
 		}
 	}
 }
 
-// keepCurrent reads the file again after each event, until that or the watch fails.
-func (f *Follower) keepCurrent(ctx context.Context, w *Watch) {
+// keepCurrent returns when the watch or a read has failed. A watch that is sent the file has no events.
+func (f *Follower) keepCurrent(w *Watch) {
 	defer w.Close()
 	for {
-		if _, err := w.Next(ctx); err != nil || f.refresh(ctx) != nil {
+		if _, err := w.Next(f.ctx); err != nil || f.read(f.ctx) != nil {
 			return
 		}
 	}
 }
 
-func (f *Follower) refresh(ctx context.Context) error {
-	data, stat, err := f.session.Read(ctx, f.path)
+func (f *Follower) read(ctx context.Context) error {
+	answer, err := f.session.fetch(ctx, wire.Query_READ, f.path)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
-	f.last.Store(&Followed{Data: data, Stat: stat, Exists: err == nil})
+	f.take(answer)
 	return nil
 }
 
-func (f *Follower) markStale() {
-	last := *f.last.Load()
-	last.Stale = true
-	f.last.Store(&last)
+// take is given the file, without its data if the follower has that version, or without a stat if it is missing.
+func (f *Follower) take(answer *wire.Answer) {
+	next, last := &Followed{Data: answer.Data, Stat: statOf(answer.Stat), Exists: answer.Stat != nil}, f.last.Load()
+	unchanged := next.Stat.revision() == last.Stat.revision()
+	if unchanged {
+		next.Data = last.Data
+	}
+	if f.last.Store(next); !unchanged {
+		wait.Wake(f.changed)
+	}
 }

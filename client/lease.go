@@ -30,11 +30,13 @@ type leaseTimer struct {
 	connectedAt time.Duration
 	wakeAt      time.Duration
 
-	nextKeepAlive time.Duration
-	renewing      bool // a KeepAlive is unanswered
+	nextKeepAlive       time.Duration
+	renewing            bool // a KeepAlive is unanswered
+	arrivalsAtKeepAlive uint64
 
 	nextProbe time.Duration // 0 while no answer is owed
 	heard     bool          // since the last probe
+	arrivals  uint64        // the link's count at the last probe
 	pinged    bool
 }
 
@@ -70,19 +72,28 @@ func (l *leaseTimer) keepAlive(now time.Duration) (silent bool) {
 	if !l.conn.up() || l.status.ended() {
 		return false
 	}
-	if l.renewing {
-		return true
+	arrivals := l.conn.link.Arrivals()
+	if l.renewing { // the renewal may be behind a large answer that is still crossing, and a new link would start that again
+		crossing := arrivals != l.arrivalsAtKeepAlive && l.end()-now > l.length/3
+		if l.arrivalsAtKeepAlive = arrivals; crossing {
+			l.nextKeepAlive = min(now+l.length/8, l.end()-l.length/3)
+		}
+		return !crossing
 	}
-	l.renewing = true
+	l.renewing, l.arrivalsAtKeepAlive = true, arrivals
 	l.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: &wire.Renew{Stamp: int64(now)}}})
 	return false
+}
+
+func (l *leaseTimer) probeInterval() time.Duration {
+	return max(probeInterval, min(probeInterval+l.conn.patience, l.length/8))
 }
 
 // expectAnswer starts the probes, unless they are running.
 func (l *leaseTimer) expectAnswer() {
 	if l.nextProbe == 0 && !l.stopped {
 		now := l.clock()
-		l.nextProbe, l.heard, l.pinged = now+probeInterval, false, false
+		l.nextProbe, l.heard, l.pinged = now+l.probeInterval(), false, false
 		if l.nextProbe < l.wakeAt {
 			l.schedule(now)
 		}
@@ -91,7 +102,11 @@ func (l *leaseTimer) expectAnswer() {
 
 // probe takes the next step in checking on a link, and reports whether it has been silent for too long.
 func (l *leaseTimer) probe(now time.Duration, answerOwed bool) (silent bool) {
-	l.nextProbe = now + probeInterval
+	l.nextProbe = now + l.probeInterval()
+	if l.conn.up() { // part of a large message counts, too
+		arrivals := l.conn.link.Arrivals()
+		l.heard, l.arrivals = l.heard || l.pinged && arrivals != l.arrivals, arrivals
+	}
 	switch {
 	case !answerOwed:
 		l.nextProbe, l.conn.slow = 0, false

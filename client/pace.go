@@ -11,6 +11,8 @@ type pace struct {
 	// hurry is closed.
 	hurry <-chan struct{}
 	slack time.Duration
+	// patience is what the session's last member asked for. Its other clients may all be searching too.
+	patience time.Duration
 	// leaseLeft is negative once the session's lease has run out. It is nil if there is no session.
 	leaseLeft func() time.Duration
 }

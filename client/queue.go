@@ -155,6 +155,7 @@ func (q *callQueue) withholds(c *call) bool {
 func (q *callQueue) send(c *call) {
 	c.withheld, c.emptyings = q.withholds(c), q.cache.emptyings
 	switch {
+	case c.query != nil && q.conn.renewalFirst:
 	case c.withheld && c.query != nil:
 		q.conn.send(queryMessage(&wire.Query{Id: c.number, Kind: math.MaxInt32, Path: "/"}))
 	case c.withheld:
@@ -166,11 +167,14 @@ func (q *callQueue) send(c *call) {
 	}
 }
 
-// resend repeats on a new link all that was unanswered on the old one.
-func (q *callQueue) resend() {
+// resendCommands repeats on a new link those that were unanswered on the old one.
+func (q *callQueue) resendCommands() {
 	for _, seq := range slices.Sorted(maps.Keys(q.commands)) {
 		q.send(q.commands[seq])
 	}
+}
+
+func (q *callQueue) resendQueries() {
 	for id, c := range q.queries {
 		if c.unwanted {
 			delete(q.queries, id)

@@ -13,7 +13,7 @@ import (
 // attachLocked goes on with the session on a link that the master has welcomed.
 func (s *Session) attachLocked(to *contact) {
 	welcome := to.reply.GetWelcome()
-	s.conn.slow = s.conn.up() && welcome.Term == s.conn.term && s.calls.unanswered()
+	s.conn.slow = s.conn.up() && s.conn.searching() && welcome.Term == s.conn.term && s.calls.unanswered()
 	s.detachLocked()
 	s.endpoints.learn(to.address, welcome.Addresses)
 	if failedOver := s.conn.attach(to); failedOver {
@@ -27,17 +27,25 @@ func (s *Session) attachLocked(to *contact) {
 		s.lease.keepAlive(now)
 		s.lease.schedule(now)
 	}
-	s.calls.resend()
-	s.watches.resume()
+	s.calls.resendCommands()
+	if s.conn.renewalFirst = s.conn.slow && welcome.Renewal == nil; !s.conn.renewalFirst {
+		s.askAgainLocked()
+	}
 	if s.closing != nil {
 		s.conn.send(s.closing)
 	}
 	go s.listen(to.link)
 }
 
+func (s *Session) askAgainLocked() {
+	s.conn.renewalFirst = false
+	s.calls.resendQueries()
+	s.watches.resume()
+}
+
 // detachLocked drops the link, and the cache that belonged to it.
 func (s *Session) detachLocked() {
-	s.conn.close()
+	s.conn.close(s.opts.Clock() < s.cache.leaseEnd)
 	s.cache.drop()
 }
 
@@ -48,7 +56,7 @@ func (s *Session) searchLocked() {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.conn.stopSearch = stop
-	hello, pace, patience := s.hello(), s.paceLocked(), s.conn.patience(&s.lease)
+	hello, pace, patience := s.hello(), s.paceLocked(), s.conn.keepSilentLink(&s.lease)
 	go func() {
 		found, err := findMember(ctx, &s.opts, s.endpoints, hello, pace)
 		if err == nil && patience > 0 && found.reply.GetWelcome().GetTerm() == hello.Term {
@@ -80,7 +88,7 @@ func (s *Session) searchLocked() {
 // Several such waits can add up, as when the old master's host has fallen silent and is tried first.
 // `chubby lock` ends its command with a quarter of the lease left, so the search hurries at a third.
 func (s *Session) paceLocked() pace {
-	p := pace{leaseLeft: s.lease.left}
+	p := pace{leaseLeft: s.lease.left, patience: s.conn.patience}
 	spare := s.lease.left() - s.opts.Lease/3
 	awaited := s.closing != nil || s.calls.inFlight() > 0 || s.calls.unanswered() || len(s.watches.byID) > 0 || s.opts.Clock() < s.cache.readingUntil
 	switch {
@@ -147,8 +155,13 @@ func (s *Session) handleLocked(message *wire.ServerMessage) {
 			s.calls.finish(c, nil)
 		}
 	case *wire.ServerMessage_Renewal:
+		s.conn.term, s.conn.patience = max(s.conn.term, m.Renewal.GetTerm()), time.Duration(m.Renewal.GetPatienceMs())*time.Millisecond
 		s.renewLocked(time.Duration(m.Renewal.GetStamp()), m.Renewal.GetForced())
-		s.watches.advance(m.Renewal.GetIndex())
+		if s.conn.renewalFirst {
+			s.askAgainLocked()
+		} else {
+			s.watches.advance(m.Renewal.GetIndex())
+		}
 	case *wire.ServerMessage_CacheRenewal:
 		s.cache.onRenewal(time.Duration(m.CacheRenewal.GetStamp()))
 	case *wire.ServerMessage_Invalidate:
@@ -157,6 +170,8 @@ func (s *Session) handleLocked(message *wire.ServerMessage) {
 		s.watches.onEvents(m.Events)
 	case *wire.ServerMessage_Addresses:
 		s.endpoints.learn(s.conn.address, m.Addresses.GetReplicas())
+	case *wire.ServerMessage_Move:
+		s.moveLocked(m.Move)
 	case *wire.ServerMessage_Forced:
 		s.holds.onForced(m.Forced.GetRequests())
 	case *wire.ServerMessage_Refusal:

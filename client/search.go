@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	staggerDelay    = 30 * time.Millisecond // before the next address is tried beside a silent one
-	avoidDelay      = time.Second           // before a second connection to a silent master
+	staggerDelay    = 30 * time.Millisecond  // before the next address is tried beside a silent one
+	handshakeDelay  = 200 * time.Millisecond // likewise, beside one that has taken the connection
+	avoidDelay      = time.Second            // before a second connection to a silent master
 	firstRetryDelay = 5 * time.Millisecond
 	firstAttempt    = 2 * time.Second // attempts that run out of time get twice as long, up to
 	longestAttempt  = 16 * time.Second
@@ -38,14 +39,15 @@ type contact struct {
 
 // report is news from one address: a contact, a redirect, a failure, or else a connection.
 type report struct {
-	address  string
-	contact  *contact
-	redirect *wire.Redirect
-	err      error
+	address     string
+	contact     *contact
+	redirect    *wire.Redirect
+	err         error
+	handshaking bool // the connection is not ready yet
 }
 
-// search says Hello to as many members as it takes for one to answer. Members that are not the
-// master keep the Hello, so the one that is elected answers at once and nobody polls.
+// search says Hello to as many members as it takes for one to answer. Members that have no master keep
+// the Hello, and answer it as soon as there is one, so nobody polls.
 type search struct {
 	opts      *Options
 	endpoints *endpoints
@@ -64,14 +66,18 @@ type search struct {
 func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, p pace) (*contact, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	hello.Version, hello.NewestVersion = wire.Version, wire.NewestCellVersion
 	s := &search{
 		opts: opts, endpoints: e, pace: p,
-		hello:   &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}},
+		hello:   helloMessage(hello),
 		reports: make(chan report), wake: map[string]chan struct{}{}, failures: map[string]error{},
 		greeted: map[string]bool{}, began: time.Now(),
 	}
 	return s.run(ctx)
+}
+
+func helloMessage(hello *wire.Hello) *wire.ClientMessage {
+	hello.Version, hello.NewestVersion = wire.Version, wire.NewestCellVersion
+	return &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}}
 }
 
 func (s *search) run(ctx context.Context) (*contact, error) {
@@ -121,6 +127,13 @@ func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll b
 					return nil, s.finalError()
 				}
 				return nil, nil
+			case r.handshaking:
+				// The host is there, and its member is likely just busy with others' handshakes. A second
+				// one elsewhere would only make the crowd larger.
+				if stagger != nil {
+					stagger = time.After(s.paced(handshakeDelay + min(4*s.patience, s.opts.Lease/6)))
+				}
+				continue
 			case r.redirect == nil:
 				s.greeted[r.address] = true
 				continue
@@ -147,7 +160,7 @@ func (s *search) try(ctx context.Context, address string) {
 
 // dialLoop tries one address until it answers or the search ends.
 func (s *search) dialLoop(ctx context.Context, address string, wake <-chan struct{}) {
-	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt, s.paced(0)*3/2)
+	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt+8*s.patience, s.paced(0)*3/2)
 	if s.endpoints.local {
 		// The daemon follows the master itself. When it is slow, more connections make it slower.
 		pause, limit = s.opts.Lease/3, longestAttempt
@@ -192,29 +205,39 @@ func (s *search) longestRetryDelay() time.Duration {
 }
 
 func (s *search) greet(ctx context.Context, address string) (*contact, error) {
-	conn, err := s.endpoints.dial(ctx, address)
+	c, err := greet(ctx, s.opts, s.endpoints, address, s.hello, func(r report) { s.tell(ctx, r) })
 	if err != nil {
 		return nil, err
 	}
-	c := &contact{address: address, link: wire.NewLink(conn), sentAt: s.opts.Clock()}
+	if refusal := c.reply.GetRefusal(); refusal != nil && !s.speaksForTheCell(refusal) {
+		c.link.Close()
+		return nil, refusal
+	}
+	return c, nil
+}
+
+// greet says Hello at one address, and tells of its progress until there is a final answer.
+func greet(ctx context.Context, opts *Options, e *endpoints, address string, hello *wire.ClientMessage, tell func(report)) (*contact, error) {
+	conn, err := e.dial(ctx, address, func() { tell(report{address: address, handshaking: true}) })
+	if err != nil {
+		return nil, err
+	}
+	c := &contact{address: address, link: wire.NewLink(conn), sentAt: opts.Clock()}
 	keep := context.AfterFunc(ctx, c.link.Close)
-	c.link.Send(0, s.hello)
-	s.endpoints.guessed.Store(false)
-	s.tell(ctx, report{address: address})
+	c.link.Send(0, hello)
+	e.guessed.Store(false)
+	tell(report{address: address})
 	for {
 		if c.reply, err = receive(c.link); err != nil || c.reply.GetRedirect() == nil {
 			break
 		}
-		s.tell(ctx, report{address: address, redirect: c.reply.GetRedirect()})
+		tell(report{address: address, redirect: c.reply.GetRedirect()})
 	}
 	if !keep() {
 		return nil, ctx.Err()
 	}
 	if err == nil && c.reply.GetStatus() == nil && isAgent(conn) {
 		err = errors.New("an agent answered as if it were the master")
-	}
-	if refusal := c.reply.GetRefusal(); err == nil && refusal != nil && !s.speaksForTheCell(refusal) {
-		err = refusal
 	}
 	if err != nil {
 		c.link.Close()

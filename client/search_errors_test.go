@@ -72,7 +72,7 @@ func TestAFailedSearchNamesItsCause(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				opts, e := must(Options{Timeout: c.timeout}.withDefaults()), &endpoints{given: []string{"there"}, dial: c.dial}
+				opts, e := must(Options{Timeout: c.timeout}.withDefaults()), &endpoints{given: []string{"there"}, connect: c.dial}
 				e.guessed.Store(c.guessed)
 				ctx, cancel := opts.bound(t.Context())
 				defer cancel()
@@ -101,7 +101,7 @@ func TestOnlyTheUnnamedDevSocketIsAGuess(t *testing.T) {
 func TestARefusalHasOnePieceOfAdvice(t *testing.T) {
 	for _, cause := range []error{pki.ErrRefused, pki.ErrVersion, fmt.Errorf("%w; check the address", pki.ErrWrongCell)} {
 		opts := must(Options{}.withDefaults())
-		_, err := findMember(t.Context(), &opts, &endpoints{given: []string{"there"}, dial: failsWith(cause)}, &wire.Hello{}, pace{})
+		_, err := findMember(t.Context(), &opts, &endpoints{given: []string{"there"}, connect: failsWith(cause)}, &wire.Hello{}, pace{})
 		if !errors.Is(err, ErrPermissionDenied) || strings.Count(err.Error(), ";") != 1 {
 			t.Errorf("%v gives %v", cause, err)
 		}

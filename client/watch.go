@@ -38,13 +38,15 @@ type Watch struct {
 	path      string
 	recursive bool
 	ready     chan struct{}
+	follower  *Follower // if set, the watch is sent its file in place of events, and passes that on
 
 	// Guarded by session.mu.
-	id     uint64
-	index  uint64 // it has had every event up to this log index; 0 before it has started
-	active bool   // the master at the other end of the link knows of it
-	events []Event
-	err    error
+	id      uint64
+	started bool
+	index   uint64 // it has had every event up to this log index
+	active  bool   // the master at the other end of the link knows of it
+	events  []Event
+	err     error
 }
 
 // Watch reports changes to path and its children, or with recursive to all under it. The path
@@ -55,9 +57,13 @@ func (s *Session) Watch(ctx context.Context, path string, recursive bool) (*Watc
 	if invalid != nil {
 		return nil, invalid
 	}
+	return s.startWatch(ctx, &Watch{path: path, recursive: recursive})
+}
+
+func (s *Session) startWatch(ctx context.Context, w *Watch) (*Watch, error) {
 	ctx, cancel := s.opts.bound(ctx)
 	defer cancel()
-	w := &Watch{session: s, path: path, recursive: recursive, ready: make(chan struct{}, 1)}
+	w.session, w.ready = s, make(chan struct{}, 1)
 	c := &call{query: w.query(), watch: w}
 	err := s.run(ctx, c)
 	if err == nil {
@@ -71,6 +77,9 @@ func (s *Session) Watch(ctx context.Context, path string, recursive bool) (*Watc
 }
 
 func (w *Watch) query() *wire.Query {
+	if w.follower != nil {
+		return &wire.Query{Id: w.id, Kind: wire.Query_FOLLOW, Path: w.path, AfterNumber: w.follower.last.Load().Stat.revision()}
+	}
 	return &wire.Query{Id: w.id, Kind: wire.Query_WATCH, Path: w.path, Recursive: w.recursive, AfterNumber: w.index}
 }
 

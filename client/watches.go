@@ -14,8 +14,11 @@ func (t *watchTable) onAnswer(answer *wire.Answer) {
 	case w == nil:
 	case answer.Error != nil:
 		w.fail(answer.Error)
+	case w.follower != nil:
+		w.started = true
+		w.follower.take(answer)
 	default:
-		w.active, w.index = true, max(w.index, answer.Index)
+		w.started, w.active, w.index = true, true, max(w.index, answer.Index)
 	}
 }
 
@@ -33,7 +36,7 @@ func (t *watchTable) onEvents(m *wire.Events) {
 // tell gives every watch that has started an event about the session.
 func (t *watchTable) tell(kind EventKind) {
 	for _, w := range t.byID {
-		if w.index != 0 {
+		if w.started && w.follower == nil {
 			w.push(Event{Kind: kind, Path: w.path})
 		}
 	}
@@ -52,7 +55,7 @@ func (t *watchTable) advance(index uint64) {
 // resume asks a new link's master for what the watches have missed.
 func (t *watchTable) resume() {
 	for _, w := range t.byID {
-		if w.active = false; w.index != 0 {
+		if w.active = false; w.started {
 			t.conn.send(queryMessage(w.query()))
 		}
 	}

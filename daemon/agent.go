@@ -19,7 +19,7 @@ func startAgent(m *member) agent {
 	m.accept(pki.ServiceClient, func(conn net.Conn, _ pki.Identity) {
 		discovery.Redirect(conn, &m.master, func() *wire.Status { return a.Status(m.ctx) })
 	})
-	for _, service := range []string{pki.ServiceRelay, pki.ServiceRaft, pki.ServiceEnrol} {
+	for _, service := range []string{pki.ServiceRelay, pki.ServiceTunnel, pki.ServiceRaft, pki.ServiceEnrol} {
 		m.accept(service, func(conn net.Conn, _ pki.Identity) { conn.Close() })
 	}
 	return a
@@ -45,7 +45,7 @@ func (a agent) Status(ctx context.Context) *wire.Status {
 	return status
 }
 
-// Route implements relay.Upstream.
+// Route implements role.
 func (a agent) Route(ctx context.Context) (relay.Route, error) {
 	master, changed, err := a.member.master.Await(ctx)
 	if err != nil {

@@ -33,7 +33,8 @@ const revocationDelay = 200 * time.Millisecond
 
 // role is what differs between a replica and an agent.
 type role interface {
-	relay.Upstream
+	// Route is that of relay.Upstream.
+	Route(context.Context) (relay.Route, error)
 	// Status answers quickly, with or without a quorum.
 	Status(context.Context) *wire.Status
 }
@@ -54,6 +55,7 @@ type member struct {
 
 	master  discovery.MasterView
 	revoked port.Revocations
+	buffers *wire.Budget
 
 	// start sets these, in this order. Those that it did not get to stay zero.
 	identity    datadir.Identity
@@ -64,7 +66,8 @@ type member struct {
 	peers       *discovery.Peers
 	reporter    *observe.Reporter
 	locator     *discovery.Locator
-	stopRelay   func()
+	relay       *relay.Relay
+	closeSocket func()
 	store       *raftstore.Store
 	replica     *replica
 	stopMetrics func()
@@ -73,6 +76,10 @@ type member struct {
 func newMember(dir datadir.MemberDir, settings config.Settings, socket string, log *observe.Log, diskFull bool) *member {
 	m := &member{dir: dir, settings: settings, socket: socket, log: log, logger: log.Logger(), diskFull: diskFull, failure: make(chan error, 1)}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.buffers = wire.NewBudget(wire.MaxBufferedBytes, func(links int) {
+		m.logger.Warn("clients are not reading what they asked for, so the worst have lost their connections; their sessions go on",
+			"connections", links, "limit_bytes", wire.MaxBufferedBytes)
+	})
 	return m
 }
 
@@ -147,15 +154,19 @@ func (m *member) stop() (err error) {
 		m.stopMetrics()
 	}
 
-	// 2. A master takes back its cache leases, so that its successor need not wait them out. This host's
-	// programs must still be connected to give theirs back.
+	// 2. The relay gives back its cache lease, and a master takes back those of its own clients, so that nobody
+	// need wait them out. The clients must still be connected to empty their caches.
+	if m.relay != nil {
+		m.relay.Retire()
+	}
 	if m.replica != nil {
 		m.replica.server.Retire()
 	}
 
-	// 3. The relay closes the socket. Its programs' sessions live on, and they wait for the next start.
-	if m.stopRelay != nil {
-		m.stopRelay()
+	// 3. The relay closes the socket. Its clients' sessions live on. They go to another replica, or wait for the next start.
+	if m.relay != nil {
+		m.closeSocket()
+		m.relay.Stop()
 	}
 
 	// 4. A master hands over, for which it needs gossip and the port. Once Raft applies no more entries,
@@ -234,14 +245,16 @@ func (m *member) startGossip(ctx context.Context) (err error) {
 // startRelay opens no socket until its group is known. Without the group, the socket would refuse that
 // group's programs, which would end their sessions. Without a socket, they wait.
 func (m *member) startRelay(r role) (err error) {
-	m.stopRelay, err = openAfterLookUp(m.fail, func(ctx context.Context) (string, error) {
+	m.relay = relay.Start(relay.Config{Upstream: upstream{r, m}, Status: r.Status, Budget: m.buffers, LastBacklog: m.port.LastBacklog, Logger: m.logger})
+	m.closeSocket, err = openAfterLookUp(m.fail, func(ctx context.Context) (string, error) {
 		return awaitGroup(ctx, string(m.settings.SocketGroup), m.logger)
 	}, func(group string) (func(), error) {
 		listener, err := local.Listen(m.socket, group)
 		if err != nil {
 			return nil, err
 		}
-		return relay.Start(relay.Config{Listener: listener, Upstream: r, Status: r.Status, Logger: m.logger}).Stop, nil
+		m.relay.ServeSocket(listener)
+		return func() { listener.Close() }, nil
 	})
 	return err
 }

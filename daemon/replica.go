@@ -52,7 +52,7 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 	})
 	r.server = master.New(master.Config{
 		Cell: m.self.Cell, ID: m.self.ID, QuotaBytes: uint64(m.settings.Quota),
-		Logger: m.logger, Host: r, LastBacklog: m.port.LastBacklog, VersionOf: r.tracker.VersionOf, Verifier: r.verifier,
+		Logger: m.logger, Host: r, LastBacklog: m.port.LastBacklog, VersionOf: r.tracker.VersionOf, Verifier: r.verifier, Budget: m.buffers,
 	})
 	r.node, err = consensus.Start(consensus.Config{
 		ID: m.self.ID, Store: store, Network: m.peers.RaftNetwork(), Machine: r.server, Logger: m.logger,
@@ -81,16 +81,32 @@ func (r *replica) serve() {
 	r.tracker.TakeRoster(roster)
 	m.port.CloseRevoked()
 
-	m.tasks.Go(func() { m.fail(fmt.Errorf("this replica cannot go on: %w", r.tracker.Run(m.ctx, r.node, r.server))) })
+	m.tasks.Go(func() { m.fail(fmt.Errorf("this replica cannot go on: %w", r.tracker.Run(m.ctx, r.node, r))) })
 	m.tasks.Go(func() { r.tracker.CheckStillMember(m.ctx, r.node) })
 	m.tasks.Go(func() { reconcile.FolderVersion(m.ctx, r.server, m.dir, m.logger) })
 	m.tasks.Go(r.lead)
-	m.accept(pki.ServiceClient, func(conn net.Conn, peer pki.Identity) {
-		r.server.Serve(conn, master.Origin{ID: peer.ID, Name: peer.Name, Admin: peer.Role == pki.RoleAdmin})
-	})
+	m.accept(pki.ServiceClient, r.serveClient)
+	m.accept(pki.ServiceTunnel, func(conn net.Conn, _ pki.Identity) { m.peers.ServeTunnel(m.ctx, conn, &m.master) })
 	m.accept(pki.ServiceRelay, func(conn net.Conn, peer pki.Identity) { r.server.Serve(conn, relayOrigin(peer)) })
 	m.accept(pki.ServiceEnrol, func(conn net.Conn, _ pki.Identity) { r.enroller.Serve(m.ctx, conn) })
 	close(r.started)
+}
+
+func (r *replica) serveClient(conn net.Conn, peer pki.Identity) {
+	origin := master.Origin{ID: peer.ID, Name: peer.Name, Admin: peer.Role == pki.RoleAdmin}
+	r.member.relay.ServeRemote(conn, relay.Remote{
+		Credentials: origin.ID, Name: origin.Name, Admin: origin.Admin, Replica: r,
+		Direct: func(link *wire.Link, hello *wire.Hello) { r.server.Adopt(link, hello, origin, nil) },
+	})
+}
+
+// Roster implements discovery.Server.
+func (r *replica) Roster() (*wire.Roster, <-chan struct{}) { return r.server.Roster() }
+
+// AnnounceAddresses implements discovery.Server.
+func (r *replica) AnnounceAddresses() {
+	r.server.AnnounceAddresses()
+	r.member.relay.AnnounceAddresses()
 }
 
 func relayOrigin(peer pki.Identity) master.Origin {
@@ -144,7 +160,7 @@ func (r *replica) confirm(ctx context.Context) bool {
 	}
 }
 
-// Route implements relay.Upstream.
+// Route implements role.
 func (r *replica) Route(ctx context.Context) (relay.Route, error) {
 	m := r.member
 	leader, changed, err := m.master.Await(ctx)
@@ -153,7 +169,7 @@ func (r *replica) Route(ctx context.Context) (relay.Route, error) {
 	}
 	if leader.Member != m.self.ID {
 		conn, err := m.peers.DialMaster(ctx, leader, changed)
-		return relay.Route{Conn: conn, Changed: changed}, err
+		return relay.Route{Conn: conn, Changed: changed, Address: leader.Address}, err
 	}
 	// A master that has just restarted may hear from the others that it still leads, before it has a server.
 	if !r.awaitStart(ctx, changed) {
@@ -163,7 +179,7 @@ func (r *replica) Route(ctx context.Context) (relay.Route, error) {
 	origin := relayOrigin(m.self)
 	go r.server.Serve(far, origin)
 	adopt := func(link *wire.Link, hello *wire.Hello, beforeSend func(*wire.ServerMessage)) {
-		r.server.ServeLocal(link, hello, origin, beforeSend)
+		r.server.Adopt(link, hello, origin, beforeSend)
 	}
 	return relay.Route{Conn: near, Changed: changed, Adopt: adopt}, nil
 }

@@ -40,6 +40,8 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 			config.admitClient(ctx, conn, peer.Role == pki.RoleAdmin, func(conn net.Conn) { serve(conn, peer) })
 		case pki.ServiceRelay:
 			go serve(descriptors.Process().Charge(1).Bind(conn), peer)
+		case pki.ServiceTunnel:
+			go serve(descriptors.Process().Charge(2).Bind(conn), peer)
 		default: // those who enrol have no certificate, and the port bounds them itself
 			go serve(conn, peer)
 		}

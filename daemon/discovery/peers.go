@@ -52,6 +52,7 @@ type Peers struct {
 	config    Config
 	probing   *semaphore.Weighted
 	lastProbe atomic.Pointer[probeRound]
+	detours   atomic.Uint64 // that have been tried
 }
 
 type probeRound struct {
@@ -90,13 +91,8 @@ func (p *Peers) PrepareNames(ctx context.Context) {
 func (p *Peers) DialMaster(ctx context.Context, master *wire.Redirect, changed <-chan struct{}) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*p.config.AnswerTimeout)
 	defer cancel()
-	go func() {
-		select {
-		case <-changed:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	ctx, end := wait.UntilClosed(ctx, changed)
+	defer end()
 	return p.config.Port.Dial(ctx, master.Address, pki.ServiceRelay, master.Member)
 }
 

@@ -22,7 +22,7 @@ type TrackerConfig struct {
 	NameMember func(id, name string) // takes each replica's name
 }
 
-// Server is the part of a master.Server that a Tracker uses.
+// Server is what a Tracker uses of the parts that serve clients.
 type Server interface {
 	Roster() (roster *wire.Roster, changed <-chan struct{})
 	AnnounceAddresses()

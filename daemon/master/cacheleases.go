@@ -11,10 +11,22 @@ import (
 // client may not have noticed the break.
 type clientCache = cache.Cache[*stream, *countdown]
 
+// cacher is whoever may hold a cache lease: a session, or a relay for all its clients.
+type cacher struct {
+	id      uint64 // the session's, or the relay's run
+	isRelay bool
+	ending  bool // its end is proposed, so it is never renewed again in this term
+
+	flagged     bool      // the machine has its caching flag, and no command that clears it is on its way
+	flagging    int       // commands that set it and are on their way
+	unflaggedBy uint64    // the ticket of the last command that cleared it
+	cacheWanted time.Time // the end of the last cache lease that it asked for
+}
+
 // cacheLeases grants cache leases and sends invalidations.
 //
 // The next master knows nothing of this one's cache table. All that it has is a replicated flag on each
-// session that may have a cache lease. It changes no file until those sessions have come to it, with
+// cacher that may have a cache lease. It changes no file until those have come to it, with
 // their caches emptied, or until any such lease must be over.
 type cacheLeases struct {
 	*tenure
@@ -24,15 +36,15 @@ type cacheLeases struct {
 	leases   *leases
 
 	table         cache.Table[*stream, *countdown]
-	inherited     map[uint64]struct{} // sessions that may have a cache lease from an earlier master
+	inherited     map[*cacher]struct{} // those that may have a cache lease from an earlier master
 	inheritedGone event
 	working       bool // an alarm is set for the table's next slice of work
 	retiring      bool // no more leases are granted
 }
 
-// inherit notes a session that has its flag as this master begins.
-func (c *cacheLeases) inherit(s *session) {
-	s.flagged, c.inherited[s.id] = true, struct{}{}
+// inherit notes a cacher that has its flag as this master begins.
+func (c *cacheLeases) inherit(s *cacher) {
+	s.flagged, c.inherited[s] = true, struct{}{}
 	c.unflagWhenIdle(s)
 }
 
@@ -50,23 +62,13 @@ func (c *cacheLeases) onRenew(st *stream, stamp int64) {
 	if !s.renewable() || c.retiring {
 		return
 	}
-	c.counters.CacheRenewals++
 	// A session's end counts as the end of its cache, so the session must last as long as this lease.
 	c.leases.extend(s, wire.CacheLease)
 	if s.cache == nil {
 		s.cache = &clientCache{Client: st}
 	}
-	until := time.Now().Add(wire.CacheLease)
-	s.cacheWanted = until
-	grant := func() {
-		// A grant that has waited long can race with the command that clears the flag. That is safe: the
-		// flag is cleared only CacheIdle after the lease's end, so the client counts such a grant as expired.
-		if s.renewable() && !c.retiring {
-			s.cache.ExtendLease(until)
-			st.send(&wire.ServerMessage{Body: &wire.ServerMessage_CacheRenewal{CacheRenewal: &wire.Renew{Stamp: stamp}}})
-		}
-	}
-	flagAndGrant := func() { st.await(func(flagged func()) { c.flag(s, flagged) }, grant) }
+	grant := c.prepareGrant(&s.cacher, s.cache, stamp, s.renewable)
+	flagAndGrant := func() { st.await(func(flagged func()) { c.flag(&s.cacher, flagged) }, grant) }
 	switch {
 	case s.flagged:
 		c.timers.whenRenewable(st, grant)
@@ -77,10 +79,27 @@ func (c *cacheLeases) onRenew(st *stream, stamp int64) {
 	}
 }
 
-// flag commits the session's flag. The commit serves as the quorum round.
-func (c *cacheLeases) flag(s *session, then func()) {
+// prepareGrant returns what sends a lease that counts from now, provided that it is still wanted then.
+func (c *cacheLeases) prepareGrant(to *cacher, client *clientCache, stamp int64, wanted func() bool) func() {
+	c.counters.CacheRenewals++
+	until := time.Now().Add(wire.CacheLease)
+	to.cacheWanted = until
+	return func() {
+		// A grant that has waited long can race with the command that clears the flag. That is safe: the
+		// flag is cleared only CacheIdle after the lease's end, so the client counts such a grant as expired.
+		if wanted() && !c.retiring {
+			client.ExtendLease(until)
+			client.Client.send(&wire.ServerMessage{Body: &wire.ServerMessage_CacheRenewal{CacheRenewal: &wire.Renew{Stamp: stamp}}})
+		}
+	}
+}
+
+// flag commits the cacher's flag. The commit serves as the quorum round.
+func (c *cacheLeases) flag(s *cacher, then func()) {
 	ticket := c.proposer.lastTicket + 1
+	s.flagging++
 	c.proposer.propose(flagCommand(s, true), func(*wire.Result) {
+		s.flagging--
 		// If this commit took seconds, a command that clears the flag may be queued behind it.
 		if !s.flagged && ticket > s.unflaggedBy {
 			s.flagged = true
@@ -90,23 +109,32 @@ func (c *cacheLeases) flag(s *session, then func()) {
 	})
 }
 
-// unflagWhenIdle clears the flag of a session that has stopped reading, so that the next master need not wait for it.
-func (c *cacheLeases) unflagWhenIdle(s *session) {
+// unflagWhenIdle clears the flag of a cacher that has stopped reading, so that the next master need not wait for it.
+func (c *cacheLeases) unflagWhenIdle(s *cacher) {
 	c.alarms.after(wire.CacheIdle, func() {
 		switch {
 		case s.ending:
 		case time.Since(s.cacheWanted) < wire.CacheIdle:
 			c.unflagWhenIdle(s)
 		default:
-			s.flagged = false
-			c.proposer.propose(flagCommand(s, false), nil)
-			s.unflaggedBy = c.proposer.lastTicket
+			c.unflag(s, nil)
 		}
 	})
 }
 
-func flagCommand(s *session, caching bool) *wire.Command {
-	return &wire.Command{Op: &wire.Command_SetCaching{SetCaching: &wire.SetCaching{Sessions: []uint64{s.id}, Caching: caching}}}
+// unflag calls then, unless it is nil, once the flag is cleared.
+func (c *cacheLeases) unflag(s *cacher, then func(*wire.Result)) {
+	s.flagged = false
+	c.proposer.propose(flagCommand(s, false), then)
+	s.unflaggedBy = c.proposer.lastTicket
+}
+
+func flagCommand(s *cacher, caching bool) *wire.Command {
+	op := &wire.SetCaching{Sessions: []uint64{s.id}, Caching: caching}
+	if s.isRelay {
+		op.Sessions, op.Relays = nil, op.Sessions
+	}
+	return &wire.Command{Op: &wire.Command_SetCaching{SetCaching: op}}
 }
 
 // anyCaches reports whether any client may have anything cached.
@@ -164,6 +192,10 @@ func (c *cacheLeases) acknowledge(client *clientCache, number uint64) {
 	}
 }
 
+func (c *cacheLeases) acknowledgeOne(client *clientCache, number uint64) {
+	c.carryOut(nil, c.table.AcknowledgeOne(client, number))
+}
+
 func (c *cacheLeases) forget(client *clientCache) {
 	c.table.Forget(client)
 	c.carryOut(nil, nil)
@@ -175,9 +207,9 @@ func (c *cacheLeases) onEmptied(s *session) {
 	}
 }
 
-// onStreamClosed forgets what the stream had cached, once its lease is over.
-func (c *cacheLeases) onStreamClosed(s *session) {
-	if client := s.cache; client != nil {
+// forgetAfterLease is for the cache of a stream that has closed. It may be nil.
+func (c *cacheLeases) forgetAfterLease(client *clientCache) {
+	if client != nil {
 		c.alarms.at(client.LeaseEnd(), func() { c.forget(client) })
 	}
 }
@@ -187,10 +219,16 @@ func (c *cacheLeases) onStreamClosed(s *session) {
 func (c *cacheLeases) drop(s *session) {
 	if client := s.cache; client != nil {
 		s.cache = nil
-		c.carryOut(nil, c.table.Drop(client))
+		c.dropCache(client)
 	}
-	if _, ok := c.inherited[s.id]; ok {
-		if delete(c.inherited, s.id); len(c.inherited) == 0 {
+	c.dropInherited(&s.cacher)
+}
+
+func (c *cacheLeases) dropCache(client *clientCache) { c.carryOut(nil, c.table.Drop(client)) }
+
+func (c *cacheLeases) dropInherited(s *cacher) {
+	if _, ok := c.inherited[s]; ok {
+		if delete(c.inherited, s); len(c.inherited) == 0 {
 			c.inheritedGone.fire()
 		}
 	}
@@ -201,9 +239,9 @@ func (c *cacheLeases) drop(s *session) {
 func (c *cacheLeases) takeAllBack(returned *countdown) {
 	c.retiring = true
 	for _, s := range c.leases.sessions {
-		if s.flagged && s.stream != nil && s.cache != nil {
+		if s.flagged && s.cache != nil && s.cache.Client == s.stream {
 			returned.add()
-			unflag := newCountdown(func() { c.proposer.propose(flagCommand(s, false), func(*wire.Result) { returned.done() }) })
+			unflag := newCountdown(func() { c.unflag(&s.cacher, func(*wire.Result) { returned.done() }) })
 			s.stream.sendInvalidate(c.table.TakeBack(s.cache, unflag))
 		}
 	}

@@ -144,6 +144,17 @@ func TestWriteThatCannotCrossTheLinkCostsNoSession(t *testing.T) {
 	})
 }
 
+func TestReadThatCannotCrossTheLinkCostsNoSession(t *testing.T) {
+	inCell(t, func(c *cell) {
+		a := c.connect()
+		hold := c.lock(a, "/l", exclusive)
+		c.write(a, "/f", string(make([]byte, wire.MaxFileBytes)))
+		a.down.throttle(wire.MaxFileBytes / 30)
+		_, _, err := a.Read(c.within(time.Minute), "/f")
+		c.expect(err != nil && hold.Valid(), "the read gave %v, and the session is %v", err, a.State())
+	})
+}
+
 func TestWritesThatWaitForACacheHoldUpNoAcknowledgements(t *testing.T) {
 	inCell(t, func(c *cell) {
 		a, reader := c.connect(), c.connect()

@@ -20,7 +20,8 @@ type Config struct {
 	LastBacklog func() time.Time
 	// VersionOf, if set, returns the newest cell version that a replica is known to run. It must not block.
 	VersionOf func(memberID string) uint32
-	Verifier  Verifier // nil takes no part in comparing states
+	Budget    *wire.Budget // for clients' links; may be nil
+	Verifier  Verifier     // nil takes no part in comparing states
 }
 
 // Host is the rest of the member. Its methods but Addresses are called without the server's mutex.

@@ -20,6 +20,7 @@ const (
 // all connect at once. One that is still in that queue when its lease ends is not to blame.
 type crowd struct {
 	lastBacklog func() time.Time // see Config.LastBacklog; may be nil
+	relayQueued time.Time        // when another replica last said the same of its clients
 	arrivals    int              // sessions of earlier masters that have come to this one
 	lastArrival time.Time
 }
@@ -33,10 +34,11 @@ func (c *crowd) present() bool {
 
 // untilQueueIsGone is positive while clients have lately had to queue for their handshakes.
 func (c *crowd) untilQueueIsGone() time.Duration {
-	if c.lastBacklog == nil {
-		return 0
+	last := c.relayQueued
+	if c.lastBacklog != nil && c.lastBacklog().After(last) {
+		last = c.lastBacklog()
 	}
-	return max(0, time.Until(c.lastBacklog().Add(crowdLull)))
+	return max(0, time.Until(last.Add(crowdLull)))
 }
 
 // spare returns how long to wait before expiring a session whose lease has that much left.

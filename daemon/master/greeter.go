@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -12,7 +13,26 @@ type greeter struct {
 	*tenure
 	proposer *proposer
 	rounds   *rounds
+	timers   *timers
 	leases   *leases
+
+	unattached map[callerKey]*opening
+}
+
+// opening is a new session until its client attaches it. A client that finds one member slow says the same Hello
+// to the next, and they must not each open a session.
+type opening struct {
+	done   event // fires once the command that opens the session has applied
+	result *wire.Result
+}
+
+type callerKey struct {
+	key            uint64
+	principal, via string
+}
+
+func keyOf(caller *wire.OpenSession) callerKey {
+	return callerKey{caller.Key, caller.Principal, caller.Via}
 }
 
 func (g *greeter) greet(st *stream) {
@@ -21,6 +41,8 @@ func (g *greeter) greet(st *stream) {
 		g.onDeath(st, hello.Death)
 	case st.link.origin.Member && hello.Peer.GetUser() == "":
 		st.refuse(wire.Errorf(wire.Code_PERMISSION_DENIED, "a member's certificate opens no session; use its local socket, or `chubby credentials issue`"))
+	case st.link.origin.Member && !st.link.origin.Replica && hello.Peer.Credentials != "":
+		st.refuse(wire.Errorf(wire.Code_PERMISSION_DENIED, "an agent cannot vouch for credentials; connect to a replica"))
 	case hello.Session == 0:
 		g.open(st)
 	case hello.Term > g.term.Number():
@@ -29,7 +51,11 @@ func (g *greeter) greet(st *stream) {
 		g.rounds.confirm(st, func() { st.refuse(errExpired) })
 	default:
 		// A master that has been replaced may not know of the session, and must not call it expired.
-		g.rounds.confirm(st, func() { g.resume(st) })
+		g.rounds.confirm(st, func() {
+			if s := g.find(st); s != nil {
+				g.welcome(st, s, nil)
+			}
+		})
 	}
 }
 
@@ -41,10 +67,13 @@ func (st *stream) caller() *wire.OpenSession {
 		Key: hello.Key, LeaseMs: hello.LeaseMs, Principal: origin.Name, Admin: origin.Admin, Via: origin.ID,
 		Host: shorten(hello.Host), Pid: hello.Pid,
 	}
-	if peer := hello.Peer; origin.Member {
-		caller.Principal = shorten(peer.User) + "@" + origin.Name
-		caller.Admin = peer.Privileged && origin.Replica
-		caller.Host, caller.Pid, caller.Witnessed = origin.Name, peer.Pid, peer.Witnessed
+	switch peer := hello.Peer; {
+	case origin.Replica && peer.GetCredentials() != "":
+		caller.Principal, caller.Admin, caller.Via = peer.User, peer.Privileged, peer.Credentials
+	case origin.Member:
+		caller.Principal = shorten(peer.GetUser()) + "@" + origin.Name
+		caller.Admin = peer.GetPrivileged() && origin.Replica
+		caller.Host, caller.Pid, caller.Witnessed = origin.Name, peer.GetPid(), peer.GetWitnessed()
 	}
 	return caller
 }
@@ -55,47 +84,99 @@ func shorten(name string) string {
 
 // open starts a session. Its commit is the quorum round for its first lease.
 func (g *greeter) open(st *stream) {
-	if err := wire.CheckLease(time.Duration(st.hello.LeaseMs) * time.Millisecond); err != nil {
+	caller := st.caller()
+	if err := cmp.Or(wire.CheckLease(time.Duration(caller.LeaseMs)*time.Millisecond), g.leases.checkRoom(caller.Principal)); err != nil {
 		st.refuse(err)
 		return
 	}
-	g.proposer.propose(&wire.Command{Op: &wire.Command_OpenSession{OpenSession: st.caller()}}, func(result *wire.Result) {
-		if s := g.leases.sessions[result.Session]; s != nil && !s.expiring {
+	if first := g.unattached[keyOf(caller)]; first != nil {
+		g.join(st, first)
+		return
+	}
+	o := &opening{}
+	g.unattached[keyOf(caller)] = o
+	g.proposer.propose(&wire.Command{Op: &wire.Command_OpenSession{OpenSession: caller}}, func(result *wire.Result) {
+		o.result = result
+		if s := g.opened(st, result); s != nil {
 			s.arrived = true
 			g.welcome(st, s, &wire.Renewal{})
-		} else if result.Error != nil {
-			st.refuse(result.Error)
 		} else {
-			st.close() // its credentials were revoked in the same entry, as its next Hello will hear
+			delete(g.unattached, keyOf(caller))
 		}
+		o.done.fire()
 	})
 }
 
-func (g *greeter) resume(st *stream) {
-	s, caller := g.leases.sessions[st.hello.Session], st.caller()
-	switch {
-	case s == nil || s.Key != caller.Key || s.Principal != caller.Principal || s.Via != caller.Via:
+// join gives a repeated Hello the session that the first has opened. Its lease counts from later, so it is a renewal.
+func (g *greeter) join(st *stream, first *opening) {
+	done := newCountdown(func() {
+		if s := g.opened(st, first.result); s != nil && !st.closed {
+			st.session = s
+			g.leases.extend(s, s.lease())
+			g.timers.whenRenewable(st, func() {
+				if g.opened(st, first.result) != nil {
+					g.welcome(st, s, &wire.Renewal{})
+				}
+			})
+		}
+	})
+	if first.result == nil {
+		first.done.holdUp(done)
+	}
+	done.done()
+}
+
+// opened returns the session of a result, or else ends the stream.
+func (g *greeter) opened(st *stream, result *wire.Result) *session {
+	switch s := g.leases.sessions[result.Session]; {
+	case s != nil && s.renewable():
+		return s
+	case result.Error != nil:
+		st.refuse(result.Error)
+	default:
+		st.close() // its credentials have been revoked, say, as its next Hello will hear
+	}
+	return nil
+}
+
+// forget is for a session that has been attached, or has ended.
+func (g *greeter) forget(s *session) {
+	if o := g.unattached[keyOf(s.OpenSession)]; o != nil && o.result.GetSession() == s.id {
+		delete(g.unattached, keyOf(s.OpenSession))
+	}
+}
+
+// find returns the session that a Hello names, or else refuses the stream.
+func (g *greeter) find(st *stream) *session {
+	switch s := g.leases.sessions[st.hello.Session]; {
+	case s == nil || keyOf(s.OpenSession) != keyOf(st.caller()):
 		st.refuse(errExpired)
 	case s.expiring:
 		st.refuse(errExpiring)
 	case s.ending:
 		st.refuse(errExpired)
 	default:
-		g.welcome(st, s, nil)
+		return s
 	}
+	return nil
 }
 
 func (g *greeter) welcome(st *stream, s *session, renewal *wire.Renewal) {
 	peer := st.hello.Peer
 	welcome := &wire.Welcome{
 		Session: s.id, Term: g.term.Number(), Cell: g.config.Cell, Principal: s.Principal, Renewal: renewal, NewestVersion: wire.NewestCellVersion,
-		Witnessed: s.Witnessed && peer.GetWitnessed() && peer.GetPid() == s.Pid,
+		Witnessed: s.Witnessed && peer.GetWitnessed() && peer.GetPid() == s.Pid, Admin: s.Admin,
 	}
 	if !st.link.origin.Member {
 		welcome.Addresses = g.config.Host.Addresses()
 	}
-	st.session, st.newestVersion, st.hello = s, max(st.hello.NewestVersion, wire.CellVersion1), nil
+	st.enter(s)
 	st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Welcome{Welcome: welcome}})
+}
+
+// enter ends the stream's greeting.
+func (st *stream) enter(s *session) {
+	st.session, st.owner, st.newestVersion, st.hello = s, s.Principal, max(st.hello.NewestVersion, wire.CellVersion1), nil
 }
 
 // onDeath ends a session on the word of the member that it was opened through.

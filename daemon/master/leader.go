@@ -42,6 +42,7 @@ type leader struct {
 	watches     *watches
 	reads       *reads
 	greeter     *greeter
+	relays      *relays
 
 	continuing bool // a Continue is on its way
 }
@@ -55,12 +56,13 @@ func newLeader(s *Server, term Term) *leader {
 	l.rounds = &rounds{tenure: t, wake: newWakeup()}
 	l.crowd = &crowd{lastBacklog: s.config.LastBacklog}
 	l.timers = &timers{tenure: t, alarms: l.alarms, proposer: l.proposer, rounds: l.rounds, crowd: l.crowd}
-	l.leases = &leases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, crowd: l.crowd, sessions: map[uint64]*session{}}
-	l.cacheLeases = &cacheLeases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, leases: l.leases, inherited: map[uint64]struct{}{}}
+	l.leases = &leases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, crowd: l.crowd, sessions: map[uint64]*session{}, counts: map[string]int{}}
+	l.cacheLeases = &cacheLeases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, leases: l.leases, inherited: map[*cacher]struct{}{}}
 	l.gate = &gate{tenure: t, proposer: l.proposer, cacheLeases: l.cacheLeases, sweeps: sweeps{}}
-	l.watches = &watches{tenure: t, history: &s.history}
+	l.watches = &watches{tenure: t, rounds: l.rounds, history: &s.history}
 	l.reads = &reads{tenure: t, rounds: l.rounds, gate: l.gate, cacheLeases: l.cacheLeases}
-	l.greeter = &greeter{tenure: t, proposer: l.proposer, rounds: l.rounds, leases: l.leases}
+	l.greeter = &greeter{tenure: t, proposer: l.proposer, rounds: l.rounds, timers: l.timers, leases: l.leases, unattached: map[callerKey]*opening{}}
+	l.relays = &relays{tenure: t, alarms: l.alarms, rounds: l.rounds, crowd: l.crowd, leases: l.leases, cacheLeases: l.cacheLeases, runs: map[uint64]*relayRun{}}
 	return l
 }
 
@@ -74,6 +76,7 @@ func startLeader(s *Server, term Term) *leader {
 	s.leader = l
 	l.timers.recordAfter(firstElapse)
 	l.cacheLeases.outwaitInherited()
+	l.relays.inherit()
 	l.act(s.machine.Outstanding(), nil)
 	for st := range s.lobby.streams {
 		if !st.hello.Locate {
@@ -137,6 +140,13 @@ func (l *leader) act(effects *state.Effects, changes []watch.Change) {
 		l.config.Logger.Warn("the cell was restored, and grants no lock until the old leases have run out", "wait", wire.MaxLease)
 		l.timers.proposeAfter(state.FreezeTimer, wire.MaxLease, &wire.Command{Op: &wire.Command_Thaw{Thaw: &wire.Thaw{}}})
 	}
+	if effects.VersionRaised {
+		for link := range l.server.links {
+			if link.wantsSharing {
+				link.Finish() // its relay asks again on the next
+			}
+		}
+	}
 	if effects.Backlog && !l.continuing {
 		l.continuing = true
 		l.proposer.propose(&wire.Command{Op: &wire.Command_Continue{Continue: &wire.Continue{}}}, func(*wire.Result) { l.continuing = false })
@@ -147,7 +157,7 @@ func (l *leader) startSessions(ids []uint64) {
 	for _, id := range ids {
 		if info, ok := l.machine.Session(id); ok { // unless the same entry ended it
 			if s := l.leases.start(id, info); info.Caching {
-				l.cacheLeases.inherit(s)
+				l.cacheLeases.inherit(&s.cacher)
 			}
 		}
 	}
@@ -162,8 +172,9 @@ func (l *leader) endSessions(ended []uint64, orphans []*wire.Orphan) {
 	gone := map[uint64]*session{}
 	for _, id := range ended {
 		if s := l.leases.sessions[id]; s != nil {
-			s.ending, gone[id] = true, s
-			delete(l.leases.sessions, id)
+			gone[id] = s
+			l.leases.forget(s)
+			l.greeter.forget(s)
 			l.cacheLeases.drop(s)
 		}
 	}

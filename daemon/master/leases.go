@@ -7,6 +7,10 @@ import (
 	"chubby/internal/wire"
 )
 
+// resumeTime is what a new master allows for each session that a relay may be bringing to it, before it records
+// timers for those that have not come.
+const resumeTime = 50 * time.Microsecond
+
 // leases renews sessions, and ends those that fall silent.
 type leases struct {
 	*tenure
@@ -15,21 +19,41 @@ type leases struct {
 	timers   *timers
 	crowd    *crowd
 	sessions map[uint64]*session
+	counts   map[string]int // of the sessions, by principal
 }
 
 // start begins the lease of a new session, or of any under a new master. That is a full lease, since the
 // old master may just have renewed it, unless the machine has a timer for the session.
 func (l *leases) start(id uint64, info state.SessionInfo) *session {
-	s := &session{OpenSession: info.OpenSession, id: id}
+	s := &session{OpenSession: info.OpenSession, cacher: cacher{id: id}}
 	s.ended = newCountdown(s.notifyEnded)
 	remaining := s.lease()
 	if left, running := l.machine.Timer(id); running {
 		remaining, s.timed = left, true
 	}
 	l.sessions[id] = s
+	l.counts[s.Principal]++
 	s.deadline = l.alarms.served.now() + remaining
-	l.checkAfter(min(remaining, firstElapse), id)
+	l.checkAfter(min(remaining, firstElapse+min(time.Duration(len(l.sessions))*resumeTime, time.Second)), id)
 	return s
+}
+
+// forget is for a session that has ended.
+func (l *leases) forget(s *session) {
+	s.ending = true
+	delete(l.sessions, s.id)
+	if l.counts[s.Principal]--; l.counts[s.Principal] == 0 {
+		delete(l.counts, s.Principal)
+	}
+}
+
+// checkRoom keeps the last of the cell's sessions from a principal that leaks them.
+func (l *leases) checkRoom(principal string) *wire.Error {
+	if len(l.sessions) < wire.CrowdedSessions || l.counts[principal] < wire.SpareSessions {
+		return nil
+	}
+	return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "%q has %d sessions, and the limit is %d while the cell has over %d; close some, or share one among a program's threads",
+		principal, l.counts[principal], wire.SpareSessions, wire.CrowdedSessions)
 }
 
 // extend moves a session's deadline to at least that far from now.
@@ -72,19 +96,33 @@ func (l *leases) onKeepAlive(st *stream, stamp int64) {
 	if !s.renewable() || st.keepAlives >= 2 { // a client that keeps to the protocol has one unanswered
 		return
 	}
-	l.counters.KeepAlives++
 	st.keepAlives++
-	l.extend(s, s.lease())
+	l.hear(st)
 	l.timers.whenRenewable(st, func() {
-		if st.keepAlives--; !s.renewable() {
-			return
-		}
-		renewal := &wire.Renewal{Stamp: stamp, Forced: l.machine.ForcedRequests(s.id)}
-		if st.laggingWatches == 0 {
-			renewal.Index = l.machine.Index()
-		}
-		st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Renewal{Renewal: renewal}})
+		st.keepAlives--
+		l.sendRenewal(st, stamp)
 	})
+}
+
+// hear counts a KeepAlive.
+func (l *leases) hear(st *stream) {
+	s := st.session
+	l.counters.KeepAlives++
+	l.extend(s, s.lease())
+	if s.keepAliveDelay = 0; st.link.sharing != nil {
+		s.keepAliveDelay = wire.KeepAliveDelay(s.lease())
+	}
+}
+
+func (l *leases) sendRenewal(st *stream, stamp int64) {
+	if !st.session.renewable() {
+		return
+	}
+	renewal := &wire.Renewal{Stamp: stamp, Forced: l.machine.ForcedRequests(st.session.id)}
+	if st.laggingWatches == 0 && st.link.sharing == nil {
+		renewal.Index = l.machine.Index()
+	}
+	st.sendAs("", &wire.ServerMessage{Body: &wire.ServerMessage_Renewal{Renewal: renewal}})
 }
 
 // onExpiring tells a session that it will not be renewed. It ends when its client closes it, or when

@@ -67,7 +67,7 @@ func (s *Server) onHello(st *stream) {
 	switch hello, verifier := st.hello, s.config.Verifier; {
 	case hello.Version != wire.Version:
 		st.refuse(wire.Errorf(wire.Code_INVALID_ARGUMENT, "the client speaks version %d of the protocol and this member version %d; upgrade the older", hello.Version, wire.Version))
-	case len(st.link.streams) > wire.MaxSessions:
+	case len(st.link.streams) > wire.MaxSessions && st.link.sharing == nil, len(st.link.streams) > maxSharedStreams:
 		st.refuse(wire.Errorf(wire.Code_LIMIT_EXCEEDED, "this host has %d connections to the cell, which is the limit", wire.MaxSessions))
 	case hello.Status:
 		go s.answerAndClose(st, func() *wire.ServerMessage {

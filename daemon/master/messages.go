@@ -2,6 +2,7 @@ package master
 
 import (
 	"cmp"
+	"time"
 
 	"chubby/internal/wire"
 )
@@ -12,7 +13,14 @@ import (
 func (l *leader) greet(st *stream) {
 	delete(l.server.lobby.streams, st)
 	st.leader, st.link.served = l, true
-	l.greeter.greet(st)
+	switch hello := st.hello; {
+	case hello.Share != nil && hello.Peer == nil && st.link.origin.Member:
+		l.relays.share(st)
+	case hello.Resume != nil && st.link.sharing != nil:
+		l.resume(st)
+	default:
+		l.greeter.greet(st)
+	}
 }
 
 // handle takes a message of a stream that has been welcomed. One that is out of place closes the stream.
@@ -27,6 +35,8 @@ func (l *leader) handle(st *stream, message *wire.ClientMessage) {
 		return
 	}
 	switch m := message.Body.(type) {
+	case *wire.ClientMessage_Credit:
+		st.onCredit(m.Credit)
 	case *wire.ClientMessage_Command:
 		l.onCommand(st, m.Command)
 	case *wire.ClientMessage_Query:
@@ -48,6 +58,48 @@ func (l *leader) handle(st *stream, message *wire.ClientMessage) {
 	}
 }
 
+// handleRelay takes a message on one of a relay's own streams. One that is out of place closes the stream.
+func (l *leader) handleRelay(st *stream, message *wire.ClientMessage) {
+	shared := st.link.sharing
+	if st != shared.control {
+		l.onSharedQuery(st, message)
+		return
+	}
+	switch m := message.Body.(type) {
+	case *wire.ClientMessage_KeepAlives:
+		l.relays.onKeepAlives(shared, m.KeepAlives)
+	case *wire.ClientMessage_RenewCache:
+		l.relays.onRenewCache(shared, m.RenewCache.Stamp)
+	case *wire.ClientMessage_InvalidatedOne:
+		l.cacheLeases.acknowledgeOne(shared.cache, m.InvalidatedOne)
+	case *wire.ClientMessage_CacheEmptied:
+		l.relays.onEmptied(shared)
+	case *wire.ClientMessage_Stopping:
+		l.relays.onStopping(shared)
+	default:
+		st.close()
+	}
+}
+
+func (l *leader) onSharedQuery(st *stream, message *wire.ClientMessage) {
+	l.counters.Queries++
+	asked := cmp.Or(message.GetFetch(), message.GetSubscribe())
+	q := asked.GetQuery()
+	if q == nil || q.Validate() != nil || len(st.link.streams) > maxSharedStreams {
+		st.close()
+		return
+	}
+	st.owner = cmp.Or(st.owner, shorten(asked.Principal))
+	switch {
+	case message.GetFetch() != nil && cacheKey(q) != "" && q.After == "":
+		l.reads.start(st, q)
+	case message.GetSubscribe() != nil && isWatch(q):
+		l.watches.subscribe(st, q)
+	default:
+		st.close()
+	}
+}
+
 // attach makes st the session's stream. Its client has emptied its cache.
 func (l *leader) attach(st *stream, number uint64) {
 	s := st.session
@@ -59,25 +111,40 @@ func (l *leader) attach(st *stream, number uint64) {
 		st.close()
 		return
 	}
-	if s.stream != nil {
-		s.stream.close()
-	}
-	l.cacheLeases.drop(s)
-	s.stream, s.streamNumber = st, number
 	if !s.arrived {
-		s.arrived = true
 		l.crowd.noteArrival()
 	}
-	if s.expiring {
-		st.sendRefusal(errExpiring)
+	l.greeter.forget(s)
+	s.takeStream(st, number)
+	l.cacheLeases.drop(s)
+}
+
+// resume makes st the session's stream again, for a relay that has kept the client's connection open. It needs no
+// quorum round of its own: the session is older than that of the shared link.
+func (l *leader) resume(st *stream) {
+	resume, s := st.hello.Resume, l.greeter.find(st)
+	switch {
+	case s == nil:
+	case resume.Number < s.streamNumber, resume.Number == s.streamNumber && s.stream != nil && !st.link.sharing.follows(s.stream.link.sharing):
+		st.close() // the client or the relay has moved on
+	default:
+		if !s.arrived {
+			s.keepAliveDelay = wire.KeepAliveDelay(s.lease()) - time.Duration(resume.SilentMs)*time.Millisecond
+		}
+		st.enter(s)
+		s.takeStream(st, resume.Number)
 	}
 }
 
-// detach is called when a session's stream has closed.
-func (l *leader) detach(s *session) {
-	l.watches.stopAll(s.stream)
-	l.cacheLeases.onStreamClosed(s)
-	s.stream = nil
+// onClosed is called when one of the leader's streams has closed.
+func (l *leader) onClosed(st *stream) {
+	l.watches.stopAll(st)
+	if s := st.session; s != nil && s.stream == st {
+		l.cacheLeases.forgetAfterLease(s.cache)
+		s.stream = nil
+	} else if shared := st.link.sharing; shared != nil && shared.control == st {
+		l.relays.onClosed(shared)
+	}
 }
 
 // onCommand takes a session's command. Unless it is refused here, its reply comes from the machine.
@@ -145,7 +212,9 @@ func (l *leader) onQuery(st *stream, q *wire.Query) {
 	switch err := cmp.Or(l.checkVersion(q.Needs()), q.Validate()); {
 	case err != nil:
 		st.answer(q, &wire.Answer{Error: err})
-	case q.Kind == wire.Query_WATCH:
+	case isWatch(q) && st.link.sharing != nil: // the relay takes all that it understands
+		st.answer(q, &wire.Answer{Error: wire.TooOld(q.Needs(), []string{st.link.origin.Name})})
+	case isWatch(q):
 		l.watches.start(st, q)
 	case q.Kind == wire.Query_BACKUP:
 		l.reads.onBackup(st, q)

@@ -82,10 +82,19 @@ func (p *proposer) onResult(ticket uint64, result *wire.Result) {
 // stream or the term has ended.
 //
 // When edits arrive faster than they commit, it waits for room and lets go of the mutex meanwhile. Its
-// caller is the link's goroutine, so that link is not read either, and the client slows down.
+// caller is the link's goroutine, so that link is not read either, and the client slows down. A shared link
+// must never stop, so there the edit is dropped, and the relay told to send it again.
 func (p *proposer) accept(st *stream, c *wire.Command) (proposal, bool) {
 	accepted := proposal{command: c, bytes: c.SizeVT(), share: st.session.Principal, from: st}
-	for c.GetEdit() != nil && p.queuedBytes > wire.MaxQueuedBytes && !p.ended() {
+	room := wire.MaxQueuedBytes
+	if accepted.bytes < wire.SmallBytes { // so that a flood of large ones holds up no small one
+		room *= 2
+	}
+	for c.GetEdit() != nil && p.queuedBytes > room && !p.ended() {
+		if st.link.sharing != nil {
+			st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Busy{Busy: c.Seq}})
+			return proposal{}, false
+		}
 		p.room.Wait()
 	}
 	if p.ended() || !st.reserve(accepted.bytes) {

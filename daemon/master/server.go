@@ -207,7 +207,7 @@ func (s *Server) AnnounceAddresses() {
 	var links []*link
 	s.mu.Lock()
 	for l := range s.links {
-		if st := l.streams[0]; !l.origin.Member && st != nil && st.session != nil {
+		if st := l.streams[0]; !l.origin.Member && st != nil && st.session != nil && st.hello == nil {
 			links = append(links, l)
 		}
 	}

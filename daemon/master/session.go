@@ -17,16 +17,16 @@ var (
 // session is what a master knows of a session beyond what the machine does.
 type session struct {
 	*wire.OpenSession
-	id uint64
+	cacher
 
 	// For leases.
-	deadline     time.Duration // on the serving clock; no lease that was or will be sent for a request so far lasts longer
-	stream       *stream       // nil while it has none
-	streamNumber uint64        // from its latest Attach
-	arrived      bool          // it has reached this master
-	expiring     bool          // by an administrator's order, so it is never renewed again
-	ending       bool          // its end is proposed, so it is never renewed again in this term
-	ended        *countdown    // runs once it has ended and its ephemeral files are gone
+	deadline       time.Duration // on the serving clock; no lease that was or will be sent for a request so far lasts longer
+	stream         *stream       // nil while it has none
+	streamNumber   uint64        // from its latest Attach
+	arrived        bool          // it has reached this master
+	expiring       bool          // by an administrator's order, so it is never renewed again
+	keepAliveDelay time.Duration // by how much a relay may put off its next KeepAlive; negative if that is due early
+	ended          *countdown    // runs once it has ended and its ephemeral files are gone
 
 	// For timers.
 	timed       bool   // the machine has a timer for it, or soon may
@@ -34,10 +34,7 @@ type session struct {
 	timerQueued bool
 
 	// For cacheLeases.
-	flagged     bool         // the machine has its caching flag, and no command that clears it is on its way
-	unflaggedBy uint64       // the ticket of the last command that cleared it
-	cacheWanted time.Time    // the end of the last cache lease that it asked for
-	cache       *clientCache // of its latest stream; nil until it asks for a cache lease
+	cache *clientCache // of its latest stream; nil until it asks for a cache lease
 }
 
 func (s *session) lease() time.Duration { return time.Duration(s.LeaseMs) * time.Millisecond }
@@ -49,11 +46,22 @@ func (s *session) untilSilent(now time.Duration) time.Duration {
 	if !s.arrived {
 		return 0
 	}
-	return s.deadline - s.lease()*3/4 + lateKeepAlive - now
+	return s.deadline - s.lease()*3/4 + lateKeepAlive + s.keepAliveDelay - now
 }
 
 func (s *session) notifyEnded() {
 	if s.stream != nil {
 		s.stream.refuse(errExpired)
+	}
+}
+
+// takeStream closes the session's stream, and goes on with another.
+func (s *session) takeStream(st *stream, number uint64) {
+	if s.stream != nil {
+		s.stream.close()
+	}
+	s.stream, s.streamNumber, s.arrived = st, number, true
+	if s.expiring {
+		st.sendRefusal(errExpiring)
 	}
 }

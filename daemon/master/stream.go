@@ -11,7 +11,8 @@ const (
 	maxReservedBytes = 4*wire.CommandWindowBytes + wire.MaxCallsInFlight*(wire.MaxPathBytes+wire.MaxNoteBytes)
 )
 
-// stream is one client's conversation.
+// stream is one client's conversation. On a shared link it may instead be the relay's own: its control stream,
+// a fetch or a subscription. Those have no session.
 type stream struct {
 	link    *link
 	id      uint32
@@ -20,6 +21,7 @@ type stream struct {
 	leader  *leader     // that took up its Hello
 	session *session    // that it was welcomed to
 
+	owner         string // the principal in whose turn its messages go; empty for those that never wait
 	newestVersion uint32 // of the cell, that its client knows
 
 	reservedCalls, reservedBytes int
@@ -27,16 +29,23 @@ type stream struct {
 	watches                      map[uint64]*streamWatch
 	laggingWatches               int // whose events wait for the client to read what it has been sent
 	backup                       *backup
+
+	// A relay reads its link at once, whether or not its clients read theirs. So it says how far each has got.
+	unread  int      // bytes of large answers, less the relay's credit
+	blocked []func() // further answers, which wait for more credit
 }
 
-func (st *stream) send(m *wire.ServerMessage) {
+func (st *stream) send(m *wire.ServerMessage) { st.sendAs(st.owner, m) }
+
+// sendAs lets the message pass all that wait their turn if the owner is empty.
+func (st *stream) sendAs(owner string, m *wire.ServerMessage) {
 	if st.closed {
 		return
 	}
 	if st.link.beforeSend != nil {
 		st.link.beforeSend(m)
 	}
-	st.link.Send(st.id, m)
+	st.link.SendAs(owner, st.id, m)
 }
 
 func (st *stream) reply(seq uint64, result *wire.Result) {
@@ -45,7 +54,32 @@ func (st *stream) reply(seq uint64, result *wire.Result) {
 
 func (st *stream) answer(q *wire.Query, answer *wire.Answer) {
 	answer.Id = q.Id
-	st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Answer{Answer: answer}})
+	m := &wire.ServerMessage{Body: &wire.ServerMessage_Answer{Answer: answer}}
+	if st.link.sharing != nil && st.session != nil {
+		if size := m.SizeVT(); size >= wire.SmallBytes {
+			st.unread += size
+		}
+	}
+	st.send(m)
+}
+
+// inTurn runs work that makes a large message, once the client has read most of what it was sent.
+func (st *stream) inTurn(work func()) {
+	st.await(func(turn func()) { st.link.inTurn(st.owner, turn) }, func() {
+		if st.unread <= wire.AnswerWindowBytes {
+			work()
+		} else {
+			st.await(func(credited func()) { st.blocked = append(st.blocked, credited) }, func() { st.inTurn(work) })
+		}
+	})
+}
+
+func (st *stream) onCredit(bytes uint64) {
+	if st.unread -= int(min(bytes, uint64(st.unread))); st.unread <= wire.AnswerWindowBytes {
+		for _, credited := range takeFront(&st.blocked, len(st.blocked)) {
+			credited()
+		}
+	}
 }
 
 func (st *stream) sendRefusal(err *wire.Error) {
@@ -69,11 +103,11 @@ func (st *stream) close() {
 	if l.single {
 		l.Finish()
 	} else {
-		l.Forward(st.id, nil)
+		l.ForwardAs(st.owner, st.id, nil)
 	}
 	st.backup.stop()
-	if s := st.session; s != nil && s.stream == st && !st.leader.ended() {
-		st.leader.detach(s)
+	if st.leader != nil && !st.leader.ended() {
+		st.leader.onClosed(st)
 	}
 }
 
@@ -107,8 +141,15 @@ func (st *stream) await(enqueue func(func()), work func()) {
 	})
 }
 
-// MayRead implements watch.Subscriber.
-func (st *stream) MayRead(acl *state.ACL) bool { return st.leader.machine.MayRead(st.session.id, acl) }
+// mayRead reports whether the stream's session may read under an ACL. A relay's own stream may if any of
+// its clients could.
+func (st *stream) mayRead(acl *state.ACL) bool {
+	if st.session != nil {
+		return st.leader.machine.MayRead(st.session.id, acl)
+	}
+	origin := st.link.origin
+	return origin.Replica || wire.AdmitsSomeUserOf(acl.Read, origin.Name)
+}
 
 // isAdmin reports whether the stream's session may do what only an administrator may.
 func (st *stream) isAdmin() bool { return st.session.Admin && !st.session.expiring }

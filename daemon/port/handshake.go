@@ -78,6 +78,9 @@ func (p *Port) establish(ctx context.Context, s *socket, conn *tls.Conn) (pki.Id
 	s.handshaking = false
 	s.endTurn()
 	peer := pki.PeerOf(conn.ConnectionState())
+	if service := conn.ConnectionState().NegotiatedProtocol; service == pki.ServiceRelay || service == pki.ServiceTunnel {
+		keepBufferShort(s.Conn)
+	}
 	if err == nil {
 		err = p.track(s, peer)
 	}
@@ -119,7 +122,7 @@ func (p *Port) closeWhere(match func(pki.Identity) bool) {
 // peer, so slow peers hold up nobody. Raft needs no turn, and neither does a
 // relay, which stands for many clients.
 func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	if slices.Equal(hello.SupportedProtos, []string{pki.ServiceRaft}) || slices.Equal(hello.SupportedProtos, []string{pki.ServiceRelay}) {
+	if asked := hello.SupportedProtos; len(asked) == 1 && slices.Contains([]string{pki.ServiceRaft, pki.ServiceRelay, pki.ServiceTunnel}, asked[0]) {
 		return nil, nil
 	}
 	defer func(asked time.Time) {

@@ -123,10 +123,19 @@ func (p *Port) Dial(ctx context.Context, address, service, intendedMemberID stri
 	if err != nil {
 		return nil, err
 	}
+	conn, err := p.secure(ctx, raw, service, intendedMemberID)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", address, err)
+	}
+	return conn, nil
+}
+
+// secure runs the dialler's side of a handshake. On error raw is closed.
+func (p *Port) secure(ctx context.Context, raw net.Conn, service, intendedMemberID string) (net.Conn, error) {
 	s := &socket{Conn: raw, port: p}
 	conn := tls.Client(s, p.credentials.DialConfig(service, intendedMemberID))
 	if _, err := p.establish(ctx, s, conn); err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", address, pki.Explain(err))
+		return nil, pki.Explain(err)
 	}
 	return conn, nil
 }

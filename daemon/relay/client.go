@@ -1,11 +1,9 @@
 package relay
 
 import (
-	"context"
 	"errors"
 	"net"
 	"os"
-	"sync"
 	"time"
 
 	"chubby/internal/descriptors"
@@ -13,239 +11,265 @@ import (
 	"chubby/internal/wire"
 )
 
-const (
-	maxHelloBytes        = 4 << 10
-	descriptorsPerClient = 2 // its connection, and its local.Process
-)
+// This file takes a client from its Hello to the end of its connection.
 
-// client is one local connection, and its stream on the uplink.
+const maxHelloBytes = 4 << 10
+
+// client is one connection, on the local socket or the network, and its stream on the uplink.
 type client struct {
-	relay *Relay
-	conn  net.Conn
-	link  *wire.Link
-	place *descriptors.Place
-	peer  local.Peer
+	relay  *Relay
+	conn   net.Conn
+	link   *wire.Link
+	hello  *wire.Hello        // with its true Peer
+	remote *Remote            // nil on the local socket
+	place  *descriptors.Place // nil on the network
 
-	mayWitness bool // it asked for that, and is the process that it says it is; set by greet
+	// The rest is guarded by Relay.mu.
+	uplink *uplink // nil while it has no stream
+	stream uint32
+	gone   bool
 
-	mu      sync.Mutex     // guards the rest
-	key     sessionKey     // of its Hello, and then of its Welcome
-	process *local.Process // until the relay has taken it over, or never will
-	session *witnessed     // once the relay has
+	process   *local.Process // to be witnessed; nil once the relay has taken it over, or never will
+	witnessed *witnessed
+
+	// The rest is used only on a shared link. These come from its Welcome and its Attach.
+	session   uint64
+	principal string
+	admin     bool
+	attached  uint64      // the Attach's number
+	refusal   *wire.Error // the master has said that the session is over
+
+	calls       calls
+	keepAlive   keepAlive
+	cache       *clientCache // nil until it asks for a cache lease
+	awaitsLease bool
+	reads       int // that the store has yet to answer
+	deferred    []*wire.Query
+	watchers    map[uint64]*watcher
+	lagging     []*watcher
+	trips       trips
+	draining    bool // a goroutine waits for it to read what it has been sent
+	unponged    bool
 }
 
-// deliver passes on the payload that came, so that fields which this build does not know get through.
-func (c *client) deliver(payload []byte) {
-	c.notice(decode(payload))
-	c.link.Forward(0, payload)
+func (r *Relay) newClient(conn net.Conn) *client {
+	return &client{relay: r, conn: conn, link: r.config.Budget.NewLink(conn)}
 }
 
-// notice sees a message from the master before the client does, and follows its session's beginning and end.
-// It accepts nil.
-func (c *client) notice(m *wire.ServerMessage) {
-	welcome, expired := m.GetWelcome(), m.GetRefusal().GetCode() == wire.Code_SESSION_EXPIRED
-	if !c.mayWitness || !welcome.GetWitnessed() && !expired {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if expired {
-		c.relay.sessionEnded(c.key)
-	} else if c.process != nil {
-		c.key.session = welcome.Session
-		c.session, c.process = c.relay.witness(c.key, c.process), nil
-		c.place.Keep(1)
-	}
+func (c *client) lease() time.Duration {
+	return min(max(time.Duration(c.hello.LeaseMs)*time.Millisecond, wire.MinLease), wire.MaxLease)
 }
 
-// release is called once, when the client's link has been closed or finished.
-func (c *client) release() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.process.Close()
-	c.process = nil
-	if c.session != nil {
-		c.relay.disconnected(c.session)
-	}
+// mayRead applies a read list from the master.
+func (c *client) mayRead(readers *wire.Principals) bool {
+	return c.admin || wire.Admits(readers.GetNames(), c.principal)
 }
 
-func (c *client) end(broken bool) {
-	if broken {
-		c.link.Close()
-	} else {
-		c.link.Finish()
-	}
+func (c *client) send(m *wire.ServerMessage) { c.link.Send(0, m) }
+
+func (c *client) fail(id uint64, err *wire.Error) {
+	c.send(&wire.ServerMessage{Body: &wire.ServerMessage_Answer{Answer: &wire.Answer{Id: id, Error: err}}})
 }
 
-// answer sends a last message.
-func (c *client) answer(m *wire.ServerMessage) {
-	c.link.Send(0, m)
+func (c *client) refuse(err *wire.Error) {
+	c.send(&wire.ServerMessage{Body: &wire.ServerMessage_Refusal{Refusal: err}})
 	c.link.Finish()
 }
 
 // turnAway refuses a new client. A session that exists would end at any refusal, so it is only hung up on,
 // and tries again.
-func (c *client) turnAway(hello *wire.Hello, refusal *wire.Error) {
-	if hello.Session != 0 {
+func (c *client) turnAway(refusal *wire.Error) {
+	if c.hello.Session != 0 {
 		c.link.Close()
-		return
+	} else {
+		c.refuse(refusal)
 	}
-	c.answer(&wire.ServerMessage{Body: &wire.ServerMessage_Refusal{Refusal: refusal}})
 }
 
-func (r *Relay) serve(conn net.Conn, place *descriptors.Place) {
-	unbind := context.AfterFunc(r.ctx, func() { conn.Close() })
-	defer unbind()
-	c, hello, err := r.greet(conn, place)
-	if err != nil {
-		r.log.Debug("dropped a local connection", "error", err)
-		return
-	}
-	switch {
-	case hello.Death != nil || hello.Locate:
-		refusal := wire.Errorf(wire.Code_PERMISSION_DENIED, "only a member may send this Hello")
-		c.answer(&wire.ServerMessage{Body: &wire.ServerMessage_Refusal{Refusal: refusal}})
-	case hello.Status:
-		c.answer(&wire.ServerMessage{Body: &wire.ServerMessage_Status{Status: r.config.Status(r.ctx)}})
-	default:
-		if u := r.admit(c, hello); u != nil && c.connect(u, hello) {
-			return
+// readHello clears the connection's deadline, or else closes it.
+func (c *client) readHello() error {
+	var m wire.ClientMessage
+	size, err := c.link.NextSize()
+	if err == nil && size <= maxHelloBytes {
+		var payload []byte
+		if _, payload, err = c.link.Receive(); err == nil {
+			err = m.UnmarshalVT(payload)
 		}
 	}
-	c.release()
-}
-
-// admit returns the uplink for a client that wants a session, once there is one and the Hello is complete.
-// Or else it turns the client away, and returns nil.
-func (r *Relay) admit(c *client, hello *wire.Hello) *uplink {
-	if refusal := c.place.Admit(hello, c.peer.Privileged, r.log); refusal != nil {
-		c.turnAway(hello, refusal)
-		return nil
-	}
-	if c.peer.Hidden {
-		r.hidden.Do(func() {
-			r.log.Warn("/proc hides other users' processes from this daemon (hidepid), so their programs count as in a container: " +
-				"they are container:UID, and root is no administrator; run the daemon in the group that the mount's gid= option names")
-		})
-	}
-	u := r.awaitUplink(c)
-	if u == nil {
+	if c.hello = m.GetHello(); err != nil || c.hello == nil {
 		c.link.Close()
-		return nil
+		return errors.Join(errors.New("it did not begin with a Hello"), err)
 	}
-	if err := r.nameUser(u, c.peer, hello); err != nil {
-		r.log.Debug("turned a local client away", "error", err)
-		c.turnAway(hello, wire.Errorf(wire.Code_UNAVAILABLE, "%v; try again when it is back", err))
-		return nil
-	}
-	return u
+	return c.conn.SetReadDeadline(time.Time{})
 }
 
-// greet reads the Hello and replaces whatever it claims of its peer. On error conn is closed.
-func (r *Relay) greet(conn net.Conn, place *descriptors.Place) (*client, *wire.Hello, error) {
-	patience := r.config.timing.hello
-	if place.InOverflow() {
-		patience = descriptors.OverflowTimeout
+// awaitUplink holds a client until there is a master. It closes the link and returns nil if the client hangs up,
+// or speaks, which it may not before it has been answered. Meanwhile a replica, unless it is nil, tells the client
+// where else to try. It takes the mutex.
+func (c *client) awaitUplink(replica Replica) *uplink {
+	r := c.relay
+	current := func() (*uplink, <-chan struct{}) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return r.uplink, r.routed.Next()
 	}
-	_ = conn.SetReadDeadline(time.Now().Add(patience)) // fails only when closed
-	peer, err := local.Identify(conn)
-	if err != nil {
-		conn.Close()
-		place.Leave()
-		return nil, nil, err
-	}
-	c := &client{relay: r, conn: place.Bind(conn), place: place, peer: peer, process: peer.Process}
-	c.link = wire.NewLink(c.conn)
-	hello, err := readHello(c.link)
-	if err != nil {
-		c.link.Close()
-		c.release()
-		return nil, nil, err
-	}
-	_ = conn.SetReadDeadline(time.Time{})
-	c.mayWitness = hello.Witness && peer.Process != nil && peer.Is(hello.Pid, hello.PidNamespace)
-	hello.Peer = &wire.Peer{User: peer.User, Pid: peer.PID, Privileged: peer.Privileged, Witnessed: c.mayWitness}
-	c.key = sessionKey{session: hello.Session, key: hello.Key, pid: hello.Pid}
-	if !c.mayWitness {
-		c.process.Close()
-		c.process = nil
-		place.Keep(1)
-	}
-	return c, hello, nil
-}
-
-func readHello(link *wire.Link) (*wire.Hello, error) {
-	_, payload, err := link.Receive()
-	if err != nil {
-		return nil, err
-	}
-	var m wire.ClientMessage
-	if len(payload) > maxHelloBytes || m.UnmarshalVT(payload) != nil || m.GetHello() == nil {
-		return nil, errors.New("it did not begin with a Hello")
-	}
-	return m.GetHello(), nil
-}
-
-// awaitUplink holds a client until there is a master. It returns nil if the
-// client hangs up, or speaks, which it may not before it has been answered.
-func (r *Relay) awaitUplink(c *client) *uplink {
-	u, routed := r.currentUplink()
+	u, routed := current()
 	if u != nil {
 		return u
 	}
 	heard := make(chan error, 1)
 	go func() {
-		_, _, err := c.link.Receive()
+		_, err := c.link.NextSize()
 		heard <- err
 	}()
-	for ; u == nil; u, routed = r.currentUplink() {
-		select {
-		case <-heard:
-			return nil
-		case <-routed:
+	for ; u == nil; u, routed = current() {
+		var changed <-chan struct{}
+		if replica != nil {
+			var master *wire.Redirect
+			master, changed = replica.Master()
+			c.send(&wire.ServerMessage{Body: &wire.ServerMessage_Redirect{Redirect: master}})
 		}
+		select {
+		case <-routed:
+			continue
+		case <-changed:
+			continue
+		case <-heard:
+		case <-r.ctx.Done():
+		}
+		c.link.Close()
+		return nil
 	}
-	_ = c.conn.SetReadDeadline(time.Unix(1, 0)) // ends the goroutine's Receive, so that another can read the link
+	_ = c.conn.SetReadDeadline(time.Unix(1, 0)) // ends the goroutine's wait, so that another can read the link
 	if !os.IsTimeout(<-heard) {
+		c.link.Close()
 		return nil
 	}
 	_ = c.conn.SetReadDeadline(time.Time{})
 	return u
 }
 
-// connect hands the client to the master, and returns false if the uplink has closed meanwhile. The client then
-// lives on a new goroutine, since greeting it has grown this one's stack, which thousands of clients would keep.
-func (c *client) connect(u *uplink, hello *wire.Hello) bool {
-	adopt, first := u.route.Adopt, hello
-	if adopt != nil {
-		first = nil // nothing goes over the uplink; the client has a stream only so that it is closed with it
-	}
-	number := u.open(c, first)
-	if number == 0 {
+// serve has the master's server or the relay read the client's messages, until its connection ends. It takes the mutex.
+func (c *client) serve() {
+	r := c.relay
+	defer c.release()
+	r.mu.Lock()
+	u := r.uplink
+	if u == nil || r.ctx.Err() != nil { // it has just gone, and the client will try again
+		r.mu.Unlock()
 		c.link.Close()
-		return false
+		return
 	}
-	go func() {
-		defer c.release()
-		if adopt != nil {
-			adopt(c.link, hello, c.notice)
-			u.remove(number)
-		} else {
-			c.forward(u, number)
-		}
-	}()
-	return true
+	if direct := r.placement.handOver(c, u); direct != nil {
+		r.mu.Unlock()
+		direct()
+		return
+	}
+	r.clients[c] = struct{}{}
+	stream := u.open(c, helloMessage(c.hello))
+	c.uplink, c.stream = u, stream
+	r.mu.Unlock()
+	if u.isShared() {
+		c.handleMessages()
+	} else {
+		c.passMessages(u, stream)
+	}
+	c.link.Close()
 }
 
-// forward passes the client's messages to the master, until its connection ends.
-func (c *client) forward(u *uplink, number uint32) {
-	defer c.link.Close()
-	defer u.hangUp(number)
+// passMessages is for a link that is not shared. The master gets the client's messages as they are.
+//
+// A link closes when too much is unsent, so one client that floods could cut off all the others. It is made to
+// wait instead. Large payloads wait much sooner than small ones, which lets KeepAlives pass them.
+func (c *client) passMessages(u *uplink, stream uint32) {
 	for {
-		stream, payload, err := c.link.Receive()
-		if err != nil || stream != 0 || len(payload) == 0 {
+		number, payload, err := c.link.Receive()
+		if err != nil || number != 0 || len(payload) == 0 {
 			return
 		}
-		u.forward(number, payload)
+		if len(payload) < wire.SmallBytes {
+			u.link.WaitUnsent(wire.MaxUnsentBytes / 2)
+			u.link.Forward(stream, payload)
+			continue
+		}
+		u.bulk.Lock()
+		u.link.WaitUnsent(wire.AnswerWindowBytes)
+		u.link.Forward(stream, payload)
+		u.bulk.Unlock()
 	}
+}
+
+// end implements stream. A client that has attached its session is kept for the next master.
+func (c *client) end(broken bool) {
+	shared := c.uplink.isShared()
+	switch c.uplink = nil; {
+	case !broken:
+		c.link.Finish()
+		c.forget()
+	case !shared || c.attached == 0 || c.refusal != nil:
+		c.drop()
+	}
+}
+
+// resume takes a client that was kept to a new master, with all that it is waiting for.
+func (c *client) resume(u *uplink) {
+	c.hello.Session, c.hello.Term = c.session, 0
+	c.hello.Resume = &wire.Resume{Number: c.attached, SilentMs: uint32(c.keepAlive.silence().Milliseconds())}
+	c.uplink, c.stream = u, u.open(c, helloMessage(c.hello))
+	c.resendCalls()
+	c.relay.keepAlives.resend(c)
+}
+
+// drop closes the client's connection. Its session lives on.
+func (c *client) drop() {
+	c.link.Close()
+	c.forget()
+}
+
+// forget takes the client out of everything, apart from its cache while the lease on that runs. It may be repeated.
+func (c *client) forget() {
+	if c.gone {
+		return
+	}
+	r := c.relay
+	delete(r.clients, c)
+	if c.gone = true; c.uplink != nil {
+		c.uplink.hangUp(c.principal, c.stream)
+		c.uplink = nil
+	}
+	c.forgetCalls()
+	r.subscriptions.stopAll(c)
+	r.caches.onClientGone(c)
+	c.deferred = nil
+}
+
+// release is called once, when the client's link has been closed or finished. It takes the mutex.
+func (c *client) release() {
+	r := c.relay
+	r.mu.Lock()
+	c.forget()
+	process := c.process
+	if c.process = nil; c.witnessed != nil {
+		r.disconnected(c.witnessed)
+	}
+	r.mu.Unlock()
+	process.Close()
+}
+
+// whenDrained has onDrained called once the client has read most of what it was sent.
+func (c *client) whenDrained() {
+	if c.draining {
+		return
+	}
+	c.draining = true
+	go func() {
+		c.link.WaitUnsent(wire.AnswerWindowBytes)
+		c.relay.mu.Lock()
+		defer c.relay.mu.Unlock()
+		if c.draining = false; !c.gone {
+			c.sendCredit()
+			c.relay.subscriptions.catchUp(c)
+			c.relay.store.retryDeferred(c)
+		}
+	}()
 }

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -44,10 +45,6 @@ func ownHello() *wire.Hello {
 	return &wire.Hello{Version: wire.Version, Key: testKey, Witness: true, Pid: uint32(os.Getpid()), PidNamespace: local.PIDNamespace()}
 }
 
-func helloMessage(hello *wire.Hello) *wire.ClientMessage {
-	return &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}}
-}
-
 func welcome(session uint64) *wire.ServerMessage {
 	return &wire.ServerMessage{Body: &wire.ServerMessage_Welcome{Welcome: &wire.Welcome{Session: session, Witnessed: true}}}
 }
@@ -64,14 +61,15 @@ type rig struct {
 
 func newRig(t testing.TB, adjust ...func(*timing)) *rig {
 	r := &rig{t: t, address: local.DataAddress(t.TempDir()), routes: make(chan Route)}
-	timing := timing{hello: time.Hour, answer: time.Hour, absent: time.Hour}
+	timing := timing{hello: time.Hour, probe: time.Hour, outage: time.Hour, absent: time.Hour}
 	for _, f := range adjust {
 		f(&timing)
 	}
 	r.Relay = Start(Config{
-		Listener: must(local.Listen(r.address, "")), Upstream: r, timing: timing,
+		Upstream: r, timing: timing,
 		Status: func(context.Context) *wire.Status { return &wire.Status{AnsweredBy: "here"} },
 	})
+	r.ServeSocket(must(local.Listen(r.address, "")))
 	t.Cleanup(r.Stop)
 	return r
 }
@@ -84,6 +82,8 @@ func (r *rig) Route(ctx context.Context) (Route, error) {
 		return Route{}, ctx.Err()
 	}
 }
+
+func (r *rig) Detour(context.Context) (Route, error) { return Route{}, errors.ErrUnsupported }
 
 // end is the test's end of a connection.
 type end struct {
@@ -99,10 +99,15 @@ func (r *rig) newEnd(conn net.Conn) *end {
 	return e
 }
 
+// elect plays a master that does not share the link, as under cell version 1.
 func (r *rig) elect(adopt func(*wire.Link, *wire.Hello, func(*wire.ServerMessage))) *end {
 	here, there := net.Pipe()
 	master := r.newEnd(there)
 	r.routes <- Route{Conn: here, Changed: master.changed, Adopt: adopt}
+	routed := r.routed.Next()
+	stream, _ := master.hello()
+	master.Send(stream, &wire.ServerMessage{Body: &wire.ServerMessage_Refusal{Refusal: wire.TooOld(wire.CellVersion2, nil)}})
+	<-routed
 	return master
 }
 

@@ -103,10 +103,11 @@ func TestABreakClosesClientsAndTheirNextHelloIsHeld(t *testing.T) {
 }
 
 func TestASilentMasterIsDialledAgain(t *testing.T) {
-	r := newRig(t, func(timing *timing) { timing.answer = 10 * time.Millisecond })
+	r := newRig(t, func(timing *timing) { timing.probe = 10 * time.Millisecond })
 	r.elect(nil)
-	r.dial(ownHello()).wantClosed()
+	c := r.dial(ownHello())
 	r.elect(nil)
+	c.wantClosed()
 }
 
 func TestStopClosesEveryConnection(t *testing.T) {
@@ -141,8 +142,10 @@ func TestAFloodWaitsAndKeepAlivesPassIt(t *testing.T) {
 	for range chunks {
 		flood.Forward(0, make([]byte, wire.MaxFileBytes))
 	}
-	uplink, _ := r.currentUplink()
-	for uplink.link.Unsent() <= wire.PauseUnsentBytes {
+	r.mu.Lock()
+	uplink := r.uplink
+	r.mu.Unlock()
+	for uplink.link.Unsent() <= wire.AnswerWindowBytes {
 		time.Sleep(time.Millisecond)
 	}
 	before := uplink.link.Unsent()
@@ -151,7 +154,7 @@ func TestAFloodWaitsAndKeepAlivesPassIt(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}
 	for i := range chunks + 1 {
-		if unsent := uplink.link.Unsent(); unsent > wire.PauseUnsentBytes+2*wire.MaxFileBytes {
+		if unsent := uplink.link.Unsent(); unsent > wire.AnswerWindowBytes+2*wire.MaxFileBytes {
 			t.Fatalf("%d bytes wait for the master", unsent)
 		}
 		if _, payload := master.next(); i == chunks && string(payload) == "keep alive" {

@@ -1,19 +1,21 @@
 package relay
 
 import (
+	"context"
 	"math"
 	"sync"
 	"time"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
-// smallPayloadBytes is more than a KeepAlive or an acknowledgement takes.
-const smallPayloadBytes = 1 << 10
+// controlStream is the first of each uplink.
+const controlStream = 1
 
-// stream is this side of one stream of an uplink. Its methods must not block.
+// stream is this side of one stream of an uplink.
 type stream interface {
-	// deliver takes one message from the master. The payload is valid only during the call.
+	// deliver takes one message from the master. A small payload is valid only during the call.
 	deliver(payload []byte)
 	// end says that the master closed the stream or, if broken, that the uplink has gone.
 	end(broken bool)
@@ -21,117 +23,159 @@ type stream interface {
 
 // uplink is the one link to the master.
 type uplink struct {
-	route         Route
-	link          *wire.Link
-	since         time.Time
-	answerTimeout time.Duration
-	bulk          sync.Mutex // held while a large payload waits for room
+	relay  *Relay
+	route  Route
+	link   *wire.Link
+	term   uint64 // the master's; 0 unless the link is shared
+	since  time.Time
+	ctx    context.Context // ends with the link
+	cancel context.CancelFunc
+	asked  chan struct{} // owed has been set
+	bulk   sync.Mutex    // guards nothing; see passMessages
 
-	mu      sync.Mutex        // guards the rest
-	streams map[uint32]stream // nil once closed
-	last    uint32
-	awaited bool // a Hello went out, and nothing has come since
+	streams  map[uint32]stream
+	last     uint32
+	owed     bool      // something has gone out that calls for an answer, and nothing has come since
+	probedAt time.Time // zero unless a probe has gone out, and nothing has come since
+	through  uint64    // every subscription has been sent its events up to this log index
 }
 
-func newUplink(route Route, answerTimeout time.Duration) *uplink {
-	return &uplink{
-		route: route, link: wire.NewLink(route.Conn), since: time.Now(),
-		answerTimeout: answerTimeout, streams: map[uint32]stream{},
+func newUplink(r *Relay, route Route) *uplink {
+	u := &uplink{
+		relay: r, route: route, link: wire.NewLink(route.Conn), since: time.Now(), asked: make(chan struct{}, 1),
+		streams: map[uint32]stream{}, last: controlStream,
 	}
+	u.ctx, u.cancel = wait.UntilClosed(r.ctx, route.Changed)
+	context.AfterFunc(u.ctx, u.link.Close)
+	return u
 }
 
-// open gives a stream its number and, unless hello is nil, starts it. It returns 0 if the uplink is closed.
-// The Hello is sent under the mutex, since the master ignores one whose number is below an earlier one's.
-func (u *uplink) open(s stream, hello *wire.Hello) uint32 {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.streams == nil || u.last == math.MaxUint32 {
-		u.link.Close()
-		return 0
+func (u *uplink) isShared() bool { return u.term != 0 }
+
+func helloMessage(hello *wire.Hello) *wire.ClientMessage {
+	return &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}}
+}
+
+// decode returns nil for a payload that makes no sense.
+func decode(payload []byte) *wire.ServerMessage {
+	if m := new(wire.ServerMessage); m.UnmarshalVT(payload) == nil {
+		return m
 	}
-	u.last++
+	return nil
+}
+
+// open starts a stream with its first message, and returns its number. That message never waits its turn, since
+// the master ignores one whose number is below an earlier one's. Call it only on the relay's present uplink.
+func (u *uplink) open(s stream, first *wire.ClientMessage) uint32 {
+	if u.last++; u.last > math.MaxUint32/2 { // long before the numbers could start again
+		u.cancel()
+	}
 	u.streams[u.last] = s
-	if hello != nil {
-		u.link.Send(u.last, &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: hello}})
-		u.awaitLocked(true)
-	}
+	u.ask(u.last, first)
 	return u.last
 }
 
-// awaitLocked sets or clears a deadline for the master to send anything at all.
-//
-// The path to the master may die without closing the connection. The clients then hear nothing, reconnect and
-// say Hello again. When that too goes unanswered, the deadline breaks the uplink, and a new one is dialled.
-func (u *uplink) awaitLocked(awaited bool) {
-	if u.awaited == awaited {
-		return
-	}
-	var deadline time.Time
-	if u.awaited = awaited; awaited {
-		deadline = time.Now().Add(u.answerTimeout)
-	}
-	_ = u.route.Conn.SetReadDeadline(deadline) // fails only when closed
+// ask sends a message that calls for an answer, ahead of all that wait their turn.
+func (u *uplink) ask(number uint32, m *wire.ClientMessage) {
+	u.link.Send(number, m)
+	u.expectAnswer()
 }
 
-// forward passes on a client's message.
-//
-// A link closes when too much is unsent, so one client that floods could cut off all the others. It is made to
-// wait instead. Large payloads wait much sooner than small ones, which lets KeepAlives pass them.
-func (u *uplink) forward(number uint32, payload []byte) {
-	if len(payload) <= smallPayloadBytes {
-		u.link.WaitUnsent(wire.MaxUnsentBytes / 2)
-	} else {
-		u.bulk.Lock()
-		defer u.bulk.Unlock()
-		u.link.WaitUnsent(wire.PauseUnsentBytes)
-	}
-	u.link.Forward(number, payload)
-}
-
-// remove forgets a stream and reports whether it was still open.
-func (u *uplink) remove(number uint32) bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	_, open := u.streams[number]
-	delete(u.streams, number)
-	return open
-}
-
-// hangUp closes a stream from this side.
-func (u *uplink) hangUp(number uint32) {
-	if u.remove(number) {
-		u.link.Forward(number, nil)
+func (u *uplink) expectAnswer() {
+	if !u.owed {
+		u.owed = true
+		wait.Wake(u.asked)
 	}
 }
 
-// receive hands out the master's frames until the link ends.
+// hangUp closes a stream from this side, after what its owner has sent on it.
+func (u *uplink) hangUp(owner string, number uint32) {
+	if u.streams[number] != nil {
+		delete(u.streams, number)
+		u.link.ForwardAs(owner, number, nil)
+	}
+}
+
+// receive hands out the master's frames until the link ends. It takes the mutex.
 func (u *uplink) receive() error {
 	for {
 		number, payload, err := u.link.Receive()
 		if err != nil || number == 0 && len(payload) == 0 {
 			return err
 		}
-		u.mu.Lock()
-		s := u.streams[number]
-		u.awaitLocked(false)
-		u.mu.Unlock()
-		switch {
+		u.relay.mu.Lock()
+		if u.owed = false; !u.probedAt.IsZero() {
+			u.probedAt = time.Time{}
+			u.relay.answerPings()
+		}
+		switch s := u.streams[number]; {
 		case s == nil:
 		case len(payload) > 0:
 			s.deliver(payload)
-		case u.remove(number):
+		default:
+			delete(u.streams, number)
 			s.end(false)
 		}
+		u.relay.mu.Unlock()
 	}
 }
 
 func (u *uplink) close() {
-	u.link.Close()
-	u.mu.Lock()
+	u.cancel()
 	streams := u.streams
 	u.streams = nil
-	u.mu.Unlock()
 	for _, s := range streams {
 		s.end(true)
 	}
 }
+
+// staysSilent waits, and reports whether an answer is then owed and not a byte has come. It takes the mutex.
+func (u *uplink) staysSilent(ctx context.Context, interval time.Duration) bool {
+	for arrivals := u.link.Arrivals(); wait.Sleep(ctx, interval); {
+		u.relay.mu.Lock()
+		owed := u.owed
+		u.relay.mu.Unlock()
+		before := arrivals
+		if arrivals = u.link.Arrivals(); !owed || arrivals == before {
+			return owed
+		}
+	}
+	return false
+}
+
+// probe asks something that a master of any version answers at once, and reports whether the uplink is still in
+// use. It takes the mutex.
+func (u *uplink) probe() bool {
+	u.relay.mu.Lock()
+	defer u.relay.mu.Unlock()
+	if u.relay.uplink != u {
+		return false
+	}
+	p := &probe{uplink: u}
+	u.probedAt, p.number = time.Now(), u.open(p, helloMessage(&wire.Hello{Version: wire.Version, Locate: true}))
+	return true
+}
+
+type probe struct {
+	uplink *uplink
+	number uint32
+}
+
+func (p *probe) deliver([]byte) { p.uplink.hangUp("", p.number) }
+func (p *probe) end(bool)       {}
+
+// control is the stream that a shared link has for the relay itself.
+type control struct{ uplink *uplink }
+
+func (c control) deliver(payload []byte) {
+	switch r := c.uplink.relay; m := decode(payload).GetBody().(type) {
+	case *wire.ServerMessage_Renewals:
+		r.keepAlives.onRenewals(c.uplink, m.Renewals)
+	case *wire.ServerMessage_CacheRenewal:
+		r.caches.onRenewal(time.Duration(m.CacheRenewal.GetStamp()))
+	case *wire.ServerMessage_Invalidate:
+		r.caches.onInvalidate(c.uplink, m.Invalidate)
+	}
+}
+
+func (c control) end(bool) { c.uplink.cancel() }

@@ -9,13 +9,13 @@ import (
 	"chubby/internal/wire"
 )
 
-// nameUser puts the name of the client's user into its Hello, in place of a number.
-func (r *Relay) nameUser(u *uplink, peer local.Peer, hello *wire.Hello) error {
+// nameUser puts the name of the client's user into its Hello, in place of a number. It takes the mutex.
+func (r *Relay) nameUser(peer local.Peer, hello *wire.Hello) error {
 	resuming := hello.Session != 0
 	if peer.Unnamed && resuming {
 		// The session may have been opened while the user had no name here: by an earlier release, or
 		// before this host could reach its directory. Under the name, the master would call it expired.
-		if numbered, err := r.wouldWelcome(u, hello); numbered || err != nil {
+		if numbered, err := r.wouldWelcome(hello); numbered || err != nil {
 			return err
 		}
 	}
@@ -32,10 +32,15 @@ func (r *Relay) nameUser(u *uplink, peer local.Peer, hello *wire.Hello) error {
 
 // wouldWelcome tries the Hello of a resumed session on a stream of its own. That changes nothing at the
 // master, which moves a session to a stream only when the client goes on to attach it.
-func (r *Relay) wouldWelcome(u *uplink, hello *wire.Hello) (bool, error) {
+func (r *Relay) wouldWelcome(hello *wire.Hello) (bool, error) {
 	answer := make(trial, 1)
-	if number := u.open(answer, hello); number != 0 {
-		defer u.hangUp(number)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if u := r.uplink; u != nil {
+		number := u.open(answer, helloMessage(hello))
+		defer u.hangUp("", number)
+		r.mu.Unlock()
+		defer r.mu.Lock()
 		select {
 		case m := <-answer:
 			if m != nil {

@@ -13,16 +13,11 @@ import (
 func TestASessionOutlastsARestartWhileItsUserHasNoName(t *testing.T) {
 	r := newRig(t)
 	master := r.elect(nil)
-	u, routed := r.currentUplink()
-	if u == nil {
-		<-routed
-		u, _ = r.currentUplink()
-	}
 	resume := func() error {
 		const nameless = "1987654321"
 		result := make(chan error)
 		go func() {
-			result <- r.nameUser(u, local.Peer{User: nameless, Unnamed: true}, &wire.Hello{Session: 1, Peer: &wire.Peer{User: nameless}})
+			result <- r.nameUser(local.Peer{User: nameless, Unnamed: true}, &wire.Hello{Session: 1, Peer: &wire.Peer{User: nameless}})
 		}()
 		trial, _ := master.hello()
 		master.Send(trial, expired)

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -110,7 +111,10 @@ func TestAnAbsentClientIsDroppedOnlyUnderAMaster(t *testing.T) {
 	const absent = 5 * time.Millisecond
 	r := newRig(t, func(timing *timing) { timing.absent = absent })
 	key := sessionKey{session: 7}
-	r.disconnected(r.witness(key, r.ownPeer().Process))
+	process := r.ownPeer().Process
+	r.mu.Lock()
+	r.disconnected(r.witness(key, process))
+	r.mu.Unlock()
 	if time.Sleep(10 * absent); r.witnessedCount() != 1 {
 		t.Fatal("a session was forgotten during an outage")
 	}
@@ -122,7 +126,9 @@ func (r *rig) ownPeer() local.Peer {
 	address := local.DataAddress(r.t.TempDir())
 	listener := must(local.Listen(address, ""))
 	defer listener.Close()
-	go func() { r.newEnd(must(local.Dial(r.t.Context(), address))).Forward(0, nil) }()
+	var dialling sync.WaitGroup
+	defer dialling.Wait()
+	dialling.Go(func() { r.newEnd(must(local.Dial(r.t.Context(), address))).Forward(0, nil) })
 	conn := must(listener.Accept())
 	defer conn.Close()
 	return must(local.Identify(conn))

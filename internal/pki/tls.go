@@ -11,6 +11,7 @@ import (
 const (
 	ServiceClient = "chubby-client/1"
 	ServiceRelay  = "chubby-relay/1"
+	ServiceTunnel = "chubby-tunnel/1" // a replica passes the bytes on to the master's port
 	ServiceRaft   = "chubby-raft/1"
 	ServiceGossip = "chubby-gossip/1"
 	ServiceEnrol  = "chubby-enrol/1"
@@ -18,7 +19,7 @@ const (
 
 // Services lists every service.
 func Services() []string {
-	return []string{ServiceClient, ServiceRelay, ServiceRaft, ServiceGossip, ServiceEnrol}
+	return []string{ServiceClient, ServiceRelay, ServiceTunnel, ServiceRaft, ServiceGossip, ServiceEnrol}
 }
 
 // The reasons why a handshake fails although the network works.
@@ -52,7 +53,7 @@ func mayUse(role Role, service string) bool {
 	switch service {
 	case ServiceRaft:
 		return role == RoleReplica
-	case ServiceRelay, ServiceGossip:
+	case ServiceRelay, ServiceTunnel, ServiceGossip:
 		return role.IsMember()
 	}
 	return service == ServiceClient
@@ -61,7 +62,7 @@ func mayUse(role Role, service string) bool {
 // mayServe says which roles a dialler accepts at the other end. An agent could claim in gossip to be a replica.
 // Its certificate keeps it from then posing as the master.
 func mayServe(role Role, service string) bool {
-	if service == ServiceRaft || service == ServiceRelay {
+	if service == ServiceRaft || service == ServiceRelay || service == ServiceTunnel {
 		return role == RoleReplica
 	}
 	return role.IsMember()

@@ -34,8 +34,8 @@ func TestEachServiceAdmitsOnlyItsRoles(t *testing.T) {
 	a := must(NewAuthority())
 	server := issue(a, RoleReplica).ListenConfig(nobody)
 	admits := map[Role]map[string]bool{
-		RoleReplica: {ServiceClient: true, ServiceRelay: true, ServiceGossip: true, ServiceRaft: true},
-		RoleAgent:   {ServiceClient: true, ServiceRelay: true, ServiceGossip: true},
+		RoleReplica: {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceRaft: true},
+		RoleAgent:   {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true},
 		RoleAdmin:   {ServiceClient: true},
 		RoleClient:  {ServiceClient: true},
 	}

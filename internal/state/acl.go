@@ -1,11 +1,6 @@
 package state
 
-import (
-	"slices"
-	"strings"
-
-	"chubby/internal/wire"
-)
+import "chubby/internal/wire"
 
 // permission names one of a node's three lists.
 type permission string
@@ -82,18 +77,15 @@ func (s *session) has(p permission, acl *wire.Acl) bool {
 	case mayAdmin:
 		list = acl.GetAdmin()
 	}
-	principal := s.info.Principal
-	at := strings.LastIndexByte(principal, '@') // a user's name may contain @, and a member's cannot
-	return s.info.Admin || slices.ContainsFunc(list, func(pattern string) bool { return matches(pattern, principal, at) })
+	return s.info.Admin || wire.Admits(list, s.info.Principal)
 }
 
-// need checks a permission for path against its nearest node. The error does not say which node
-// that is, since that would tell what exists.
+// need checks a permission for path against its nearest node.
 func (s *session) need(p permission, path string, nearest *node) *wire.Error {
 	if s.has(p, nearest.acl.Acl) {
 		return nil
 	}
-	return wire.Errorf(wire.Code_PERMISSION_DENIED, "%q has no %s permission for %q; ask an administrator to add it to the %s list", s.info.Principal, p, path, p)
+	return wire.Denied(s.info.Principal, string(p), path)
 }
 
 func (s *session) needAdministrator() *wire.Error {
@@ -123,17 +115,4 @@ func (s *session) mayWriteBelow(dir *node) bool {
 		return allowed
 	}
 	return check(dir)
-}
-
-// matches is given the position of the principal's last @, or -1.
-func matches(pattern, principal string, at int) bool {
-	if pattern == "*" || pattern == principal {
-		return true
-	}
-	if at < 0 {
-		return false
-	}
-	user, anyMember := strings.CutSuffix(pattern, "@*")
-	member, anyUser := strings.CutPrefix(pattern, "*@")
-	return anyMember && (user == "*" || user == principal[:at]) || anyUser && member == principal[at+1:]
 }

@@ -64,7 +64,7 @@ func (m *Machine) runForMaster(c *wire.Command) *wire.Result {
 	case *wire.Command_Thaw:
 		m.thaw()
 	case *wire.Command_SetCaching:
-		m.setCaching(op.SetCaching.GetSessions(), op.SetCaching.GetCaching())
+		m.setCaching(op.SetCaching)
 	case *wire.Command_RaiseVersion:
 		m.raiseVersion(op.RaiseVersion.GetVersion())
 	default:

@@ -41,6 +41,7 @@ type image struct {
 	servedMs uint64                    // the clock of the timers
 	timers   btree.Map[uint64, uint64] // when each runs out, by ID
 	backlog  btree.Map[uint64, task]   // in order of their turns
+	caching  btree.Set[uint64]         // the relays that may hold a cache lease
 }
 
 // Machine is one replica's copy of the cell's state.
@@ -157,6 +158,7 @@ func (m *Machine) Reincarnate(first *wire.Member, counterFloor uint64) {
 	}
 	m.backlog.Clear()
 	m.timers.Clear()
+	m.caching.Clear()
 	m.version, m.usage = wire.NewestCellVersion, usage{}
 	for _, file := range m.ephemerals.Items() {
 		m.replace(file.path, nil)

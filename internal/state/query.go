@@ -12,7 +12,14 @@ const previewRequests = 8
 // maxScanWork bounds what one call of QueryPart looks at and leaves out, in the units of backlog.go.
 const maxScanWork = 1 << 16
 
-// Query answers any query but BACKUP and VERIFY. For WATCH it only checks the permission.
+// Look answers a valid READ, STAT or LIST for whoever may read under the ACL that it returns.
+func (m *Machine) Look(q *wire.Query) (*wire.Answer, *ACL) {
+	p, a := m.find(q.Path), page{Answer: &wire.Answer{}}
+	a.Error = queryNode(p, q, &a)
+	return a.Answer, p.nearest.acl
+}
+
+// Query answers any query but BACKUP and VERIFY. For WATCH and FOLLOW it only checks the permission.
 func (m *Machine) Query(session uint64, q *wire.Query) *wire.Answer {
 	for {
 		answer, rest := m.QueryPart(session, q)
@@ -77,7 +84,7 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 		m.listRequests(q, a)
 	case wire.Query_LOCKS:
 		m.listLocks(s, q, a)
-	case wire.Query_WATCH:
+	case wire.Query_WATCH, wire.Query_FOLLOW:
 	default:
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the cell does not know this query; upgrade its members")
 	}

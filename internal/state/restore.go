@@ -67,6 +67,9 @@ func (l *loader) load() {
 	for range l.each {
 		l.task()
 	}
+	for range l.each {
+		m.caching.Insert(l.number())
+	}
 }
 
 func (l *loader) task() {

@@ -102,8 +102,19 @@ func (m *Machine) addSession(record *sessionRecord) {
 	}
 }
 
-func (m *Machine) setCaching(ids []uint64, caching bool) {
-	for _, id := range ids {
+// CachingRelays returns those that may hold a cache lease.
+func (m *Machine) CachingRelays() []uint64 { return m.caching.Keys() }
+
+func (m *Machine) setCaching(op *wire.SetCaching) {
+	caching := op.GetCaching()
+	for _, relay := range op.GetRelays() {
+		if caching && m.since(wire.CellVersion2) {
+			m.caching.Insert(relay)
+		} else {
+			m.caching.Delete(relay)
+		}
+	}
+	for _, id := range op.GetSessions() {
 		if s := m.sessions[id]; s != nil {
 			m.ownSession(s)
 			s.caching = caching

@@ -30,13 +30,14 @@ func (m *Machine) Snapshot() io.WriterTo {
 	captured.requestLog = *m.requestLog.Copy()
 	captured.orphans = *m.orphans.Copy()
 	captured.timers = *m.timers.Copy()
+	captured.caching = *m.caching.Copy()
 	captured.backlog = *m.backlog.Copy()
 	return snapshot{&captured}
 }
 
 // Backup is a Snapshot that a build which knows only that version can read. The backup command loads
 // what it has fetched in order to check it, and may run from cron on a host that nobody has upgraded.
-// What version 1 cannot hold is timers and the backlog, which a restore drops anyway.
+// What version 1 cannot hold is timers, the backlog and relays' flags, which a restore drops anyway.
 func (m *Machine) Backup(newestVersion uint32) io.WriterTo {
 	backup := m.Snapshot().(snapshot)
 	backup.version = min(backup.version, newestVersion)
@@ -80,6 +81,10 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 		e.count(s.backlog.Len())
 		for _, t := range s.backlog.Scan {
 			e.task(t, acls)
+		}
+		e.count(s.caching.Len())
+		for relay := range s.caching.Scan {
+			e.number(relay)
 		}
 	}
 	e.close()

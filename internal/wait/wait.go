@@ -32,6 +32,19 @@ func Offer[T any](ch chan<- T, value T) {
 // element. However many calls come while that goroutine is busy, it then looks once more.
 func Wake(ch chan<- struct{}) { Offer(ch, struct{}{}) }
 
+// UntilClosed returns a context that also ends when a channel is closed.
+func UntilClosed(ctx context.Context, ch <-chan struct{}) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-ch:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
 // IsClosed reports whether a channel has been closed. Nothing may ever be sent on it.
 func IsClosed(ch <-chan struct{}) bool {
 	select {

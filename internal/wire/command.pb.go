@@ -2114,11 +2114,12 @@ func (*Thaw) Descriptor() ([]byte, []int) {
 	return file_command_proto_rawDescGZIP(), []int{23}
 }
 
-// SetCaching records whether sessions may hold a cache lease, for the next master.
+// SetCaching records whether sessions and relays may hold a cache lease, for the next master.
 type SetCaching struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sessions      []uint64               `protobuf:"varint,1,rep,packed,name=sessions,proto3" json:"sessions,omitempty"`
 	Caching       bool                   `protobuf:"varint,2,opt,name=caching,proto3" json:"caching,omitempty"`
+	Relays        []uint64               `protobuf:"fixed64,3,rep,packed,name=relays,proto3" json:"relays,omitempty"` // each names one run of one member. Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2165,6 +2166,13 @@ func (x *SetCaching) GetCaching() bool {
 		return x.Caching
 	}
 	return false
+}
+
+func (x *SetCaching) GetRelays() []uint64 {
+	if x != nil {
+		return x.Relays
+	}
+	return nil
 }
 
 // RaiseVersion is alone in its batch, which has the new version already.
@@ -3026,11 +3034,12 @@ const file_command_proto_rawDesc = "" +
 	"\bEndDelay\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\"\x06\n" +
-	"\x04Thaw\"B\n" +
+	"\x04Thaw\"Z\n" +
 	"\n" +
 	"SetCaching\x12\x1a\n" +
 	"\bsessions\x18\x01 \x03(\x04R\bsessions\x12\x18\n" +
-	"\acaching\x18\x02 \x01(\bR\acaching\"(\n" +
+	"\acaching\x18\x02 \x01(\bR\acaching\x12\x16\n" +
+	"\x06relays\x18\x03 \x03(\x06R\x06relays\"(\n" +
 	"\fRaiseVersion\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\"[\n" +
 	"\x06Elapse\x12\x0e\n" +

@@ -1920,6 +1920,15 @@ func (m *SetCaching) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Relays) > 0 {
+		for iNdEx := len(m.Relays) - 1; iNdEx >= 0; iNdEx-- {
+			i -= 8
+			binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.Relays[iNdEx]))
+		}
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Relays)*8))
+		i--
+		dAtA[i] = 0x1a
+	}
 	if m.Caching {
 		i--
 		if m.Caching {
@@ -3457,6 +3466,9 @@ func (m *SetCaching) SizeVT() (n int) {
 	}
 	if m.Caching {
 		n += 2
+	}
+	if len(m.Relays) > 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(len(m.Relays)*8)) + len(m.Relays)*8
 	}
 	n += len(m.unknownFields)
 	return n
@@ -8006,6 +8018,58 @@ func (m *SetCaching) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Caching = bool(v != 0)
+		case 3:
+			if wireType == 1 {
+				var v uint64
+				if (iNdEx + 8) > l {
+					return io.ErrUnexpectedEOF
+				}
+				v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+				iNdEx += 8
+				m.Relays = append(m.Relays, v)
+			} else if wireType == 2 {
+				var packedLen int
+				for shift := uint(0); ; shift += 7 {
+					if shift >= 64 {
+						return protohelpers.ErrIntOverflow
+					}
+					if iNdEx >= l {
+						return io.ErrUnexpectedEOF
+					}
+					b := dAtA[iNdEx]
+					iNdEx++
+					packedLen |= int(b&0x7F) << shift
+					if b < 0x80 {
+						break
+					}
+				}
+				if packedLen < 0 {
+					return protohelpers.ErrInvalidLength
+				}
+				postIndex := iNdEx + packedLen
+				if postIndex < 0 {
+					return protohelpers.ErrInvalidLength
+				}
+				if postIndex > l {
+					return io.ErrUnexpectedEOF
+				}
+				var elementCount int
+				elementCount = packedLen / 8
+				if elementCount != 0 && len(m.Relays) == 0 {
+					m.Relays = make([]uint64, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v uint64
+					if (iNdEx + 8) > l {
+						return io.ErrUnexpectedEOF
+					}
+					v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+					iNdEx += 8
+					m.Relays = append(m.Relays, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field Relays", wireType)
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

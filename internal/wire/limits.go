@@ -13,6 +13,9 @@ const (
 	CacheIdle = 2 * time.Second
 )
 
+// KeepAliveDelay is the longest that a relay keeps a KeepAlive, so as to send it together with others.
+func KeepAliveDelay(lease time.Duration) time.Duration { return min(lease/32, 400*time.Millisecond) }
+
 // Sizes of what users store.
 const (
 	MaxFileBytes      = 1 << 20
@@ -47,6 +50,18 @@ const (
 	MaxInvitations = 1024
 )
 
+// What one principal may have, so that one which leaks leaves room for the others.
+const (
+	// Once the cell has CrowdedSessions, only a principal with fewer than SpareSessions may open more.
+	CrowdedSessions = 200000
+	SpareSessions   = 1024
+	// MaxPrincipalWatches is on one member, for all its sessions together.
+	MaxPrincipalWatches = 262144
+	// Once the master has CrowdedSubscriptions, only a member with fewer than SpareSubscriptions may make more.
+	CrowdedSubscriptions = 524288
+	SpareSubscriptions   = 1024
+)
+
 // Bounds on the replicated state that is not files, from cell version 2.
 const (
 	// PlainLockBytes of a lock request's path and note are free. The rest counts against the quota.
@@ -69,9 +84,17 @@ const (
 	CommandWindowBytes = 8 << 20 // unanswered edits of a session
 	MaxPageBytes       = 1 << 20 // of a listing
 	MaxFrameBytes      = 6 << 20
-	MaxBatchBytes      = 1 << 20  // a Raft entry takes no further command past this
-	MaxQueuedBytes     = 64 << 20 // commands that the master has accepted and not yet applied
-	PauseUnsentBytes   = 4 << 20  // the master stops reading a link with this much unsent
-	MaxUnsentBytes     = 128 << 20
-	MaxRecentChanges   = 16384 // kept by each replica, for watches that reconnect
+	MaxBatchBytes      = 1 << 20   // a Raft entry takes no further command past this
+	MaxQueuedBytes     = 64 << 20  // commands that the master has accepted and not yet applied
+	SmallBytes         = 8 << 10   // an edit or an answer of less than this waits for no window
+	AnswerWindowBytes  = 512 << 10 // further large answers wait while a client has yet to read this much
+	LaggingBytes       = 8 << 20   // a client that has yet to read this much gets a resync in place of events
+	MaxUnsentBytes     = 128 << 20 // on one link
+	MaxBufferedBytes   = 128 << 20 // for all the clients of one daemon
+	MaxRecentChanges   = 16384     // kept by each replica, for watches that reconnect
 )
+
+// TooManyWatches is the error of a session that has MaxWatches.
+func TooManyWatches() *Error {
+	return Errorf(Code_LIMIT_EXCEEDED, "the session has %d watches, which is the limit; watch a directory instead of its files", MaxWatches)
+}

@@ -2,12 +2,9 @@ package wire
 
 import (
 	"bufio"
-	"encoding/binary"
-	"fmt"
-	"io"
 	"net"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,32 +15,36 @@ const (
 	lingerTimeout   = time.Second
 )
 
-// Message is anything that a frame can carry.
-type Message interface {
-	SizeVT() int
-	MarshalToSizedBufferVT([]byte) (int, error)
-}
-
 // Link carries ordered streams of messages over one connection.
 //
 // A frame is the payload's length and the stream's number, each four bytes and big-endian, then
-// the payload. A client uses stream 0 alone. A relay numbers its clients' streams from 1, and opens
-// them in that order. An empty payload, in either direction, closes a stream; frames that
-// come later for it are dropped. Closing stream 0 is closing the link.
+// the payload. A client uses stream 0 alone. A relay numbers its streams from 1, and says their Hellos
+// in that order. An empty payload, in either direction, closes a stream; frames that
+// come later for it are dropped. Closing stream 0 is closing the link. turns.go has the one further kind
+// of frame, the piece.
 //
 // Sending never blocks: frames that queue up during one write go out together in the next. A peer
 // that lets MaxUnsentBytes pile up loses the link. One goroutine receives; any may send.
 type Link struct {
-	conn    net.Conn
-	in      *bufio.Reader
-	discard int // bytes of the last payload that are still in the reader's buffer
+	conn   net.Conn
+	budget *Budget // nil for a client's own link
+
+	// For the goroutine that receives.
+	in        *bufio.Reader
+	discard   int    // bytes of the last payload that are still in the reader's buffer
+	large     int    // bytes of the last payload that are charged
+	assembled []byte // the pieces of a frame so far
+	arrivals  atomic.Uint64
 
 	mu        sync.Mutex
 	drained   sync.Cond
-	queued    []byte
+	queued    batch
 	spare     []byte
-	inFlight  int // bytes that the writer has taken
-	writing   bool
+	turns     *turns    // nil until TakeTurns
+	unsent    int       // bytes, wherever they wait
+	charged   int       // against the budget, apart from shared data
+	writing   bool      // the writer's goroutine is running
+	stalled   time.Time // when its present write began; kept only under a budget
 	finishing bool
 	closed    bool
 }
@@ -55,95 +56,56 @@ func NewLink(conn net.Conn) *Link {
 	return l
 }
 
-// Receive returns the next frame. The payload is valid until the next call.
-func (l *Link) Receive() (stream uint32, payload []byte, err error) {
-	_, _ = l.in.Discard(l.discard) // buffered, so it cannot fail
-	l.discard = 0
-	header, err := l.in.Peek(headerBytes)
-	if err != nil {
-		return 0, nil, err
-	}
-	size, stream := binary.BigEndian.Uint32(header), binary.BigEndian.Uint32(header[4:])
-	if size > MaxFrameBytes {
-		return 0, nil, fmt.Errorf("a frame of %d bytes is past the limit of %d", size, MaxFrameBytes)
-	}
-	_, _ = l.in.Discard(headerBytes)
-	if size <= readBufferBytes {
-		payload, err = l.in.Peek(int(size))
-		l.discard = len(payload)
-		return stream, payload, err
-	}
-	payload, err = l.readLarge(int(size))
-	return stream, payload, err
-}
+// Send queues a message. It goes before any that wait their turn. The data of an Answer is not copied if it
+// is large, and must never change.
+func (l *Link) Send(stream uint32, m Message) { l.send("", stream, encode(m)) }
 
-// readLarge makes room as the bytes come, so that a header alone costs little.
-func (l *Link) readLarge(size int) (payload []byte, err error) {
-	for len(payload) < size && err == nil {
-		had, have := len(payload), min(size, max(keptBufferBytes, 32*len(payload)))
-		payload = slices.Grow(payload, have-had)[:have]
-		_, err = io.ReadFull(l.in, payload[had:])
-	}
-	return payload, err
-}
+// Forward is Send for a payload. An empty one closes the stream. A large one is not copied, and must never change.
+func (l *Link) Forward(stream uint32, payload []byte) { l.send("", stream, encoded(payload)) }
 
-// Send queues a message.
-func (l *Link) Send(stream uint32, m Message) {
-	size := m.SizeVT()
+func (l *Link) send(owner string, stream uint32, f frame) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if payload, ok := l.reserve(stream, size); ok {
-		if _, err := m.MarshalToSizedBufferVT(payload); err != nil {
-			panic(err) // only a message that changes while it is sent can fail
-		}
-	}
-}
-
-// Forward queues a copy of a payload. An empty one closes the stream.
-func (l *Link) Forward(stream uint32, payload []byte) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if space, ok := l.reserve(stream, len(payload)); ok {
-		copy(space, payload)
-	}
-}
-
-// reserve queues a frame and returns the space for its payload.
-func (l *Link) reserve(stream uint32, size int) ([]byte, bool) {
 	if l.closed || l.finishing {
-		return nil, false
+		return
 	}
-	if len(l.queued)+l.inFlight+size > MaxUnsentBytes {
+	if l.unsent+f.size() > MaxUnsentBytes {
 		l.closeLocked()
-		return nil, false
+		return
 	}
-	b := slices.Grow(l.queued, headerBytes+size)
-	b = binary.BigEndian.AppendUint32(b, uint32(size))
-	b = binary.BigEndian.AppendUint32(b, stream)
-	l.queued = b[:len(b)+size]
+	l.unsent += f.size()
+	l.chargeLocked(f.size() - len(f.shared))
+	l.budget.share(f.shared, +1)
+	if owner == "" || l.turns == nil || l.turns.mayPass(owner, stream, f) {
+		l.queued.add(stream, f)
+	} else {
+		l.turns.add(owner, stream, f)
+	}
 	if !l.writing {
 		l.writing = true
 		go l.write()
 	}
-	return l.queued[len(b):], true
 }
 
 // write runs only while there is something to send, so an idle link costs no goroutine.
 func (l *Link) write() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.queued) > 0 {
+	for l.takeTurnLocked(); !l.queued.empty(); l.takeTurnLocked() {
 		out := l.queued
-		l.queued, l.spare, l.inFlight = l.spare, nil, len(out)
+		l.queued, l.spare = batch{copied: l.spare}, nil
+		if l.budget != nil {
+			l.stalled = time.Now()
+		}
 		l.mu.Unlock()
-		_, err := l.conn.Write(out)
+		err := out.writeTo(l.conn)
 		l.mu.Lock()
-		l.inFlight = 0
+		l.settleLocked(out)
 		l.drained.Broadcast()
 		if err != nil {
 			l.closeLocked()
-		} else if cap(out) <= keptBufferBytes {
-			l.spare = out[:0]
+		} else if cap(out.copied) <= keptBufferBytes {
+			l.spare = out.copied[:0]
 		}
 	}
 	l.writing = false
@@ -152,18 +114,45 @@ func (l *Link) write() {
 	}
 }
 
+// settleLocked counts out a batch that has been written or dropped.
+func (l *Link) settleLocked(b batch) {
+	l.unsent -= len(b.copied)
+	l.chargeLocked(-len(b.copied))
+	for _, s := range b.shared {
+		l.unsent -= len(s.data)
+		l.budget.share(s.data, -1)
+	}
+}
+
+// Charge counts memory that is kept for the link's peer against the budget, or gives it back.
+// All of it is given back when the link closes.
+func (l *Link) Charge(bytes int) {
+	if l.budget != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.chargeLocked(bytes)
+	}
+}
+
+func (l *Link) chargeLocked(bytes int) {
+	if l.budget != nil && !l.closed {
+		l.charged += bytes
+		l.budget.charge(bytes)
+	}
+}
+
 // Unsent returns the number of bytes that the connection has not yet taken.
 func (l *Link) Unsent() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.queued) + l.inFlight
+	return l.unsent
 }
 
 // WaitUnsent blocks until at most limit bytes are unsent, or the link is closed.
 func (l *Link) WaitUnsent(limit int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for !l.closed && len(l.queued)+l.inFlight > limit {
+	for !l.closed && l.unsent > limit {
 		l.drained.Wait()
 	}
 }
@@ -191,7 +180,11 @@ func (l *Link) closeLocked() {
 	if l.closed {
 		return
 	}
-	l.closed, l.queued = true, nil
+	l.settleLocked(l.queued)
+	l.dropTurnsLocked()
+	l.chargeLocked(-l.charged)
+	l.budget.leave(l)
+	l.closed, l.queued = true, batch{}
 	l.drained.Broadcast()
 	go l.conn.Close() // closing TLS writes to the peer, which may be stuck
 }

@@ -25,7 +25,7 @@ func (c *Command) Needs() uint32 {
 	switch {
 	case !c.isKnown():
 		return NewestCellVersion + 1
-	case len(c.GetAddCredential().GetAddresses()) > 0:
+	case len(c.GetAddCredential().GetAddresses()) > 0, len(c.GetSetCaching().GetRelays()) > 0:
 		return CellVersion2
 	}
 	switch c.Op.(type) {
@@ -40,7 +40,7 @@ func (q *Query) Needs() uint32 {
 	switch _, known := Query_Kind_name[int32(q.Kind)]; {
 	case !known || len(q.unknownFields) > 0 || !q.Guard.isKnown():
 		return NewestCellVersion + 1
-	case q.Kind == Query_CREDENTIALS, q.Kind == Query_VERIFY:
+	case q.Kind == Query_CREDENTIALS, q.Kind == Query_VERIFY, q.Kind == Query_FOLLOW:
 		return CellVersion2
 	}
 	return CellVersion1

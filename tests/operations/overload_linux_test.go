@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	demandMiB    = 4096 // of answers that a client asks for and does not read
-	maxMemoryMiB = 1024
+	demandMiB    = 4096 // of answers that clients ask for and do not read
+	maxMemoryMiB = 500
 )
 
 // overload runs a faulty client by each way into a cell, beside sessions that must not suffer.
@@ -74,11 +74,10 @@ func TestFloodingClientIsPushedBack(t *testing.T) {
 			}
 		}()
 		step := &wire.Step{Kind: wire.Step_WRITE, Path: "/flood", Data: make([]byte, 1<<20)}
-		command := &wire.Command{Seq: 1, Op: &wire.Command_Edit{Edit: &wire.Edit{Steps: []*wire.Step{step}}}}
-		write := frame(t, &wire.ClientMessage{Body: &wire.ClientMessage_Command{Command: command}})
 		const maxTakenMiB = 2 * wire.MaxQueuedBytes >> 20 // the kernel's buffers take some too
 		for sent := range int32(maxTakenMiB + 16) {
-			_, err := raw.Conn.Write(write)
+			command := &wire.Command{Seq: uint64(sent) + 1, Op: &wire.Command_Edit{Edit: &wire.Edit{Steps: []*wire.Step{step}}}}
+			_, err := raw.Conn.Write(frame(t, &wire.ClientMessage{Body: &wire.ClientMessage_Command{Command: command}}))
 			cell.OK(t, err)
 			cell.Expect(t, sent-answered.Load() <= maxTakenMiB, "the cell has taken %d MiB that it has not answered", sent-answered.Load())
 		}
@@ -86,19 +85,22 @@ func TestFloodingClientIsPushedBack(t *testing.T) {
 	})
 }
 
-func TestClientThatNeverReadsCostsBoundedMemory(t *testing.T) {
+func TestClientsThatNeverReadCostBoundedMemory(t *testing.T) {
 	overload(t, func(t *testing.T, c *cell.Cell, address string) {
 		s := c.Connect(long)
 		cell.Write(t, s, "/big", strings.Repeat("x", wire.MaxFileBytes))
-		raw := cell.DialRaw(t, address, c.Credentials)
-		raw.Attach(cell.NewHello())
-		for id := range uint64(demandMiB) {
-			raw.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Query{Query: &wire.Query{Id: id + 1, Path: "/big", Leased: true}}})
+		const clients = demandMiB / wire.QueryWindow
+		for i := range clients {
+			raw := cell.DialRaw(t, address, c.Credentials)
+			raw.Attach(cell.NewHello())
+			for id := range uint64(wire.QueryWindow) {
+				raw.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Query{Query: &wire.Query{Id: id + 1, Path: "/big", Leased: i%2 == 0}}})
+			}
+			raw.Post(&wire.Command{Seq: 1, Op: &wire.Command_Acquire{Acquire: &wire.Acquire{Path: "/asked", Shared: true}}})
 		}
-		raw.Post(&wire.Command{Seq: 1, Op: &wire.Command_Acquire{Acquire: &wire.Acquire{Path: "/asked"}}})
 		cell.Eventually(t, "the master to have heard it all", func() bool {
 			holders, err := s.Holders(cell.Context(t), "/asked")
-			return err == nil && len(holders) == 1
+			return err == nil && len(holders) == clients
 		})
 	})
 }

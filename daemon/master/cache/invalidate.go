@@ -56,6 +56,9 @@ func newChange[C, W any](altered iter.Seq[Keys], value W) *change[C, W] {
 // Busy reports whether Work has anything to do.
 func (t *Table[C, W]) Busy() bool { return len(t.changes)+len(t.forgotten)+len(t.unused) > 0 }
 
+// Invalidating reports whether any invalidation has yet to be sent.
+func (t *Table[C, W]) Invalidating() bool { return len(t.changes) > 0 }
+
 // Work does the next slice of the invalidations, and then of the tidying.
 func (t *Table[C, W]) Work(now time.Time) (notices []Notice[C, W], ready []W) {
 	s := slice[C, W]{table: t}
@@ -139,13 +142,13 @@ func (s *slice[C, W]) finish(now time.Time) (notices []Notice[C, W]) {
 				message.Keys[i] = e.key
 			}
 			notice.Messages = append(notice.Messages, message)
-		}
-		// A client whose lease is over need not be waited for. Its next lease comes on the same
-		// connection, after this message.
-		if now.Before(c.leaseEnd) {
-			notice.Awaited, c.unacked = c.lastSent, append(c.unacked, invalidation[C, W]{c.lastSent, entries})
-			for _, e := range entries {
-				e.unacked++
+			// A client whose lease is over need not be waited for. Its next lease comes on the same
+			// connection, after this message.
+			if now.Before(c.leaseEnd) {
+				notice.Awaited, c.unacked = c.lastSent, append(c.unacked, invalidation[C, W]{c.lastSent, some})
+				for _, e := range some {
+					e.unacked++
+				}
 			}
 		}
 		notices = append(notices, notice)

@@ -18,7 +18,9 @@
 package cache
 
 import (
+	"cmp"
 	"fmt"
+	"sort"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -158,17 +160,36 @@ func (t *Table[C, W]) TakeBack(c *Cache[C, W], value W) *wire.Invalidate {
 // Acknowledge ends a client's invalidations up to a number, and returns what waited for them last.
 func (t *Table[C, W]) Acknowledge(c *Cache[C, W], number uint64) (ready []W) {
 	for len(c.unacked) > 0 && c.unacked[0].number <= number {
-		for _, e := range c.unacked[0].entries {
-			if e.unacked--; e.unacked > 0 {
-				continue
-			}
-			for _, w := range e.waiters {
-				ready = w.done(ready)
-			}
-			e.waiters, t.unused = nil, append(t.unused, e)
-		}
-		c.unacked[0], c.unacked = invalidation[C, W]{}, c.unacked[1:]
+		ready = t.settle(&c.unacked[0], ready)
+		c.unacked = c.unacked[1:]
 	}
+	return ready
+}
+
+// AcknowledgeOne ends just one invalidation. A relay answers each when its own clients have, and one of them
+// that is paused must hold up only the changes to what it had.
+func (t *Table[C, W]) AcknowledgeOne(c *Cache[C, W], number uint64) (ready []W) {
+	if i, found := sort.Find(len(c.unacked), func(i int) int { return cmp.Compare(number, c.unacked[i].number) }); found {
+		ready = t.settle(&c.unacked[i], nil)
+	}
+	for len(c.unacked) > 0 && c.unacked[0].entries == nil {
+		c.unacked = c.unacked[1:]
+	}
+	return ready
+}
+
+// settle may be repeated.
+func (t *Table[C, W]) settle(ended *invalidation[C, W], ready []W) []W {
+	for _, e := range ended.entries {
+		if e.unacked--; e.unacked > 0 {
+			continue
+		}
+		for _, w := range e.waiters {
+			ready = w.done(ready)
+		}
+		e.waiters, t.unused = nil, append(t.unused, e)
+	}
+	ended.entries = nil
 	return ready
 }
 

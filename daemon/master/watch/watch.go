@@ -6,6 +6,8 @@
 package watch
 
 import (
+	"slices"
+
 	"chubby/internal/state"
 	"chubby/internal/wire"
 )
@@ -22,7 +24,7 @@ type Watch[S Subscriber] struct {
 	Path       string
 	Recursive  bool
 
-	events []*wire.Event // not yet taken
+	events []Change // not yet taken; a RESYNC has the watch's own path
 	bytes  int
 	merged bool // into one RESYNC, which also stands for all that happens until it is taken
 }
@@ -31,7 +33,7 @@ type Watch[S Subscriber] struct {
 func (w *Watch[S]) Pending() bool { return len(w.events) > 0 }
 
 // Take returns the watch's events and forgets them.
-func (w *Watch[S]) Take() []*wire.Event {
+func (w *Watch[S]) Take() []Change {
 	events := w.events
 	w.events, w.bytes, w.merged = nil, 0, false
 	return events
@@ -40,7 +42,7 @@ func (w *Watch[S]) Take() []*wire.Event {
 // Merge replaces the watch's events, and all that it would get before the next Take, with one RESYNC.
 func (w *Watch[S]) Merge() {
 	if !w.merged {
-		w.events, w.bytes, w.merged = []*wire.Event{{Kind: wire.Event_RESYNC, Path: w.Path}}, 0, true
+		w.events, w.bytes, w.merged = []Change{{Kind: wire.Event_RESYNC, Path: w.Path}}, 0, true
 	}
 }
 
@@ -65,18 +67,47 @@ func (w *Watch[S]) covers(c *Change) bool {
 	return c.Path == w.Path || c.Kind != wire.Event_RESYNC && wire.Parent(c.Path) == w.Path
 }
 
-// offer queues a change if the watch covers it and may read it.
+// Missed is Replay for a watch that stands for many, each of which has missed more or less. It returns as many of
+// the latest events as fit in a message. They are whole for the entries after wholeAfter.
+func (w *Watch[S]) Missed(h *History, after uint64) (events []Change, wholeAfter uint64) {
+	changes, _ := h.since(after)
+	wholeAfter, bytes := max(after, h.floor), 0
+	for i := len(changes) - 1; i >= 0; i-- {
+		if c := &changes[i]; w.hears(c) {
+			if isFull(len(events), bytes) {
+				wholeAfter = c.Index
+				break
+			}
+			events, bytes = append(events, w.eventOf(c)), bytes+len(c.Path)
+		}
+	}
+	slices.Reverse(events)
+	return events, wholeAfter
+}
+
+// hears reports whether the watch covers a change and may read it.
+func (w *Watch[S]) hears(c *Change) bool {
+	return w.covers(c) && (c.Kind == wire.Event_RESYNC || w.Subscriber.MayRead(c.ACL) || c.OldACL != nil && w.Subscriber.MayRead(c.OldACL))
+}
+
+func (w *Watch[S]) eventOf(c *Change) Change {
+	if c.Kind == wire.Event_RESYNC {
+		return Change{Index: c.Index, Kind: wire.Event_RESYNC, Path: w.Path}
+	}
+	return *c
+}
+
+func isFull(events, bytes int) bool {
+	return events >= wire.MaxQueuedEvents || bytes > wire.MaxPageBytes
+}
+
 func (w *Watch[S]) offer(c *Change) {
 	switch {
-	case w.merged || !w.covers(c):
-	case c.Kind != wire.Event_RESYNC && !w.Subscriber.MayRead(c.ACL) && (c.OldACL == nil || !w.Subscriber.MayRead(c.OldACL)):
-	case len(w.events) >= wire.MaxQueuedEvents || w.bytes > wire.MaxPageBytes:
+	case w.merged || !w.hears(c):
+	case isFull(len(w.events), w.bytes):
 		w.Merge()
-	case c.Kind == wire.Event_RESYNC:
-		w.events = append(w.events, &wire.Event{Kind: wire.Event_RESYNC, Path: w.Path})
-		w.bytes += len(w.Path)
 	default:
-		w.events = append(w.events, &wire.Event{Kind: c.Kind, Path: c.Path, Instance: c.Instance})
-		w.bytes += len(c.Path)
+		event := w.eventOf(c)
+		w.events, w.bytes = append(w.events, event), w.bytes+len(event.Path)
 	}
 }

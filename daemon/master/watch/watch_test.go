@@ -42,7 +42,7 @@ func TestTableFindsJustTheWatchesThatCoverAChange(t *testing.T) {
 				t.Fatalf("the watch on %s has %v, and is told: %v", w.Path, events, slices.Contains(told, w))
 			}
 			for _, c := range changes {
-				heard := slices.ContainsFunc(events, func(e *wire.Event) bool { return e.Kind == c.Kind && (e.Path == c.Path || c.Kind == wire.Event_RESYNC) })
+				heard := slices.ContainsFunc(events, func(e Change) bool { return e.Kind == c.Kind && (e.Path == c.Path || c.Kind == wire.Event_RESYNC) })
 				if w.covers(&c) && !heard || !w.covers(&c) && heard && c.Kind != wire.Event_RESYNC {
 					t.Fatalf("of %v the watch %+v heard %v", changes, w, events)
 				}

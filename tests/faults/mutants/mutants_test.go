@@ -51,6 +51,21 @@ var mutants = []mutant{
 		File: "daemon/master/cacheleases.go",
 		Old:  "c.inheritedGone.holdUp(invalid)",
 	}),
+	simulate("lease-outlasts-its-parent", check.ErrFiles, overlay.Patch{
+		File: "daemon/relay/caches.go",
+		Old:  "backdating := age + age/15",
+		New:  "backdating := 0 * age",
+	}),
+	simulate("recall-acknowledged-too-early", check.ErrFiles, overlay.Patch{
+		File: "daemon/relay/caches.go",
+		Old:  "k.relay.after(time.Until(client.LeaseEnd()),",
+		New:  "k.relay.after(0,",
+	}),
+	simulate("relayed-keepalives-without-quorum-round", check.ErrOverlap, overlay.Patch{
+		File: "daemon/master/relays.go",
+		Old:  "r.rounds.confirm(shared.control, func() { r.sendRenewals(shared, heard, asked.Stamps) })",
+		New:  "r.sendRenewals(shared, heard, asked.Stamps)",
+	}),
 	simulate("heartbeat-fast-path", check.ErrRaft, overlay.Patch{
 		File: "daemon/consensus/node.go",
 		Old:  "type Node struct {",

@@ -42,6 +42,9 @@ type cell struct {
 	memberNames, userNames, addresses []string
 	failoverTimeout                   time.Duration
 	snapshotEntries                   uint64
+	// Whether a master serves clients directly, and whether the busy ones are sent to it. Without that, they all
+	// stay with relays, as the clients of a crowd do.
+	direct, moves bool
 
 	founded   atomic.Bool
 	installed atomic.Int64 // snapshots, since the founding
@@ -55,8 +58,20 @@ type cell struct {
 type user struct {
 	workload.Client
 	options client.Options
-	leap    atomic.Int64 // what its clock has gained on its timers
+	clock   hostClock
 }
+
+// hostClock is what a host counts its leases on.
+type hostClock struct {
+	rate float64
+	leap atomic.Int64 // what it has gained on the host's timers
+}
+
+func (c *cell) read(clock *hostClock) time.Duration {
+	return time.Hour + time.Duration(float64(time.Since(c.began))*clock.rate) + time.Duration(clock.leap.Load())
+}
+
+func (c *cell) anyRate() float64 { return workload.Pick(c.random, 0.95, 0.95, 1, 1.05) }
 
 func newCell(t *testing.T, random *rand.Rand) *cell {
 	c := &cell{
@@ -64,12 +79,13 @@ func newCell(t *testing.T, random *rand.Rand) *cell {
 		network:         memnet.New(memnet.Options{Latency: workload.Pick(random, 100*time.Microsecond, time.Millisecond, 5*time.Millisecond)}),
 		failoverTimeout: workload.Pick(random, 250*time.Millisecond, 400*time.Millisecond),
 		snapshotEntries: workload.Pick[uint64](random, 8, 32, 1000),
+		direct:          random.IntN(2) == 0, moves: random.IntN(3) == 0,
 	}
 	c.joined = workload.Pick(random, 3, 3, 5)
 	for i := range c.joined + spares {
 		name := fmt.Sprint("m", i)
 		d := memstore.NewDisk(workload.Pick(random, 0, time.Millisecond, 4*time.Millisecond))
-		c.members, c.memberNames, c.addresses = append(c.members, &member{name: name, host: name, disk: d}), append(c.memberNames, name), append(c.addresses, name+":1")
+		c.members, c.memberNames, c.addresses = append(c.members, &member{name: name, host: name, disk: d, clock: hostClock{rate: c.anyRate()}}), append(c.memberNames, name), append(c.addresses, name+":1")
 	}
 	for i := range 3 {
 		u := c.newUser(fmt.Sprint("c", i))
@@ -90,15 +106,13 @@ func (c *cell) now() time.Duration {
 }
 
 func (c *cell) newUser(name string) *user {
-	u, rate := &user{}, workload.Pick(c.random, 0.95, 0.95, 1, 1.05)
+	u := &user{clock: hostClock{rate: c.anyRate()}}
 	u.options = client.Options{
 		Cell: strings.Join(c.addresses, ","), Getenv: func(string) string { return "" }, Timeout: 2 * time.Second,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return c.network.Dial(ctx, memnet.Route{From: name, To: strings.TrimSuffix(address, ":1")}, "client")
 		},
-		Clock: func() time.Duration {
-			return time.Hour + time.Duration(float64(time.Since(c.began))*rate) + time.Duration(u.leap.Load())
-		},
+		Clock: func() time.Duration { return c.read(&u.clock) },
 	}
 	u.Client = workload.Client{
 		Name: name, Caller: workload.InProcess(u.options, c.now), Threads: 2, Admin: true,

@@ -32,6 +32,7 @@ func (c *cell) kinds() []workload.Kind {
 		{Name: "hand-overs", Inject: c.handOvers, Least: 5 * time.Second},
 		{Name: "rollback", Inject: c.rollBack, Alone: true, Least: 2 * time.Second},
 		{Name: "clone", Inject: c.clone, Alone: true, Least: 2 * time.Second},
+		{Name: "strand", Inject: c.strand, Least: 1500 * time.Millisecond},
 		{Name: "suspend", Inject: c.suspend},
 		{Name: "straggler", Inject: c.straggler, Least: 1500 * time.Millisecond},
 	}
@@ -92,6 +93,15 @@ func (c *cell) split(f *history.Fault) func() {
 	}
 	f.Target, f.Severs = p.name+"+"+name, c.userNames
 	return together(p.doze(), c.network.Separate([]string{p.name, name}, c.hosts()))
+}
+
+// strand cuts a member off from the others, but not from its clients, who can reach no other. Its clock may be
+// ahead of its timers, as after its host was suspended.
+func (c *cell) strand(f *history.Fault) func() {
+	m, name := c.anyMember(), workload.Pick(c.random, c.userNames...)
+	f.Target, f.Severs = m.name+"+"+name, c.userNames
+	m.clock.leap.Add(int64(workload.Pick(c.random, 0, 300*time.Millisecond)))
+	return c.network.Separate([]string{m.name, name}, c.hosts())
 }
 
 func (c *cell) partition(f *history.Fault) func() {
@@ -189,7 +199,7 @@ func (c *cell) handOvers(f *history.Fault) func() {
 func (c *cell) suspend(f *history.Fault) func() {
 	u, leap := workload.Pick(c.random, c.users...), workload.Pick(c.random, 0, 300*time.Millisecond, 5*time.Second)
 	f.Target, f.Severs = u.Name, []string{u.Name}
-	return together(func() { u.leap.Add(int64(leap)) }, c.network.Separate(f.Severs, c.hosts()))
+	return together(func() { u.clock.leap.Add(int64(leap)) }, c.network.Separate(f.Severs, c.hosts()))
 }
 
 // straggler carries a proposal over into a later term: any, or the expiry of a client that then comes back.

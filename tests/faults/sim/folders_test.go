@@ -89,7 +89,7 @@ func (c *cell) clone(f *history.Fault) func() {
 		return nil
 	}
 	original := followers[0]
-	twin := &member{name: original.name, host: original.name + copySuffix, disk: original.disk.Clone()}
+	twin := &member{name: original.name, host: original.name + copySuffix, disk: original.disk.Clone(), clock: hostClock{rate: 1}}
 	f.Target = twin.host + " with " + master.name
 	undivert := c.network.Impose(memnet.Fault{DivertedTo: twin.host}, memnet.Route{From: master.host, To: twin.name})
 	c.start(twin)

@@ -12,6 +12,7 @@ import (
 
 	"chubby/daemon/consensus"
 	"chubby/daemon/master"
+	"chubby/daemon/relay"
 	"chubby/internal/testkit/memnet"
 	"chubby/internal/testkit/memstore"
 	"chubby/internal/wire"
@@ -24,23 +25,26 @@ type member struct {
 	name    string
 	host    string // the same, except for a copy
 	halts   int    // the faults that keep it down; for the test's goroutine alone
+	clock   hostClock
 	disk    *memstore.Disk
 	running atomic.Pointer[process]
 }
 
-// process is one run of a member: a real node and a real server. It is the Machine and Network of
+// process is one run of a member: a real node, server and relay. It is the Machine and Network of
 // the one, and the Host of the other.
 type process struct {
 	*master.Server
-	cell         *cell
-	name, host   string
-	store        *store
-	node         *consensus.Node
-	raft, client *memnet.Port
-	ctx          context.Context // ends when the node closes its network
-	end          context.CancelFunc
-	term         atomic.Pointer[consensus.Term]
-	dozing       sync.Map // of the channels that are closed when each doze ends
+	cell       *cell
+	name, host string
+	store      *store
+	node       *consensus.Node
+	relay      *relay.Relay
+	raft       *memnet.Port
+	ports      []*memnet.Port  // the others
+	ctx        context.Context // ends when the node closes its network
+	end        context.CancelFunc
+	term       atomic.Pointer[consensus.Term]
+	dozing     sync.Map // of the channels that are closed when each doze ends
 }
 
 func (c *cell) open(m *member) *store {
@@ -62,9 +66,7 @@ func (c *cell) start(m *member) {
 		p.Server.Close()
 		return
 	}
-	p.client = c.network.Listen(m.host, "client").Serve(func(conn net.Conn, from string) {
-		p.Serve(conn, master.Origin{ID: from, Name: from, Admin: true})
-	})
+	p.startRelay(m)
 	p.store.Booting.Store(false)
 	m.running.Store(p)
 	go p.lead()
@@ -78,12 +80,17 @@ func (c *cell) stop(m *member, gently bool) {
 	}
 	c.committed.learn(p)
 	if gently {
+		p.relay.Retire()
 		p.Retire()
 		_ = p.node.Stop() // it gives up on a stalled disk, and the crash below does the rest
 	}
 	p.store.Fail(memstore.ErrPower)
-	_, _ = p.Close(), p.client.Close()
+	_ = p.Close()
+	for _, port := range p.ports {
+		_ = port.Close()
+	}
 	c.network.Reset(m.host)
+	p.relay.Stop()
 	p.Server.Close()
 	err := p.node.Err()
 	c.referee.require(err == nil || errors.Is(err, memstore.ErrPower) || errors.Is(err, net.ErrClosed) || m.host != m.name && errors.Is(err, consensus.ErrCopy),
@@ -147,6 +154,8 @@ func (p *process) Master() (*wire.Redirect, <-chan struct{}) {
 	return &wire.Redirect{Member: leader, Address: leader + ":1", Term: p.node.Stats().Term}, changed
 }
 
-func (p *process) Addresses() []string                          { return p.cell.addresses }
+// Addresses begins with this member's.
+func (p *process) Addresses() []string { return append([]string{p.name + ":1"}, p.cell.addresses...) }
+
 func (p *process) Status(context.Context) *wire.Status          { return &wire.Status{} }
 func (p *process) Prepare(context.Context, *wire.Command) error { return nil }

@@ -1,4 +1,4 @@
-// Package sim runs the real consensus, master and client on virtual time, over a network and disks
+// Package sim runs the real consensus, master, relay and client on virtual time, over a network and disks
 // in memory. A seed fixes the cell, the faults and the clients' choices, but not the order in
 // which the runtime runs goroutines.
 package sim

@@ -1,0 +1,131 @@
+package relay
+
+import (
+	"context"
+	"time"
+
+	"chubby/internal/wire"
+)
+
+const (
+	// The master's own server reads the connections of a few clients, which saves each a hop. It takes many more
+	// of those that a relay has found busy. Every one must connect again in a fail-over.
+	maxDirect     = 32
+	maxDirectBusy = 512
+	// busyTrips to the master within a second make a client busy. Misses of the cache count for less, since
+	// a program that has just started makes many.
+	busyTrips     = 16
+	missesPerTrip = 16
+
+	// A new master lets the fail-over pass before it sends its clients on the network to other replicas, and then
+	// sends a few at a time. They then keep their connections when it fails.
+	driftDelay    = 2 * time.Second
+	driftInterval = 100 * time.Millisecond
+	driftAtOnce   = 50
+)
+
+// placement decides who serves a client: this relay, another replica's, or the master's own server.
+type placement struct {
+	relay        *Relay
+	direct, busy int       // clients that the server has, by what they said in their Hellos
+	leaving      []*client // to be sent away from this master
+	drifting     bool
+}
+
+// trips counts a client's calls to the master.
+type trips struct {
+	since   time.Time
+	count   int
+	misses  int
+	movedIn uint64 // the last term in which it was asked to move
+}
+
+// handOver returns nil, or else what has this member's own server serve the client until its connection ends.
+// That takes the mutex.
+func (p *placement) handOver(c *client, u *uplink) func() {
+	count, limit := &p.direct, maxDirect
+	if c.hello.Busy {
+		count, limit = &p.busy, maxDirectBusy
+	}
+	switch isMaster := u.route.Adopt != nil; {
+	case !u.isShared() && (isMaster || c.remote != nil): // a replica then sends clients on to the master
+	case !isMaster || *count >= limit:
+		return nil
+	}
+	*count++
+	return func() {
+		if c.remote != nil {
+			c.remote.Direct(c.link, c.hello)
+		} else {
+			stop := context.AfterFunc(u.ctx, c.link.Finish)
+			u.route.Adopt(c.link, c.hello, c.noticeAdopted)
+			stop()
+		}
+		p.relay.mu.Lock()
+		defer p.relay.mu.Unlock()
+		*count--
+	}
+}
+
+func (c *client) mayMove() bool {
+	return c.uplink != nil && c.hello.NewestVersion >= wire.CellVersion2 && c.trips.movedIn < c.uplink.term
+}
+
+func (c *client) move(m *wire.Move) {
+	c.trips.movedIn = c.uplink.term
+	c.send(&wire.ServerMessage{Body: &wire.ServerMessage_Move{Move: m}})
+}
+
+func (p *placement) countMiss(c *client) {
+	if c.trips.misses++; c.trips.misses%missesPerTrip == 0 {
+		p.countTrip(c)
+	}
+}
+
+// countTrip asks a busy client to go to the master, if it can.
+func (p *placement) countTrip(c *client) {
+	if c.trips.count++; c.trips.count%busyTrips != 1 {
+		return
+	}
+	busy := time.Since(c.trips.since) < time.Second
+	if c.trips.since = time.Now(); !busy || !c.mayMove() {
+		return
+	}
+	switch route := c.uplink.route; {
+	case route.Adopt != nil && p.busy >= maxDirectBusy:
+	case c.remote != nil && route.Address != "":
+		c.move(&wire.Move{Address: route.Address, Busy: true})
+	case c.remote == nil && route.Adopt != nil:
+		c.move(&wire.Move{Busy: true})
+	}
+}
+
+func (p *placement) onUplink() {
+	p.leaving = nil
+	for c := range p.relay.clients {
+		p.onAttach(c)
+	}
+}
+
+func (p *placement) onAttach(c *client) {
+	if c.remote == nil || c.hello.Busy || !c.mayMove() || c.uplink.route.Adopt == nil || len(c.remote.Replica.Addresses()) < 2 {
+		return
+	}
+	if p.leaving = append(p.leaving, c); !p.drifting {
+		p.drifting = true
+		p.relay.after(driftDelay, p.drift)
+	}
+}
+
+func (p *placement) drift() {
+	for sent := 0; sent < driftAtOnce && len(p.leaving) > 0; p.leaving = p.leaving[1:] {
+		if c := p.leaving[0]; c.mayMove() && c.uplink.route.Adopt != nil {
+			c.move(&wire.Move{})
+			sent++
+		}
+		p.leaving[0] = nil
+	}
+	if p.drifting = len(p.leaving) > 0; p.drifting {
+		p.relay.after(driftInterval, p.drift)
+	}
+}

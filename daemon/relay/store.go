@@ -1,0 +1,222 @@
+package relay
+
+import (
+	"strings"
+
+	"chubby/internal/wire"
+)
+
+const (
+	// keyOverheadBytes is more than the master counts for a key beside its length.
+	keyOverheadBytes = 256
+	// congestedBytes is how much a client may have yet to read, and still be sent a further large answer.
+	congestedBytes = 4 << 20
+)
+
+// store answers the queries that clients make under their cache leases. It asks the master once for all of them,
+// and keeps the answer until the master invalidates it.
+type store struct {
+	relay    *Relay
+	answers  map[question]*answer
+	bytes    int
+	keyBytes int // at least those of the keys that the master remembers for this relay
+	fetches  map[question]*fetch
+	waiting  []read // for the relay's first lease from this master
+}
+
+type question struct {
+	kind wire.Query_Kind
+	path string
+}
+
+func (q question) key() string {
+	if q.kind == wire.Query_LIST {
+		return wire.ListKey(q.path)
+	}
+	return wire.NodeKey(q.path)
+}
+
+// answer is the master's, encoded once for all clients.
+type answer struct {
+	readers *wire.Principals
+	fields  []byte
+}
+
+// encodeAnswer takes over m.
+func encodeAnswer(m *wire.Answer) *answer {
+	readers := m.Readers
+	m.Id, m.Cacheable, m.Readers = 0, false, nil
+	return &answer{readers, m.Encode()}
+}
+
+func (a *answer) size(q question) int {
+	return keyOverheadBytes + len(q.path) + len(a.fields) + 2*a.readers.SizeVT()
+}
+
+type read struct {
+	client *client
+	query  *wire.Query
+}
+
+func (s *store) read(c *client, query *wire.Query) {
+	q := question{query.Kind, query.Path}
+	switch kept, f := s.answers[q], s.fetches[q]; {
+	case c.gone:
+	case !s.relay.caches.leased:
+		s.waiting = append(s.waiting, read{c, query})
+		s.relay.caches.ask()
+	case kept != nil:
+		s.relay.stats.Hits++
+		s.send(read{c, query}, kept, true)
+	case c.link.Unsent() > congestedBytes:
+		c.postpone(query)
+	case f != nil:
+		f.later = append(f.later, read{c, query})
+	default:
+		s.fetch(q, []read{{c, query}})
+	}
+}
+
+func (s *store) send(to read, a *answer, cacheable bool) {
+	switch c, q := to.client, to.query; {
+	case c.gone:
+	case !c.mayRead(a.readers):
+		c.reads--
+		c.fail(q.Id, wire.Denied(c.principal, "read", q.Path))
+	case len(a.fields) >= wire.SmallBytes && c.link.Unsent() > congestedBytes:
+		c.postpone(q)
+	default:
+		c.reads--
+		c.link.SendAnswer(q.Id, cacheable && s.relay.caches.remember(c, question{q.Kind, q.Path}.key()), a.fields)
+	}
+}
+
+// postpone is for a client that may have asked for 64 files of a megabyte, and then been stopped.
+func (c *client) postpone(q *wire.Query) {
+	c.deferred = append(c.deferred, q)
+	c.whenDrained()
+}
+
+func (s *store) retryDeferred(c *client) {
+	queries := c.deferred
+	c.deferred = nil
+	for _, q := range queries {
+		s.read(c, q)
+	}
+}
+
+func (s *store) retry(reads []read) {
+	for _, r := range reads {
+		s.read(r.client, r.query)
+	}
+}
+
+func (s *store) onLeased() {
+	waiting := s.waiting
+	s.waiting = nil
+	s.retry(waiting)
+}
+
+// keep makes room by dropping any answers. The clients' copies of those stay good, since the master goes on
+// invalidating their keys.
+func (s *store) keep(q question, a *answer) {
+	if s.answers == nil {
+		s.answers = map[question]*answer{}
+	}
+	for other := range s.answers {
+		if s.bytes+a.size(q) <= wire.MaxCacheBytes {
+			break
+		}
+		s.forget(other)
+	}
+	s.answers[q], s.bytes, s.keyBytes = a, s.bytes+a.size(q), s.keyBytes+keyOverheadBytes+len(q.path)
+}
+
+func (s *store) forget(q question) {
+	if a := s.answers[q]; a != nil {
+		delete(s.answers, q)
+		s.bytes -= a.size(q)
+	}
+}
+
+func (s *store) invalidate(key string) {
+	questions := []question{{wire.Query_READ, key}, {wire.Query_STAT, key}}
+	if dir, isListing := strings.CutSuffix(key, "/"); isListing && dir != "" {
+		questions = []question{{wire.Query_LIST, dir}}
+	}
+	for _, q := range questions {
+		if s.forget(q); s.fetches[q] != nil {
+			s.fetches[q].outdated = true
+		}
+	}
+	s.keyBytes = max(0, s.keyBytes-keyOverheadBytes-len(questions[0].path))
+}
+
+func (s *store) empty() {
+	s.answers, s.bytes, s.keyBytes = nil, 0, 0
+	for _, f := range s.fetches {
+		f.outdated = true
+	}
+}
+
+// fetch is the stream that asks the master one question.
+type fetch struct {
+	store    *store
+	question question
+	uplink   *uplink
+	stream   uint32
+	// An answer that may not be kept is good only for the reads that had begun before the master made it. The
+	// later ones may have begun after the next change.
+	first, later []read
+	outdated     bool // a large answer takes its turn, so its invalidation may overtake it
+}
+
+func (s *store) fetch(q question, reads []read) {
+	if s.fetches == nil {
+		s.fetches = map[question]*fetch{}
+	}
+	f := &fetch{store: s, question: q, uplink: s.relay.uplink, first: reads}
+	asked := &wire.SharedQuery{Query: &wire.Query{Kind: q.kind, Path: q.path}, Principal: reads[0].client.principal}
+	s.fetches[q], f.stream = f, f.uplink.open(f, &wire.ClientMessage{Body: &wire.ClientMessage_Fetch{Fetch: asked}})
+	s.relay.stats.Fetches++
+	if len(reads) == 1 {
+		s.relay.placement.countMiss(reads[0].client)
+	}
+}
+
+func (f *fetch) deliver(payload []byte) {
+	m, s := decode(payload).GetAnswer(), f.store
+	if m == nil {
+		return
+	}
+	delete(f.uplink.streams, f.stream) // the master closes it
+	delete(s.fetches, f.question)
+	cacheable := m.Cacheable && !f.outdated
+	a := encodeAnswer(m)
+	for _, r := range f.first {
+		s.send(r, a, cacheable)
+	}
+	switch {
+	case cacheable:
+		s.keep(f.question, a)
+		s.retry(f.later)
+	case len(f.later) > 0 && s.relay.caches.leased:
+		s.fetch(f.question, f.later)
+	default:
+		s.retry(f.later)
+	}
+	if s.keyBytes > wire.MaxCacheBytes { // the master would soon remember no more
+		s.relay.caches.recall()
+	}
+}
+
+func (f *fetch) end(broken bool) {
+	delete(f.store.fetches, f.question)
+	for _, r := range append(f.first, f.later...) {
+		if broken {
+			f.store.read(r.client, r.query)
+		} else {
+			r.client.drop()
+		}
+	}
+}
