@@ -43,12 +43,22 @@ func TestSettingsSurviveSaving(t *testing.T) {
 
 func TestSavedSettingsSuitTheFirstRelease(t *testing.T) {
 	settings := changedSettings()
-	settings.ReplaceVoterAfter, settings.Quota, settings.VerifyEvery = Duration(7*24*time.Hour), 3<<30, Default().VerifyEvery
+	settings.ReplaceVoterAfter, settings.Quota = Duration(7*24*time.Hour), 3<<30
+	known := strings.Fields("advertise failover_timeout listen log_format log_level metrics quota replace_voter_after seeds snapshot_after socket socket_group")
+	defaults := Default()
+	for i, option := range settings.Options() {
+		fallback := defaults.Options()[i].Value.String()
+		if option.Value.String() == fallback {
+			t.Errorf("changedSettings leaves %s at its default", option.Key)
+		}
+		if !slices.Contains(known, option.Key) { // a later setting is saved only if it has been changed
+			must(t, option.Value.Set(fallback))
+		}
+	}
 	saved, err := settings.Marshal()
 	must(t, err)
 	var values map[string]any
 	must(t, toml.Unmarshal(saved, &values))
-	known := strings.Fields("advertise failover_timeout listen log_format log_level metrics quota replace_voter_after seeds snapshot_after socket socket_group")
 	if got := slices.Sorted(maps.Keys(values)); !slices.Equal(got, known) {
 		t.Errorf("the file has the keys %q; the first release knows %q", got, known)
 	}

@@ -1,6 +1,7 @@
 package master_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -101,20 +102,33 @@ func TestDeposedMasterServesNoStaleRead(t *testing.T) {
 }
 
 func TestNextHolderNeverSeesTheDeadHoldersFile(t *testing.T) {
-	inCell(t, func(c *cell) {
-		a, b, reader := c.connect(), c.connect(), c.connect()
-		c.lock(a, "/l", exclusive)
-		_, err := a.Create(c.ctx, "/e", []byte("a"), client.CreateOptions{Ephemeral: true})
-		c.ok(err)
-		c.reads(b, "/e", "a")
-		c.reads(reader, "/e", "a")
-		reader.pause()
-		closed := background(a.Close)
-		c.lock(b, "/l", client.LockOptions{Try: true})
-		_, _, err = b.Read(c.ctx, "/e")
-		c.fails(err, client.ErrNotFound)
-		c.ok(closed())
-	})
+	for name, finds := range map[string]func(c *cell, u *user) bool{
+		"read": func(c *cell, u *user) bool {
+			_, _, err := u.Read(c.ctx, "/e")
+			return !errors.Is(err, client.ErrNotFound)
+		},
+		"acl": func(c *cell, u *user) bool { _, err := u.ACL(c.ctx, "/e"); return !errors.Is(err, client.ErrNotFound) },
+		"follow": func(c *cell, u *user) bool {
+			f, err := u.Follow(c.ctx, "/e")
+			c.ok(err)
+			defer f.Close()
+			return f.Get().Exists
+		},
+	} {
+		inCell(t, func(c *cell) {
+			a, b, reader := c.connect(), c.connect(), c.connect()
+			c.lock(a, "/l", exclusive)
+			_, err := a.Create(c.ctx, "/e", []byte("a"), client.CreateOptions{Ephemeral: true})
+			c.ok(err)
+			c.reads(b, "/e", "a")
+			c.reads(reader, "/e", "a")
+			reader.pause()
+			closed := background(a.Close)
+			c.lock(b, "/l", client.LockOptions{Try: true})
+			c.expect(!finds(c, b), "%s finds it", name)
+			c.ok(closed())
+		})
+	}
 }
 
 // After every change, all that a session has cached must equal what a new session reads.

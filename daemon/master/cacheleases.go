@@ -37,7 +37,7 @@ type cacheLeases struct {
 
 	table         cache.Table[*stream, *countdown]
 	inherited     map[*cacher]struct{} // those that may have a cache lease from an earlier master
-	inheritedGone event
+	inheritedGone signal
 	working       bool // an alarm is set for the table's next slice of work
 	retiring      bool // no more leases are granted
 }
@@ -140,10 +140,10 @@ func flagCommand(s *cacher, caching bool) *wire.Command {
 // anyCaches reports whether any client may have anything cached.
 func (c *cacheLeases) anyCaches() bool { return !c.table.Empty() || len(c.inherited) > 0 }
 
-// invalidate has every client drop what the steps would alter, and holds up invalid until none can serve it.
-func (c *cacheLeases) invalidate(steps []*wire.Step, invalid *countdown) {
+// invalidate has every client drop what the steps would alter, and holds up uncached until none can serve it.
+func (c *cacheLeases) invalidate(steps []*wire.Step, uncached *countdown) {
 	if len(c.inherited) > 0 {
-		c.inheritedGone.holdUp(invalid)
+		c.inheritedGone.holdUp(uncached)
 	}
 	altered := func(yield func(cache.Keys) bool) {
 		for _, step := range steps {
@@ -154,8 +154,8 @@ func (c *cacheLeases) invalidate(steps []*wire.Step, invalid *countdown) {
 			}
 		}
 	}
-	invalid.add()
-	c.carryOut(c.table.Invalidate(altered, time.Now(), invalid))
+	uncached.add()
+	c.carryOut(c.table.Invalidate(altered, time.Now(), uncached))
 }
 
 // carryOut does what the table has asked for.
@@ -169,8 +169,8 @@ func (c *cacheLeases) carryOut(notices []cache.Notice[*stream, *countdown], read
 			c.alarms.at(client.LeaseEnd(), func() { c.acknowledge(client, number) })
 		}
 	}
-	for _, invalid := range ready {
-		invalid.done()
+	for _, uncached := range ready {
+		uncached.done()
 	}
 	if c.table.Busy() && !c.working {
 		c.working = true
@@ -185,7 +185,8 @@ func (st *stream) sendInvalidate(m *wire.Invalidate) {
 	st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Invalidate{Invalidate: m}})
 }
 
-// acknowledge ends a client's invalidations up to a number. The client may be nil.
+// acknowledge ends a client's invalidations up to a number, when it has answered them or its lease is over.
+// The client may be nil.
 func (c *cacheLeases) acknowledge(client *clientCache, number uint64) {
 	if client != nil {
 		c.carryOut(nil, c.table.Acknowledge(client, number))
@@ -198,7 +199,7 @@ func (c *cacheLeases) acknowledgeOne(client *clientCache, number uint64) {
 
 func (c *cacheLeases) forget(client *clientCache) {
 	c.table.Forget(client)
-	c.carryOut(nil, nil)
+	c.carryOut(nil, nil) // starts the table's tidying
 }
 
 func (c *cacheLeases) onEmptied(s *session) {

@@ -21,18 +21,18 @@ func (c *countdown) done() {
 	}
 }
 
-// event is something that countdowns wait for.
-type event struct{ waiters []*countdown }
+// signal is something that countdowns wait for.
+type signal struct{ waiters []*countdown }
 
-// holdUp makes a countdown wait until the event fires.
-func (e *event) holdUp(c *countdown) {
+// holdUp makes a countdown wait until the signal fires.
+func (s *signal) holdUp(c *countdown) {
 	c.add()
-	e.waiters = append(e.waiters, c)
+	s.waiters = append(s.waiters, c)
 }
 
-func (e *event) fire() {
-	waiters := e.waiters
-	e.waiters = nil
+func (s *signal) fire() {
+	waiters := s.waiters
+	s.waiters = nil
 	for _, c := range waiters {
 		c.done()
 	}

@@ -5,13 +5,18 @@
 //
 // docs/design.md has the glossary. Besides:
 //
-//	link      a connection: a client's own, or a relay's, which carries many clients
-//	stream    one client's conversation on a link
-//	leader    all that this member knows as the master of one Raft term; it is thrown away when that ends
-//	proposal  a command on its way into the log
-//	round     a quorum round: proof that this member was still the master after some moment
-//	gate      where a change to files waits until no cache can serve what it would alter
-//	sweep     the deletion of an ephemeral file whose session has ended
+//	link          a connection: a client's own, or a relay's, which carries many clients
+//	shared link   a relay's link, on which it also renews, caches and watches for all its clients together
+//	stream        one conversation on a link: a client's, or on a shared link the relay's own
+//	cacher        whoever has a cache lease from the master: a session, or a relay
+//	subscription  a relay's one watch of a path, for all its clients
+//	leader        all that this member knows as the master of one Raft term; it is thrown away when that ends
+//	proposal      a command on its way into the log
+//	round         a quorum round: proof that this member was still the master after some moment
+//	gate          where a change to files waits until no cache can serve what it would alter
+//	sweep         the deletion of an ephemeral file whose session has ended
+//	countdown     how work waits without a goroutine: it runs when all that it waits for is done
+//	signal        one thing that countdowns wait for
 //
 // # Parts
 //
@@ -26,14 +31,15 @@
 //	leases       sessions: KeepAlives, expiry, forced releases
 //	cacheLeases  who may cache, and invalidations (package cache)
 //	gate         holds back changes, and sweeps
-//	watches      events (package watch)
+//	relays       the KeepAlives and the cache lease of each shared link
+//	watches      events, followed files and subscriptions (package watch)
 //	reads        queries
 //	greeter      Hellos
 //
 // # Goroutines
 //
-//   - One for each link reads its messages and handles them (link.serve). A link with answers that wait
-//     their turn has a second (link.drain).
+//   - One for each link reads its messages and handles them (link.serve). A link has a further one for each
+//     principal whose answers wait their turn (link.drain).
 //   - Raft's calls Apply with each committed entry.
 //   - A leader has one that proposes entries (proposer.run), one that runs rounds (rounds.run), and that of
 //     its timer (alarms.ring).
@@ -53,20 +59,22 @@
 //   - No lease is sent unless a round or a commit began after the request for it arrived.
 //   - A change to files is proposed only when no cache can serve what it would alter, and until it has
 //     applied, none of that is cached anew.
-//   - A cache lease is sent only while the machine has the session's caching flag, so that the next master
+//   - A cache lease is sent only while the machine has the cacher's flag, so that the next master
 //     knows to wait for it.
 //   - Replies and events come from applying an entry, never from proposing it.
 //   - Only one entry is on its way at a time.
 //
 // # Example: a write to a file that another client has cached
 //
-//  1. The writer's link hands the command to leader.onCommand, which passes it to gate.submit.
+//  1. The writer's link hands the command to leader.onCommand, which passes it to gate.submit. It first waits for
+//     any sweep at its paths.
 //  2. The gate lists it as pending. From now on, reads of that file get the old value but may not keep it.
 //  3. cacheLeases.invalidate asks the cache table who has the file, sends the reader an Invalidate, and sets
-//     an alarm for the end of the reader's cache lease, at most a second away.
-//  4. The reader's acknowledgement, or else that alarm, reaches cacheLeases.acknowledge. The table returns
-//     the write, and the gate hands it to the proposer.
+//     an alarm for the end of the reader's cache lease, at most a second away. The reader may be a relay, which
+//     does the same for its own clients. A new master also waits for the leases that the old one gave.
+//  4. The reader's acknowledgement, or else that alarm, reaches cacheLeases.acknowledge. If the reader has
+//     reconnected or ended, cacheLeases.drop does as well. The table returns the write, and the gate proposes it.
 //  5. The proposer puts it into the next entry. Raft commits that, and calls Server.Apply.
-//  6. leader.act sends the events and the writer's reply. The proposer then tells the gate, and the file may
+//  6. leader.act sends the events and the writer's reply. proposer.settle then calls leaveGate, and the file may
 //     be cached again.
 package master

@@ -22,21 +22,22 @@ type gate struct {
 
 // pendingChange is a command that may change files, from when it enters the gate until it has applied.
 type pendingChange struct {
-	gate    *gate
-	steps   []*wire.Step
-	place   *list.Element
-	applied event
+	gate     *gate
+	steps    []*wire.Step
+	place    *list.Element
+	proposed bool
+	applied  signal
 }
 
-// submit proposes a session's edit when it may.
+// submit proposes a session's edit when it may, and reports whether it has to wait for that.
 //
 // A program that is granted a dead primary's lock goes on to create the ephemeral file that the dead one
 // had. That file's sweep may still be waiting for caches, so the edit first waits for the sweeps at its paths.
-func (g *gate) submit(p proposal, steps []*wire.Step) {
+func (g *gate) submit(p proposal, steps []*wire.Step) (waits bool) {
 	change := &pendingChange{gate: g, steps: steps}
 	if len(g.sweeps) == 0 {
 		g.enter(p, change)
-		return
+		return !change.proposed
 	}
 	swept := newCountdown(func() { g.enter(p, change) })
 	for _, step := range steps {
@@ -44,6 +45,25 @@ func (g *gate) submit(p proposal, steps []*wire.Step) {
 		g.sweeps.await(wire.ListKey(step.Path), swept)
 	}
 	swept.done()
+	return !change.proposed
+}
+
+// afterSweeps runs answer once no node that a query looks at is waiting for its sweep, so that whoever has been
+// granted a dead session's lock does not find that session's files.
+func (g *gate) afterSweeps(st *stream, q *wire.Query, answer func()) {
+	key := cacheKey(q)
+	if q.Kind == wire.Query_ACL || q.Kind == wire.Query_FOLLOW {
+		key = wire.NodeKey(q.Path)
+	}
+	if g.sweeps[key] == nil {
+		answer()
+		return
+	}
+	st.await(func(goOn func()) {
+		swept := newCountdown(goOn)
+		g.sweeps.await(key, swept)
+		swept.done()
+	}, answer)
 }
 
 // sweep deletes an orphaned file, and holds up gone, unless that is nil, until it has.
@@ -60,12 +80,17 @@ func (g *gate) sweep(orphan *wire.Orphan, gone *countdown) {
 func (g *gate) enter(p proposal, change *pendingChange) {
 	p.change, change.place = change, g.pending.PushBack(change)
 	if !g.cacheLeases.anyCaches() {
-		g.proposer.enqueue(p)
+		g.propose(p)
 		return
 	}
-	invalid := newCountdown(func() { g.proposer.enqueue(p) })
-	g.cacheLeases.invalidate(change.steps, invalid)
-	invalid.done()
+	uncached := newCountdown(func() { g.propose(p) })
+	g.cacheLeases.invalidate(change.steps, uncached)
+	uncached.done()
+}
+
+func (g *gate) propose(p proposal) {
+	p.change.proposed = true
+	g.proposer.enqueue(p)
 }
 
 // leaveGate is called once the change has applied.

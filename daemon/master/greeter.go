@@ -22,7 +22,7 @@ type greeter struct {
 // opening is a new session until its client attaches it. A client that finds one member slow says the same Hello
 // to the next, and they must not each open a session.
 type opening struct {
-	done   event // fires once the command that opens the session has applied
+	done   signal // fires once the command that opens the session has applied
 	result *wire.Result
 }
 

@@ -59,7 +59,7 @@ func newLeader(s *Server, term Term) *leader {
 	l.leases = &leases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, crowd: l.crowd, sessions: map[uint64]*session{}, counts: map[string]int{}}
 	l.cacheLeases = &cacheLeases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, leases: l.leases, inherited: map[*cacher]struct{}{}}
 	l.gate = &gate{tenure: t, proposer: l.proposer, cacheLeases: l.cacheLeases, sweeps: sweeps{}}
-	l.watches = &watches{tenure: t, rounds: l.rounds, history: &s.history}
+	l.watches = &watches{tenure: t, rounds: l.rounds, gate: l.gate, history: &s.history}
 	l.reads = &reads{tenure: t, rounds: l.rounds, gate: l.gate, cacheLeases: l.cacheLeases}
 	l.greeter = &greeter{tenure: t, proposer: l.proposer, rounds: l.rounds, timers: l.timers, leases: l.leases, unattached: map[callerKey]*opening{}}
 	l.relays = &relays{tenure: t, alarms: l.alarms, rounds: l.rounds, crowd: l.crowd, leases: l.leases, cacheLeases: l.cacheLeases, runs: map[uint64]*relayRun{}}

@@ -162,8 +162,7 @@ func (l *leader) onCommand(st *stream, c *wire.Command) {
 	l.counters.Commands++
 	switch edit, acquire := c.GetEdit(), c.GetAcquire(); {
 	case edit != nil && l.machine.CheckEdit(edit) == nil: // one that fails that check changes nothing
-		queued := l.proposer.queue.Len()
-		if l.gate.submit(p, edit.Steps); l.proposer.queue.Len() == queued { // it has to wait for caches
+		if waits := l.gate.submit(p, edit.Steps); waits {
 			l.forwardAcks(st, c)
 		}
 	case c.NeedsPreparing() && st.session.Admin:

@@ -24,19 +24,8 @@ func cacheKey(q *wire.Query) string {
 	return ""
 }
 
-// start first waits for any sweep of what is asked for, so that whoever has been granted a dead
-// session's lock does not find that session's files.
 func (r *reads) start(st *stream, q *wire.Query) {
-	key := cacheKey(q)
-	if r.gate.sweeps[key] == nil {
-		r.confirm(st, q)
-		return
-	}
-	st.await(func(goOn func()) {
-		swept := newCountdown(goOn)
-		r.gate.sweeps.await(key, swept)
-		swept.done()
-	}, func() { r.confirm(st, q) })
+	r.gate.afterSweeps(st, q, func() { r.confirm(st, q) })
 }
 
 // confirm makes sure that no other master has a newer answer. That takes a quorum round, except under a

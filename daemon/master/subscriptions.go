@@ -37,7 +37,7 @@ func (ws *watches) subscribe(st *stream, q *wire.Query) {
 		}
 	}
 	if w.Subscriber.follows {
-		ws.afterRound(st, answer)
+		ws.afterRound(st, q, answer)
 	} else {
 		st.whenCaughtUp(answer)
 	}

@@ -8,11 +8,11 @@ type sweeps map[string]*sweepGroup
 // come after a call start a new group, or a steady stream of them would keep that call waiting for ever.
 type sweepGroup struct {
 	pending *countdown
-	gone    event
+	gone    signal
 }
 
 // add enters a sweep, which is over when applied fires.
-func (s sweeps) add(key string, applied *event) {
+func (s sweeps) add(key string, applied *signal) {
 	earlier := s[key]
 	if earlier != nil && len(earlier.gone.waiters) == 0 {
 		applied.holdUp(earlier.pending)

@@ -26,6 +26,7 @@ func (w *watcher) MayRead(acl *state.ACL) bool { return w.stream.mayRead(acl) }
 type watches struct {
 	*tenure
 	rounds        *rounds
+	gate          *gate
 	history       *watch.History
 	table         watch.Table[*watcher]
 	subscriptions int
@@ -47,7 +48,7 @@ func (ws *watches) start(st *stream, q *wire.Query) {
 	w := ws.add(st, q.Id, q)
 	if w.Subscriber.follows {
 		w.Merge() // so that it is sent nothing before its first answer
-		ws.afterRound(st, func() {
+		ws.afterRound(st, q, func() {
 			if w.Take(); st.watches[w.ID] == w {
 				ws.sendFile(w, q)
 			} else { // the query keeps its place in the client's window until it is answered
@@ -67,8 +68,8 @@ func (ws *watches) start(st *stream, q *wire.Query) {
 }
 
 // afterRound is for a follower's first answer, which is as fresh as a read.
-func (ws *watches) afterRound(st *stream, answer func()) {
-	ws.rounds.confirm(st, func() { st.whenCaughtUp(answer) })
+func (ws *watches) afterRound(st *stream, q *wire.Query, answer func()) {
+	ws.gate.afterSweeps(st, q, func() { ws.rounds.confirm(st, func() { st.whenCaughtUp(answer) }) })
 }
 
 // whenCaughtUp runs work at once if the client has read most of what it was sent, and otherwise in turn.

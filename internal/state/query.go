@@ -31,7 +31,8 @@ func (m *Machine) Query(session uint64, q *wire.Query) *wire.Answer {
 }
 
 // QueryPart is Query in bounded time. A listing may have to pass over a million locks that the session
-// may not read. If it has found nothing when its time is up, it returns the query that goes on from there.
+// may not read. If it has found nothing when its time is up, it returns the query that goes on from there,
+// and the answer counts for nothing.
 func (m *Machine) QueryPart(session uint64, q *wire.Query) (answer *wire.Answer, rest *wire.Query) {
 	p := page{Answer: &wire.Answer{Id: q.GetId()}}
 	switch s := m.sessions[session]; {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +48,7 @@ func TestScenarios(t *testing.T) {
 			want := strings.Split(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n")
 			got := play(t, want)
 			if *update {
+				keepReleasedResults(t, want, got)
 				if err := os.WriteFile(file, []byte(strings.Join(got, "\n")), 0o644); err != nil {
 					t.Fatal(err)
 				}
@@ -59,6 +61,27 @@ func TestScenarios(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// keepReleasedResults fails if version 1 gives a new result before the first line of the story that has been edited.
+func keepReleasedResults(t *testing.T, before, after []string) {
+	ofVersion1 := func(lines []string) (kept []string) {
+		for _, line := range lines {
+			if later, _ := regexp.MatchString(`^    v[2-9] `, line); !later {
+				kept = append(kept, strings.Replace(line, "    v1 ", "    ", 1))
+			}
+		}
+		return kept
+	}
+	before, after = ofVersion1(before), ofVersion1(after)
+	for i := range min(len(before), len(after)) {
+		if before[i] != after[i] {
+			if strings.HasPrefix(before[i], " ") && strings.HasPrefix(after[i], " ") {
+				t.Fatalf("a released version's result has changed:\n now %s\n was %s", after[i], before[i])
+			}
+			return
+		}
 	}
 }
 

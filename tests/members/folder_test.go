@@ -15,6 +15,7 @@ import (
 
 	"chubby/client"
 	"chubby/daemon/datadir"
+	"chubby/internal/wire"
 	"chubby/tests/cell"
 )
 
@@ -92,7 +93,7 @@ func TestADamagedOrNewerFolderIsRefused(t *testing.T) {
 		harm  func(member string) error
 		words []string
 	}{
-		"newer":       {edit(`"version": 2`, `"version": 99`), []string{"format 99", "upgrade"}},
+		"newer":       {edit(fmt.Sprintf(`"version": %d`, wire.NewestCellVersion), `"version": 99`), []string{"format 99", "upgrade"}},
 		"changed key": {edit(`"gossip_key": "`, `"gossip_key": "AAAA`), []string{"damaged", "join again"}},
 		"no identity": {remove("identity.json"), []string{"damaged", "join again"}},
 		"no store":    {remove("raft"), []string{"damaged", "join again"}},

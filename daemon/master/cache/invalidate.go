@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// sliceWork is how many keys and holders one call deals with: about a millisecond's worth.
+	// sliceWork is how many keys and caches one call deals with: about a millisecond's worth.
 	sliceWork = 2048
-	// promptKeys of a change are invalidated in its first slice, however many hold them. Those are the file and
+	// promptKeys of a change are invalidated in its first slice, however many caches have them. Those are the file and
 	// the listing of a sweep, whose invalidations must be sent before the dead session's lock is granted.
 	promptKeys = 2
 )
@@ -117,7 +117,7 @@ func (s *slice[C, W]) advance(c *change[C, W], leastKeys int) (finished bool) {
 
 // take removes an entry from the caches that have it.
 func (s *slice[C, W]) take(e *entry[C, W], w *waiter[W]) {
-	for has := range e.holders.all {
+	for has := range e.cachedBy.all {
 		delete(has.entries, e)
 		s.table.count(has, e.key, -1)
 		if s.work++; has.cache != nil {
@@ -127,7 +127,7 @@ func (s *slice[C, W]) take(e *entry[C, W], w *waiter[W]) {
 			s.taken[has.cache] = append(s.taken[has.cache], e)
 		}
 	}
-	e.holders = smallSet[contents[C, W]]{}
+	e.cachedBy = smallSet[contents[C, W]]{}
 	s.touched, s.work = append(s.touched, touch[C, W]{e, w}), s.work+1
 }
 
@@ -177,7 +177,7 @@ func (t *Table[C, W]) tidy(work int) {
 				return
 			}
 			delete(has.entries, e)
-			e.holders.remove(has)
+			e.cachedBy.remove(has)
 			t.count(has, e.key, -1)
 			t.prune(e)
 		}
@@ -187,7 +187,7 @@ func (t *Table[C, W]) tidy(work int) {
 
 // prune may be given an entry that has left the table, and whose key a new one has.
 func (t *Table[C, W]) prune(e *entry[C, W]) {
-	if e.holders.empty() && e.unacked == 0 {
+	if e.cachedBy.empty() && e.unacked == 0 {
 		if present, _ := t.entries.Get(e.key); present == e {
 			t.entries.Delete(e.key)
 		}

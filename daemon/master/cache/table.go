@@ -68,10 +68,10 @@ type contents[C, W any] struct {
 
 // entry is who may be serving one key.
 type entry[C, W any] struct {
-	key     string
-	holders smallSet[contents[C, W]]
-	unacked int          // invalidations of it that their clients may not have heard
-	waiters []*waiter[W] // until there are none
+	key      string
+	cachedBy smallSet[contents[C, W]]
+	unacked  int          // invalidations of it that their clients may not have heard
+	waiters  []*waiter[W] // until there are none
 }
 
 // invalidation is one that has been sent, and is neither acknowledged nor past its client's lease.
@@ -115,7 +115,7 @@ func (t *Table[C, W]) Remember(c *Cache[C, W], key string) bool {
 	has := c.contents
 	e, known := t.entries.Get(key)
 	switch {
-	case known && e.holders.contains(has):
+	case known && e.cachedBy.contains(has):
 		return true
 	case known && e.unacked > 0, has.keyBytes > wire.MaxCacheBytes, has.keyBytes > modestBytes && t.keyBytes > maxTableBytes:
 		return false
@@ -123,7 +123,7 @@ func (t *Table[C, W]) Remember(c *Cache[C, W], key string) bool {
 		e = &entry[C, W]{key: key}
 		t.entries.Set(key, e)
 	}
-	e.holders.add(has)
+	e.cachedBy.add(has)
 	has.entries[e] = struct{}{}
 	t.count(has, key, +1)
 	return true
