@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -28,6 +29,10 @@ func runChild(role string, args []string) {
 		get(systems[args[0]].dial(args[1]).lock(ctx, args[2]))
 		fmt.Println("ready")
 		input.Scan()
+	case "crowd": // SHARE
+		var sh share
+		must(json.Unmarshal([]byte(args[0]), &sh))
+		sh.serve(input)
 	case "read": // ADDRESS PATH
 		session := dialChubby(args[0], true)
 		get(session.read(args[1]))

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -37,6 +38,10 @@ type system interface {
 	leader(c *cluster) *server
 	// dial opens one connection, with a session of its own.
 	dial(address string) conn
+	// join returns once a session of a crowd holds its lock and follows its file.
+	join(s *busySession)
+	// announcer returns a writer that stays with one replica.
+	announcer(s *server) announcer
 }
 
 // conn is a session through a system's usual Go client.
@@ -143,6 +148,15 @@ func (c *cluster) master() (leader *server) {
 
 func (c *cluster) follower() *server {
 	return c.servers[(slices.Index(c.servers, c.master())+1)%replicas]
+}
+
+// everyAddress is for a client that knows all the replicas.
+func (c *cluster) everyAddress() string {
+	var addresses []string
+	for _, s := range c.servers {
+		addresses = append(addresses, list(s.address)[0])
+	}
+	return strings.Join(addresses, ",")
 }
 
 // connect opens n sessions with the leader.

@@ -55,8 +55,8 @@ func (etcdSystem) leader(c *cluster) (leader *server) {
 	return leader
 }
 
-func newEtcdClient(address string) *etcd.Client {
-	return get(etcd.New(etcd.Config{Endpoints: []string{address}, Logger: zap.NewNop()}))
+func newEtcdClient(addresses ...string) *etcd.Client {
+	return get(etcd.New(etcd.Config{Endpoints: addresses, Logger: zap.NewNop()}))
 }
 
 func (etcdSystem) dial(address string) conn {

@@ -77,7 +77,7 @@ func drive(clients, limit int, length time.Duration, call func(client, i int)) s
 		end()
 	})
 	all := slices.Concat(times...)
-	return sample{float64(len(all)) / ended.Sub(began).Seconds(), all}
+	return sample{value: float64(len(all)) / ended.Sub(began).Seconds(), times: all}
 }
 
 func cycle(c conn, path string) { must(get(c.lock(ctx, path))()) }

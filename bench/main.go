@@ -24,7 +24,7 @@ var (
 	self, _ = os.Executable()
 	built   = filepath.Dir(filepath.Dir(self)) // the Makefile's BUILD
 
-	suitesFlag  = flag.String("suites", "compare", "a list from compare, latency, scale, wide and cloud")
+	suitesFlag  = flag.String("suites", "compare", "a list from compare, crowd, latency, scale, wide and cloud")
 	casesFlag   = flag.String("cases", "", "run only the cases whose names match this `regexp`, in any letter case")
 	systemsFlag = flag.String("systems", "", "a list from chubby, etcd and zookeeper (default: those installed)")
 	clientsFlag = flag.String("clients", "go,c,python,asyncio,command", "the columns of the wide suite")
@@ -41,6 +41,10 @@ var (
 	outFlag  = flag.String("out", filepath.Join(built, "bench", "results"), "write `PREFIX`.json, .md and .svg")
 	fromFlag = flag.String("from", "", "measure nothing, and draw the table and the chart from this JSON `file`")
 
+	sizesFlag   = flag.String("sizes", "1000,5000,10000", "crowd: a list of numbers of sessions")
+	faultRounds = flag.Int("faults", 1, "crowd and scale: rounds of each fault")
+	profileFlag = flag.String("profile", "", "crowd and scale: have perf record each case into this `folder`; -chubby should have its symbols")
+
 	relayedSessions = flag.Int("relayed", 100_000, "scale: sessions through relays")
 	directSessions  = flag.Int("direct", 10_000, "scale: sessions on connections of their own")
 	mostFiles       = flag.Int("files", 1_000_000, "scale: files")
@@ -49,7 +53,7 @@ var (
 	linkDelay       = flag.Duration("link-delay", time.Millisecond, "cloud: added to every link, in each direction")
 
 	suites = map[string]func(){
-		"compare": compareSuite, "latency": latencySuite, "scale": scaleSuite, "wide": wideSuite, "cloud": cloudSuite,
+		"compare": compareSuite, "crowd": crowdSuite, "latency": latencySuite, "scale": scaleSuite, "wide": wideSuite, "cloud": cloudSuite,
 	}
 	casePattern *regexp.Regexp
 )
@@ -85,9 +89,10 @@ func main() {
 func parseFlags() {
 	flag.Parse()
 	check(flag.NArg() == 0, "unexpected argument %q: see -help", flag.Arg(0))
-	check(*rounds > 0 && *seconds > 0, "-rounds and -seconds must be positive")
+	check(*rounds > 0 && *faultRounds > 0 && *seconds > 0, "-rounds, -faults and -seconds must be positive")
 	check(min(*relayedSessions, *directSessions) > 0 && *mostFiles > fewFiles && *mostLocks > fewLocks,
 		"the scale suite needs some sessions, over %d files and over %d locks", fewFiles, fewLocks)
+	crowdSizes()
 	checkNames("suite", *suitesFlag, suites)
 	checkNames("system", *systemsFlag, systems)
 	checkNames("client", *clientsFlag, workers)

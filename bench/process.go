@@ -119,6 +119,22 @@ func (p *process) stop(signal syscall.Signal) {
 
 func (p *process) kill() { p.stop(syscall.SIGKILL) }
 
+// halt kills or freezes the process, and returns once it can no longer answer.
+func (p *process) halt(signal syscall.Signal) {
+	if p.signal(signal); signal == syscall.SIGSTOP {
+		must(unix.Waitid(unix.P_PID, p.Process.Pid, new(unix.Siginfo), unix.WSTOPPED, nil))
+	}
+}
+
+// processorTime is that of all the threads that the process has had, to the nanosecond.
+func (p *process) processorTime() time.Duration {
+	return readClock(int32(^p.Process.Pid<<3 | 2)) // as clock_getcpuclockid makes it
+}
+
+func (p *process) descriptors() int {
+	return len(get(os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.Process.Pid))))
+}
+
 func (p *process) residentBytes() float64 {
 	var size, pages int
 	get(fmt.Sscan(string(get(os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.Process.Pid)))), &size, &pages))

@@ -22,20 +22,22 @@ import (
 type unit string
 
 const (
-	perSecond    unit = "/s" // the only one of which more is better
-	wholeSeconds unit = "s"
-	milliseconds unit = "ms"
-	microseconds unit = "µs"
-	megabytes    unit = "MB"
-	kibibytes    unit = "KiB"
-	times        unit = "x"
-	count        unit = ""
+	perSecond     unit = "/s" // the only one of which more is better
+	wholeSeconds  unit = "s"
+	milliseconds  unit = "ms"
+	microseconds  unit = "µs"
+	megabytes     unit = "MB"
+	kibibytes     unit = "KiB"
+	percentOfCore unit = "% of a core"
+	times         unit = "x"
+	count         unit = ""
 )
 
 // sample is the outcome of one round.
 type sample struct {
-	value float64
-	times []time.Duration // of single calls, where there are any
+	value      float64
+	times      []time.Duration // of single calls, where there are any
+	unfinished bool            // the system ran out of time, so there is no value
 }
 
 // of gives the median of some times, in a unit of time.
@@ -52,12 +54,7 @@ func quantile[T cmp.Ordered](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)))]
 }
 
-func mean(took []time.Duration) (sum time.Duration) {
-	for _, t := range took {
-		sum += t
-	}
-	return sum / time.Duration(len(took))
-}
+func mean(took []time.Duration) time.Duration { return sum(took) / time.Duration(len(took)) }
 
 // target is what Chubby is meant to reach.
 type target struct {
@@ -81,11 +78,12 @@ type row struct {
 }
 
 type figure struct {
-	Median  float64   `json:"median"` // of the rounds
-	Rounds  []float64 `json:"rounds"`
-	P50Ms   float64   `json:"p50_ms,omitempty"` // of the calls of all rounds
-	P99Ms   float64   `json:"p99_ms,omitempty"`
-	TimesGo float64   `json:"times_go,omitempty"`
+	Median     float64   `json:"median"` // of the rounds
+	Rounds     []float64 `json:"rounds"`
+	P50Ms      float64   `json:"p50_ms,omitempty"` // of the calls of all rounds
+	P99Ms      float64   `json:"p99_ms,omitempty"`
+	TimesGo    float64   `json:"times_go,omitempty"`
+	Unfinished bool      `json:"unfinished,omitempty"`
 
 	calls []time.Duration
 }
@@ -96,7 +94,11 @@ func newRow(name string, u unit, t *target) *row {
 }
 
 func (r *row) add(column string, s sample) {
-	log.Printf("%s: %s: %s %s", r.Suite, r.Case, column, r.Unit.format(s.value))
+	text := r.Unit.format(s.value)
+	if s.unfinished {
+		text = unfinishedText
+	}
+	log.Printf("%s: %s: %s %s", r.Suite, r.Case, column, text)
 	results.mu.Lock()
 	defer results.mu.Unlock()
 	if len(r.Figures) == 0 {
@@ -108,6 +110,7 @@ func (r *row) add(column string, s sample) {
 func (r *row) record(column string, s sample) {
 	f := cmp.Or(r.Figures[column], &figure{})
 	r.Figures[column] = f
+	f.Unfinished = f.Unfinished || s.unfinished
 	f.Rounds, f.calls = append(f.Rounds, s.value), append(f.calls, s.times...)
 	f.Median = quantile(f.Rounds, 0.5)
 	if n := len(f.Rounds); n%2 == 0 {
@@ -121,20 +124,26 @@ func (r *row) record(column string, s sample) {
 
 // divide fills the row with the quotient of Chubby's figures in two others, if both were measured.
 func (r *row) divide(a, b *row) {
-	if a, b := a.Figures["chubby"], b.Figures["chubby"]; a != nil && b != nil {
+	if a, b := a.Figures["chubby"], b.Figures["chubby"]; a.isPositive() && b.isPositive() {
 		r.add("chubby", sample{value: a.Median / b.Median})
 	}
 }
 
+// isPositive is true of a figure that can be part of a ratio.
+func (f *figure) isPositive() bool { return f != nil && !f.Unfinished && f.Median > 0 }
+
+// judge sets Chubby against the rivals that have finished.
 func (r *row) judge() {
 	ours := r.Figures["chubby"]
 	var leads []float64
 	for name, f := range r.Figures {
 		if base := r.Figures["go"]; base != nil {
 			f.TimesGo = f.Median / base.Median
-		} else if ours != nil && name != "chubby" && r.Unit == perSecond {
+		} else if name == "chubby" || !ours.isPositive() || !f.isPositive() {
+			continue
+		} else if r.Unit == perSecond {
 			leads = append(leads, ours.Median/f.Median)
-		} else if ours != nil && name != "chubby" {
+		} else {
 			leads = append(leads, f.Median/ours.Median)
 		}
 	}
@@ -143,6 +152,8 @@ func (r *row) judge() {
 	}
 	switch t := r.Target; {
 	case t == nil || ours == nil:
+	case ours.Unfinished:
+		r.Met = new(false)
 	case t.Kind == "at most":
 		r.Met = new(ours.Median <= t.Value)
 	case t.Kind == "at least":
@@ -186,7 +197,7 @@ func (r *report) describeRun() {
 			r.setVersion(name, version)
 		}
 	}
-	for _, name := range []string{"rounds", "seconds", "warm", "sync-delay", "link-delay"} {
+	for _, name := range []string{"rounds", "faults", "seconds", "warm", "sync-delay", "link-delay"} {
 		r.Settings[name] = flag.Lookup(name).Value.String()
 	}
 }

@@ -34,6 +34,8 @@ test-bench: bench-build
 	go test -C bench ./...
 	$(BUILD)/bench/bench -suites compare,wide -systems chubby -rounds 1 -seconds 0.05 -warm 0 \
 		-cases '1 client|16 clients|killed|100 bytes.*relayed' -out $(BUILD)/bench/test
+	$(BUILD)/bench/bench -suites crowd -systems chubby -sizes 40 -rounds 1 -seconds 0.05 -warm 0 \
+		-cases 'network: (change|master killed)|agents: (change|master.s)' -out $(BUILD)/bench/test-crowd
 
 lint-bench:
 	cd bench && golangci-lint run ./...

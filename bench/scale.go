@@ -16,8 +16,6 @@ import (
 const (
 	fewFiles = 10_000
 	fewLocks = 100
-	// sessionsPerProcess keeps an agent, and a process of clients, within 20,000 descriptors.
-	sessionsPerProcess = 8000
 	// flat is how much slower a call may be in a large cell, and still count as no slower.
 	flat = 1.25
 )

@@ -11,11 +11,21 @@ import (
 	"unicode/utf8"
 )
 
+const unfinishedText = "did not finish"
+
 // number gives three significant digits.
 func number(v float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64)
-	text := strconv.FormatFloat(rounded, 'f', -1, 64)
-	for i := len(text) - 3; i > 0 && math.Abs(rounded) >= 1000 && text[i-1] != '-'; i -= 3 {
+	if math.Abs(rounded) >= 1000 {
+		return whole(int(rounded))
+	}
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+// whole gives every digit, in groups of three.
+func whole(n int) string {
+	text := strconv.Itoa(n)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
 		text = text[:i] + "," + text[i:]
 	}
 	return text
@@ -25,7 +35,7 @@ func (u unit) format(v float64) string {
 	switch {
 	case u == microseconds && v >= 1000:
 		return milliseconds.format(v / 1000)
-	case u == perSecond || u == times || u == count:
+	case u == perSecond || u == times || u == count || u == percentOfCore:
 		return number(v) + string(u)
 	}
 	return number(v) + " " + string(u)
@@ -72,6 +82,8 @@ func (r *row) figureText(column string) string {
 	switch {
 	case f == nil:
 		return ""
+	case f.Unfinished:
+		return unfinishedText
 	case f.TimesGo > 0 && column != "go":
 		return fmt.Sprintf("%s (%s)", r.Unit.format(f.Median), times.format(f.TimesGo))
 	case f.P99Ms > 0 && column != "go":

@@ -18,11 +18,12 @@ import (
 	"github.com/go-zookeeper/zk"
 )
 
-// The timers are those of ZooKeeper's sample configuration.
+// The timers are those of ZooKeeper's sample configuration. The backlog is that of the servers in Go, in place of 50.
 const zookeeperConfig = `tickTime=2000
 initLimit=10
 syncLimit=5
 maxClientCnxns=0
+clientPortListenBacklog=4096
 admin.enableServer=false
 clientPortAddress=127.0.0.1
 `
@@ -101,7 +102,9 @@ func (h *eagerHost) Next() (address string, pause bool) {
 	return h.address, false
 }
 
-func (zookeeperSystem) dial(address string) conn {
+func (zookeeperSystem) dial(address string) conn { return dialZookeeper(address) }
+
+func dialZookeeper(address string) zookeeperConn {
 	session, _, err := zk.Connect([]string{address}, sessionLease,
 		zk.WithHostProvider(&eagerHost{address: address}), zk.WithLogger(log.New(io.Discard, "", 0)))
 	must(err)
