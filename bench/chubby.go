@@ -35,13 +35,8 @@ func (chubbySystem) found(c *cluster) {
 	first := c.addMember("r1", "init")
 	c.servers = []*server{first}
 	eventually("the first replica", func() bool { return status(first).GetQuorum() })
-	addresses := []string{first.address}
 	for i := 2; i <= replicas; i++ {
-		s := c.addMember(fmt.Sprint("r", i), "join", c.invite("replica"))
-		c.servers, addresses = append(c.servers, s), append(addresses, s.address)
-	}
-	for i, s := range c.servers { // a client knows every replica, and tries this one first
-		s.address = strings.Join(slices.Concat(addresses[i:], addresses[:i]), ",")
+		c.servers = append(c.servers, c.addMember(fmt.Sprint("r", i), "join", c.invite("replica")))
 	}
 	credentials := filepath.Join(c.dir, "credentials")
 	run(nil, *chubbyBinary, "--cell", c.master().local, "credentials", "issue", "bench", "--admin", "-o", credentials)
@@ -68,12 +63,28 @@ func (c *cluster) addMember(name string, command ...string) *server {
 	return s
 }
 
-// addAgent returns once the agent relays.
-func (c *cluster) addAgent() *server {
-	s := c.addMember(fmt.Sprint("a", len(c.agents)+1), "join", c.invite("agent"))
-	c.agents = append(c.agents, s)
-	eventually("an agent", func() bool { return status(s).GetQuorum() })
-	return s
+// addAgents returns once they all relay.
+func (c *cluster) addAgents(n int) {
+	for range n {
+		c.agents = append(c.agents, c.addMember(fmt.Sprint("a", len(c.agents)+1), "join", c.invite("agent")))
+	}
+	for _, s := range c.agents {
+		eventually("an agent", func() bool { return status(s).GetQuorum() })
+	}
+}
+
+// awaitDrift returns once a master has stopped sending its idle clients on the network to the other replicas.
+func awaitDrift(master *server) {
+	const (
+		fewDescriptors = 100
+		lull           = 3 * time.Second // outlasts the pause before a master begins
+	)
+	for fewest, since := master.descriptors(), time.Now(); fewest > fewDescriptors && time.Since(since) < lull; {
+		time.Sleep(lull / 10)
+		if now := master.descriptors(); now < fewest {
+			fewest, since = now, time.Now()
+		}
+	}
 }
 
 func (chubbySystem) leader(c *cluster) (leader *server) {

@@ -73,7 +73,7 @@ type server struct {
 	*process
 	name, dir string
 	args      []string
-	address   string // for clients
+	address   string // for clients; one of Chubby learns the others from it
 	local     string // for programs on its host
 	metrics   string
 }
@@ -150,16 +150,21 @@ func (c *cluster) follower() *server {
 	return c.servers[(slices.Index(c.servers, c.master())+1)%replicas]
 }
 
+func (c *cluster) followers() []*server {
+	master := c.master()
+	return slices.DeleteFunc(slices.Clone(c.servers), func(s *server) bool { return s == master })
+}
+
 // everyAddress is for a client that knows all the replicas.
 func (c *cluster) everyAddress() string {
 	var addresses []string
 	for _, s := range c.servers {
-		addresses = append(addresses, list(s.address)[0])
+		addresses = append(addresses, s.address)
 	}
 	return strings.Join(addresses, ",")
 }
 
-// connect opens n sessions with the leader.
+// connect opens n sessions with the leader. Chubby's may later send those that are idle to other replicas.
 func (c *cluster) connect(n int) []conn {
 	address := c.master().address
 	conns := make([]conn, n)

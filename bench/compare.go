@@ -135,7 +135,7 @@ func holderFails(c *cluster, signal syscall.Signal) (sinceSignal, sinceStart tim
 	return at.Sub(signalled), at.Sub(started)
 }
 
-// failover asks for locks until one is granted. The rivals' client is connected to a survivor.
+// failover asks for locks until one is granted. Each system's client is connected to a survivor.
 // etcd drops a request without a word, so there the next one does not wait for the last.
 func failover(signal syscall.Signal) load {
 	return func(c *cluster, _ time.Duration) sample {

@@ -55,6 +55,8 @@ type crowdPlan struct {
 	system           string
 	sessions, agents int
 	habit            habit
+
+	beforeAgents, beforeSessions func(*crowd) // may be nil
 }
 
 // run sets the crowd up once, for all the stages that are wanted. If there are several lists of stages, they
@@ -65,8 +67,12 @@ func (p crowdPlan) run(lists ...[]stage) {
 	}
 	k := &crowd{cluster: startCluster(p.system, setup{metrics: true}), habit: p.habit, sessions: p.sessions, path: freshPath()}
 	defer k.stop()
-	for range p.agents {
-		k.addAgent()
+	if p.beforeAgents != nil {
+		p.beforeAgents(k)
+	}
+	k.addAgents(p.agents)
+	if p.beforeSessions != nil {
+		p.beforeSessions(k)
 	}
 	joined := k.gather()
 	for i := range lists[0] {
@@ -175,10 +181,6 @@ func sum[T int | float64 | time.Duration](values []T) (total T) {
 // settle waits until every replica serves, and a Chubby master has stopped sending its clients to the others.
 // It reports whether the replicas have come to serve in time.
 func (k *crowd) settle() bool {
-	const (
-		fewDescriptors = 100
-		lull           = 3 * time.Second // outlasts the pause of a new master
-	)
 	master := k.leader(k.cluster)
 	for end := time.Now().Add(deliveryLimit); master == nil; master = k.leader(k.cluster) {
 		if time.Sleep(retryDelay); time.Now().After(end) {
@@ -187,12 +189,7 @@ func (k *crowd) settle() bool {
 		}
 	}
 	if k.name == "chubby" && len(k.agents) == 0 {
-		for fewest, since := master.descriptors(), time.Now(); fewest > fewDescriptors && time.Since(since) < lull; {
-			time.Sleep(lull / 10)
-			if now := master.descriptors(); now < fewest {
-				fewest, since = now, time.Now()
-			}
-		}
+		awaitDrift(master)
 	}
 	return true
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"syscall"
 	"time"
@@ -59,31 +60,73 @@ func processorTime(servers ...*server) (total time.Duration) {
 	return total
 }
 
-// changeCost returns the median of the processor time that small changes cost a server beyond its rate at rest.
-func (k *crowd) changeCost(s *server, restRate float64) (cost time.Duration, finished bool) {
-	writer := k.writerAt(k.follower())
-	defer writer.close()
-	costs := make([]time.Duration, 5**rounds)
-	for i := range costs {
-		before, began := s.processorTime(), time.Now()
-		if k.change(writer, valueBytes, nil) == 0 {
-			return 0, false
-		}
-		time.Sleep(afterChange)
-		costs[i] = s.processorTime() - before - time.Duration(restRate*float64(time.Since(began)))
-	}
-	return quantile(costs, 0.5), true
+// changeCost is the processor time that a small change takes from some servers.
+type changeCost struct {
+	gross time.Duration // from the write until every session has it
+	// net is gross less the rate at rest. A daemon's timers cost less on busy cores than on idle ones, so for one
+	// that does little the difference can fall below zero. It is never given as less than what the write itself took.
+	net time.Duration
 }
 
-// masterCosts gives the master's processor time for one change, and at rest.
+// meteredWriter calls back when its write has been answered.
+type meteredWriter struct {
+	announcer
+	written func()
+}
+
+func (w meteredWriter) announce(ctx context.Context, path string, data []byte) error {
+	defer w.written()
+	return w.announcer.announce(ctx, path, data)
+}
+
+// changeCosts returns the medians for each group of servers, or nil if a change did not finish.
+func (k *crowd) changeCosts(groups [][]*server, restRates []float64) []changeCost {
+	type reading struct {
+		at    time.Time
+		spent []time.Duration
+	}
+	read := func() (r reading) {
+		for _, group := range groups {
+			r.spent = append(r.spent, processorTime(group...))
+		}
+		r.at = time.Now()
+		return r
+	}
+	var before, written reading
+	writer := meteredWriter{k.writerAt(k.follower()), func() { written = read() }}
+	defer writer.close()
+	k.collectGarbage()
+	gross, net := make([][]time.Duration, len(groups)), make([][]time.Duration, len(groups))
+	for range 5 * *rounds {
+		time.Sleep(afterChange)
+		if k.change(writer, valueBytes, func() { before = read() }) == 0 {
+			return nil
+		}
+		after := read()
+		for i := range groups {
+			beyondRest := func(r reading) time.Duration {
+				return r.spent[i] - before.spent[i] - time.Duration(restRates[i]*float64(r.at.Sub(before.at)))
+			}
+			gross[i] = append(gross[i], after.spent[i]-before.spent[i])
+			net[i] = append(net[i], max(beyondRest(after), beyondRest(written)))
+		}
+	}
+	costs := make([]changeCost, len(groups))
+	for i := range costs {
+		costs[i] = changeCost{quantile(gross[i], 0.5), quantile(net[i], 0.5)}
+	}
+	return costs
+}
+
+// masterCosts gives the master's processor time for one change, net and gross, and at rest.
 func masterCosts(k *crowd) []sample {
-	master := k.master()
-	rest := restRates([]*server{master})[0]
-	cost, finished := k.changeCost(master, rest)
-	if !finished {
+	master := [][]*server{{k.master()}}
+	rest := restRates(master...)
+	costs := k.changeCosts(master, rest)
+	if costs == nil {
 		return nil
 	}
-	return []sample{milliseconds.of(cost), {value: 100 * rest}}
+	return []sample{milliseconds.of(costs[0].net), milliseconds.of(costs[0].gross), {value: 100 * rest[0]}}
 }
 
 // outage is what a fault has cost.
@@ -164,9 +207,7 @@ func theMaster(k *crowd) *server { return k.master() }
 
 // busiestFollower has the most connections. One that was restarted lately may have none.
 func busiestFollower(k *crowd) *server {
-	master := k.master()
-	others := slices.DeleteFunc(slices.Clone(k.servers), func(s *server) bool { return s == master })
-	return slices.MaxFunc(others, func(a, b *server) int { return cmp.Compare(a.descriptors(), b.descriptors()) })
+	return slices.MaxFunc(k.followers(), func(a, b *server) int { return cmp.Compare(a.descriptors(), b.descriptors()) })
 }
 
 // restartOfAll goes on to the next replica as soon as all serve again, as an operator's script would.

@@ -18,11 +18,11 @@ const (
 // agents. The rivals have no agents, so their figures stand beside both.
 func crowdSuite() {
 	sizes := crowdSizes()
-	var changeCosts []*row
+	var costs []*row
 	for _, n := range sizes {
 		network, _ := crowdStages(n, false)
-		relayed, changeCost := crowdStages(n, true)
-		changeCosts = append(changeCosts, changeCost)
+		relayed, cost := crowdStages(n, true)
+		costs = append(costs, cost)
 		for _, name := range selectedSystems() {
 			plan := crowdPlan{system: name, sessions: n, habit: follows}
 			if name != "chubby" {
@@ -36,7 +36,7 @@ func crowdSuite() {
 	}
 	if last := len(sizes) - 1; last > 0 {
 		name := crowdName(sizes[last], true) + "master's processor time for a change, over that at " + whole(sizes[0])
-		newRow(name, times, atMost(2)).divide(changeCosts[last], changeCosts[0])
+		newRow(name, times, atMost(2)).divide(costs[last], costs[0])
 	}
 }
 
@@ -60,7 +60,7 @@ func crowdName(sessions int, relayed bool) string {
 }
 
 // crowdStages has the faults last, since a restarted JVM is cold.
-func crowdStages(n int, relayed bool) (stages []stage, changeCost *row) {
+func crowdStages(n int, relayed bool) (stages []stage, cost *row) {
 	name := crowdName(n, relayed)
 	large := lead(1) // Chubby encrypts on the network, and the rivals do not
 	var cheapChange, cheapRest *target
@@ -70,18 +70,22 @@ func crowdStages(n int, relayed bool) (stages []stage, changeCost *row) {
 	if relayed && n >= largeCrowd {
 		cheapChange, cheapRest = lead(10), lead(4)
 	}
-	changeCost = newRow(name+"master's processor time for a change", milliseconds, cheapChange)
+	cost = newRow(name+"master's processor time for a change", milliseconds, cheapChange)
 	killed := faultStage(name+"master killed", masterKilled, lead(3))
 	killed.rivalRows = 1
 	return []stage{
 		{changes(valueBytes, 3**rounds), []*row{newRow(name+"change of 100 bytes", milliseconds, lead(2))}, 1},
-		{masterCosts, []*row{changeCost, newRow(name+"master's processor time at rest", percentOfCore, cheapRest)}, 2},
-		{changes(largeValueBytes, *rounds), []*row{newRow(name+"change of 64 KiB", milliseconds, large)}, 1},
+		{masterCosts, []*row{
+			cost,
+			newRow(name+"master's processor time during a change, rest included", milliseconds, nil),
+			newRow(name+"master's processor time at rest", percentOfCore, cheapRest),
+		}, 3},
+		{changes(largeValueBytes, *rounds+2), []*row{newRow(name+"change of 64 KiB", milliseconds, large)}, 1},
 		killed,
 		faultStage(name+"master frozen", signalled(theMaster, syscall.SIGSTOP), atMost(6000)),
 		faultStage(name+"other replica killed", signalled(busiestFollower, syscall.SIGKILL), atMost(6000)),
 		faultStage(name+"rolling restart", restartOfAll, atMost(6000)),
-	}, changeCost
+	}, cost
 }
 
 var masterKilled = signalled(theMaster, syscall.SIGKILL)

@@ -120,13 +120,15 @@ func pausedReader(c *cluster) []sample {
 	return []sample{milliseconds.of(<-delayed), milliseconds.of(meanwhile...), milliseconds.of(before...)}
 }
 
-// fanOut counts from the start of the write.
+// fanOut counts from the start of the write. The master has by then sent most of the watchers to other replicas.
 func fanOut(c *cluster) []sample {
 	defer watchdog("every watcher").Stop()
 	const watchers, changes = 1000, 10
-	conns, path := c.connect(watchers+1), freshPath()
+	writer, path := c.connect(1)[0], freshPath() // first, while the master has room for it
+	defer writer.close()
+	must(writer.write(path, nil))
+	conns := c.connect(watchers)
 	defer closeAll(conns)
-	must(conns[watchers].write(path, nil))
 	var heard sync.WaitGroup
 	spread(watchers, dialers, func(_, i int) {
 		watch := get(conns[i].(chubbyConn).Watch(ctx, path, false))
@@ -137,11 +139,12 @@ func fanOut(c *cluster) []sample {
 			}
 		}()
 	})
+	awaitDrift(c.master())
 	var took []time.Duration
 	for i := range changes {
 		heard.Add(watchers)
 		took = append(took, timed(func() {
-			must(conns[watchers].write(path, value(i)))
+			must(writer.write(path, value(i)))
 			heard.Wait()
 		}))
 	}

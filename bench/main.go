@@ -45,8 +45,10 @@ var (
 	faultRounds = flag.Int("faults", 1, "crowd and scale: rounds of each fault")
 	profileFlag = flag.String("profile", "", "crowd and scale: have perf record each case into this `folder`; -chubby should have its symbols")
 
-	relayedSessions = flag.Int("relayed", 100_000, "scale: sessions through relays")
-	directSessions  = flag.Int("direct", 10_000, "scale: sessions on connections of their own")
+	relayedSessions = flag.Int("relayed", 100_000, "scale: sessions through agents")
+	directSessions  = flag.Int("direct", 10_000, "scale: sessions on the network")
+	readingSessions = flag.Int("readers", 3000, "scale: sessions that read through their caches")
+	mostAgents      = flag.Int("agents", 500, "scale: agents, of which each is a process")
 	mostFiles       = flag.Int("files", 1_000_000, "scale: files")
 	mostLocks       = flag.Int("locks", 100_000, "scale: held locks")
 	syncDelay       = flag.Duration("sync-delay", 2*time.Millisecond, "cloud: added to every sync")
@@ -90,8 +92,8 @@ func parseFlags() {
 	flag.Parse()
 	check(flag.NArg() == 0, "unexpected argument %q: see -help", flag.Arg(0))
 	check(*rounds > 0 && *faultRounds > 0 && *seconds > 0, "-rounds, -faults and -seconds must be positive")
-	check(min(*relayedSessions, *directSessions) > 0 && *mostFiles > fewFiles && *mostLocks > fewLocks,
-		"the scale suite needs some sessions, over %d files and over %d locks", fewFiles, fewLocks)
+	check(min(*relayedSessions, *directSessions, *readingSessions, *mostAgents) > 0 && *mostFiles > fewFiles && *mostLocks > fewLocks,
+		"the scale suite needs some sessions and agents, over %d files and over %d locks", fewFiles, fewLocks)
 	crowdSizes()
 	checkNames("suite", *suitesFlag, suites)
 	checkNames("system", *systemsFlag, systems)

@@ -102,9 +102,6 @@ func (p *process) expect(prefix string) string {
 	return rest
 }
 
-// yield lets the replicas have the cores first, in place of the hosts that p's load would be spread over.
-func (p *process) yield() { must(unix.Setpriority(unix.PRIO_PGRP, p.Process.Pid, 10)) }
-
 func (p *process) signal(signal syscall.Signal) { _ = p.Process.Signal(signal) }
 
 func (p *process) wait() {

@@ -22,15 +22,16 @@ import (
 type unit string
 
 const (
-	perSecond     unit = "/s" // the only one of which more is better
-	wholeSeconds  unit = "s"
-	milliseconds  unit = "ms"
-	microseconds  unit = "µs"
-	megabytes     unit = "MB"
-	kibibytes     unit = "KiB"
-	percentOfCore unit = "% of a core"
-	times         unit = "x"
-	count         unit = ""
+	perSecond       unit = "/s" // the only one of which more is better
+	wholeSeconds    unit = "s"
+	milliseconds    unit = "ms"
+	microseconds    unit = "µs"
+	megabytes       unit = "MB"
+	kibibytes       unit = "KiB"
+	microsPerSecond unit = "µs/s" // of processor time
+	percentOfCore   unit = "% of a core"
+	times           unit = "x"
+	count           unit = ""
 )
 
 // sample is the outcome of one round.
@@ -147,7 +148,7 @@ func (r *row) judge() {
 			leads = append(leads, f.Median/ours.Median)
 		}
 	}
-	if len(leads) > 0 {
+	if r.Ratio = 0; len(leads) > 0 {
 		r.Ratio = slices.Min(leads)
 	}
 	switch t := r.Target; {

@@ -37,6 +37,16 @@ func TestALeadIsNotJudgedWithoutARival(t *testing.T) {
 	}
 }
 
+func TestASystemThatDidNotFinishIsInNoRatio(t *testing.T) {
+	r := filled(milliseconds, lead(2), map[string][]float64{"chubby": {10}, "etcd": {5}, "zookeeper": {30}})
+	if r.record("etcd", sample{unfinished: true}); r.Ratio != 3 || !*r.Met || r.figureText("etcd") != unfinishedText {
+		t.Errorf("a rival: ratio %v, met %v, shown as %q", r.Ratio, *r.Met, r.figureText("etcd"))
+	}
+	if r.record("chubby", sample{unfinished: true}); r.Ratio != 0 || *r.Met {
+		t.Errorf("Chubby: ratio %v, met %v", r.Ratio, *r.Met)
+	}
+}
+
 func TestNumber(t *testing.T) {
 	for v, want := range map[float64]string{0: "0", 0.12345: "0.123", 999.7: "1,000", 1234567: "1,230,000", -123456: "-123,000"} {
 		if got := number(v); got != want {

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -21,59 +20,15 @@ const (
 )
 
 func scaleSuite() {
-	runTrials(sessionsTrial("relayed", *relayedSessions, atMost(4)))
-	runTrials(sessionsTrial("direct", *directSessions, nil))
+	hugeCrowd(*relayedSessions)
+	networkCrowd(*directSessions)
+	readingCrowds(*readingSessions)
+	manyAgents(*mostAgents)
 	filesTrials()
 	few, many := newRow(fmt.Sprintf("Locks: a cycle beside %d held", fewLocks), microseconds, nil),
 		newRow(fmt.Sprintf("Locks: a cycle beside %d held", *mostLocks), microseconds, nil)
 	runTrials(newTrial(cyclesBesideLocks, few, many).onlyOnce())
 	newRow("Locks: a cycle beside many over few", times, atMost(flat)).divide(many, few)
-}
-
-func sessionsTrial(route string, n int, memory *target) trial {
-	name := fmt.Sprintf("Sessions, %d %s: ", n, route)
-	return newTrial(func(c *cluster) []sample { return manySessions(c, n, route == "relayed") },
-		newRow(name+"master's memory for each", kibibytes, memory),
-		newRow(name+"master killed, until all have made a call", wholeSeconds, nil),
-		newRow(name+"lost in the fail-over", count, atMost(0))).onlyOnce()
-}
-
-func manySessions(c *cluster, n int, relayed bool) []sample {
-	master := c.master()
-	before := master.residentBytes()
-	var crowds []*process
-	for left := n; left > 0; left -= sessionsPerProcess {
-		address := master.address
-		if relayed {
-			agent := c.addAgent()
-			agent.yield()
-			address = agent.local
-		}
-		crowd := startChild("sessions", address, strconv.Itoa(min(left, sessionsPerProcess)))
-		defer crowd.kill()
-		crowd.yield()
-		crowds = append(crowds, crowd)
-	}
-	time.Sleep(sessionLease / 2) // for every session to renew
-	live := master.metric("sessions")
-	check(live >= float64(n) && c.master() == master, "the first master has %v of %d sessions", live, n)
-	perSession := (master.residentBytes() - before) / float64(n)
-
-	countLost := func() (lost int) {
-		for _, crowd := range crowds {
-			get(fmt.Fprintln(crowd.input))
-		}
-		for _, crowd := range crowds {
-			lost += get(strconv.Atoi(crowd.expect("lost ")))
-		}
-		return lost
-	}
-	back := timed(func() {
-		master.kill()
-		countLost()
-	})
-	time.Sleep(sessionLease + 2*time.Second) // past the lease that a new master gives to all
-	return []sample{{value: perSession / 1024}, wholeSeconds.of(back), {value: float64(countLost())}}
 }
 
 func filesTrials() {
@@ -123,13 +78,7 @@ func randomCalls(c *cluster, files int) []sample {
 	return []sample{microseconds.of(writes...), microseconds.of(reads...)}
 }
 
-func largestReplica(c *cluster, _ int) []sample {
-	var largest float64
-	for _, s := range c.servers {
-		largest = max(largest, s.residentBytes())
-	}
-	return []sample{{value: largest / 1e6}}
-}
+func largestReplica(c *cluster, _ int) []sample { return []sample{largestMegabytes(c.servers...)} }
 
 // writesAroundSnapshot writes until the load itself has caused a snapshot, which shows as an unfinished file.
 func writesAroundSnapshot(c *cluster, files int) []sample {
