@@ -37,7 +37,7 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 		}
 		switch service {
 		case pki.ServiceClient:
-			config.admitClient(ctx, conn, peer.Role == pki.RoleAdmin, func(conn net.Conn) { serve(conn, peer) })
+			config.admitClient(ctx, conn, peer, func(conn net.Conn) { serve(conn, peer) })
 		case pki.ServiceRelay:
 			go serve(descriptors.Process().Charge(1).Bind(conn), peer)
 		case pki.ServiceTunnel:
@@ -49,16 +49,17 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 }
 
 // admitClient waits while the overflow is full. The clients behind this one stay in the port, which bounds them.
-func (c Config) admitClient(ctx context.Context, conn net.Conn, admin bool, serve func(net.Conn)) {
+func (c Config) admitClient(ctx context.Context, conn net.Conn, peer pki.Identity, serve func(net.Conn)) {
 	place := descriptors.Process().Enter(ctx, 1)
 	if place == nil {
 		return // the member is stopping, and the port has closed the connection
 	}
+	place.Own(peer.Name)
 	conn = place.Bind(conn)
 	go func() {
 		if !place.InOverflow() {
 			serve(conn)
-		} else if admitted := c.admitFromOverflow(conn, admin, place); admitted != nil {
+		} else if admitted := c.admitFromOverflow(conn, peer.Role == pki.RoleAdmin, place); admitted != nil {
 			serve(admitted)
 		}
 	}()

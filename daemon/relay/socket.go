@@ -82,6 +82,7 @@ func (r *Relay) greetLocal(conn net.Conn, place *descriptors.Place) (*client, lo
 		place.Leave()
 		return nil, peer, err
 	}
+	place.Own(peer.User + "@this host")
 	c := r.newClient(place.Bind(conn))
 	c.place, c.process = place, peer.Process
 	if err := c.readHello(); err != nil {

@@ -6,7 +6,8 @@
 //
 //   - A reserve is for the store, Raft, gossip, look-ups and metrics, each of which bounds its own use.
 //   - A share is for connections that have not shown a certificate yet.
-//   - The rest is for clients. New sessions leave an eighth of it to those that come back after a break.
+//   - The rest is for clients. New sessions leave an eighth of it to those that come back after a break. Half of
+//     that is also for principals with few connections, so that one who leaks them keeps no other out.
 //
 // A client that finds no room gets one of a few overflow places, out of the reserve, until it has said what
 // it wants. There it can still get the status, or be told why it is turned away.
@@ -31,6 +32,7 @@ const (
 
 	overflowPlaces    = 16
 	adminPlaces       = 8
+	fewConnections    = 32
 	maxStrangers      = 4096
 	complaintInterval = time.Minute
 )
@@ -44,6 +46,7 @@ type Budget struct {
 	mu         sync.Mutex // guards the rest, and the fields of every Place
 	used       int
 	admins     map[process]bool // those that have an administrator's place
+	principals map[string]int   // how many places each has
 	refused    uint64
 	complained time.Time
 }
@@ -60,7 +63,7 @@ var Process = sync.OnceValue(func() *Budget { return NewBudget(openFileLimit()) 
 
 // NewBudget divides a limit on open files.
 func NewBudget(limit int) *Budget {
-	b := &Budget{limit: limit, overflow: make(chan struct{}, overflowPlaces), admins: map[process]bool{}}
+	b := &Budget{limit: limit, overflow: make(chan struct{}, overflowPlaces), admins: map[process]bool{}, principals: map[string]int{}}
 	reserve := min(256+limit/32, limit/2)
 	b.forClients = limit - reserve - b.Strangers()
 	return b
@@ -83,6 +86,7 @@ type Place struct {
 	budget     *Budget
 	count      int // of descriptors
 	inOverflow bool
+	principal  string   // empty until Own
 	admin      *process // set while this is an administrator's place
 }
 
@@ -118,6 +122,15 @@ func (b *Budget) takeLocked(count, most int) bool {
 	return true
 }
 
+// Own counts the place as a principal's, until it is left. Call it once, before Admit.
+func (p *Place) Own(principal string) {
+	p.budget.mu.Lock()
+	defer p.budget.mu.Unlock()
+	if p.principal = principal; principal != "" {
+		p.budget.principals[principal]++
+	}
+}
+
 // InOverflow reports whether the client still needs Admit.
 func (p *Place) InOverflow() bool {
 	p.budget.mu.Lock()
@@ -136,9 +149,11 @@ func (p *Place) Admit(hello *wire.Hello, admin bool, log *slog.Logger) *wire.Err
 	if !p.inOverflow || hello.Status {
 		return nil
 	}
-	most := b.forNewSessions()
+	most, has := b.forNewSessions(), b.principals[p.principal]-1
 	if hello.Session != 0 {
 		most = b.forClients
+	} else if p.principal != "" && has < fewConnections {
+		most = (most + b.forClients) / 2
 	}
 	if b.takeLocked(p.count, most) {
 		p.leaveOverflowLocked()
@@ -149,8 +164,8 @@ func (p *Place) Admit(hello *wire.Hello, admin bool, log *slog.Logger) *wire.Err
 		p.leaveOverflowLocked()
 		return nil
 	}
-	refusal := wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the member has as many clients as its limit of %d open files allows; "+
-		"%s, or raise that limit (ulimit -Hn, LimitNOFILE) and restart the member", b.limit, b.adviceLocked())
+	refusal := wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the member has as many clients as its limit of %d open files allows, and %q has %d of them; "+
+		"%s, or raise that limit (ulimit -Hn, LimitNOFILE) and restart the member", b.limit, p.principal, max(0, has), b.adviceLocked())
 	if b.refused++; time.Since(b.complained) >= complaintInterval {
 		b.complained = time.Now()
 		log.Warn("clients are being turned away", "error", refusal)
@@ -185,7 +200,12 @@ func (p *Place) Keep(count int) {
 		delete(p.budget.admins, *p.admin)
 		p.admin = nil
 	}
-	p.count = count
+	if p.count = count; count == 0 && p.principal != "" {
+		if p.budget.principals[p.principal]--; p.budget.principals[p.principal] == 0 {
+			delete(p.budget.principals, p.principal)
+		}
+		p.principal = ""
+	}
 }
 
 // Leave gives the place up. It may be repeated.

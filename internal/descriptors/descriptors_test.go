@@ -2,6 +2,7 @@ package descriptors
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -50,6 +51,35 @@ func TestClientsStayWithinTheirShareAndGiveItBack(t *testing.T) {
 			t.Errorf("%d descriptors and %d places in the overflow are still taken", b.used, len(b.overflow))
 		}
 	})
+}
+
+func TestAPrincipalThatLeaksConnectionsKeepsNoOtherOut(t *testing.T) {
+	b := NewBudget(4096)
+	var places []*Place
+	admitAll := func(principal string) (admitted int, refusal *wire.Error) {
+		for ; ; admitted++ {
+			p := b.Enter(t.Context(), 1)
+			p.Own(principal)
+			if refusal = p.Admit(&wire.Hello{}, false, slog.New(slog.DiscardHandler)); refusal != nil {
+				p.Leave()
+				return admitted, refusal
+			}
+			places = append(places, p)
+		}
+	}
+	if admitted, refusal := admitAll("leaky"); !strings.Contains(refusal.Error(), fmt.Sprintf(`"leaky" has %d of them`, admitted)) {
+		t.Errorf("after %d connections: %v", admitted, refusal)
+	}
+	if admitted, _ := admitAll("other"); admitted != fewConnections {
+		t.Errorf("another principal got %d connections", admitted)
+	}
+	for _, p := range places {
+		p.Leave()
+		p.Leave()
+	}
+	if len(b.principals) != 0 {
+		t.Errorf("still counted: %v", b.principals)
+	}
 }
 
 func TestEachAdministratorsProcessGetsOneOfAFewPlaces(t *testing.T) {

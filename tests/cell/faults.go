@@ -24,22 +24,34 @@ func (c *Cell) PartitionGossip(side ...*Member) { c.t.Helper(); c.partition(side
 
 func (c *Cell) partition(side []*Member, onlyGossip bool) {
 	c.t.Helper()
+	for _, m := range c.Members {
+		for _, other := range c.Members {
+			if other.Running() && slices.Contains(side, other) != slices.Contains(side, m) {
+				c.block(m, other, onlyGossip)
+			}
+		}
+	}
+}
+
+// CutBetween is Partition for the one link between two members. Both still reach all the others.
+func (c *Cell) CutBetween(a, b *Member) {
+	c.t.Helper()
+	c.block(a, b, false)
+	c.block(b, a, false)
+}
+
+// block stops the traffic that a member has with a caller.
+func (c *Cell) block(m, caller *Member, onlyGossip bool) {
+	c.t.Helper()
 	if !c.options.Proxied {
 		c.t.Fatal("a partition needs Options.Proxied")
 	}
-	for _, m := range c.Members {
-		for _, other := range c.Members {
-			if !other.Running() || slices.Contains(side, other) == slices.Contains(side, m) {
-				continue
-			}
-			host := hostOf(other.Process())
-			routes := slices.Concat(BothWays.routes(host+gossipSuffix), BothWays.routes(other.Listen)) // datagrams come from that
-			if !onlyGossip {
-				routes = append(routes, BothWays.routes(host)...)
-			}
-			m.Proxy.network.Block(routes...)
-		}
+	host := hostOf(caller.Process())
+	routes := slices.Concat(BothWays.routes(host+gossipSuffix), BothWays.routes(caller.Listen)) // datagrams come from that
+	if !onlyGossip {
+		routes = append(routes, BothWays.routes(host)...)
 	}
+	m.Proxy.network.Block(routes...)
 }
 
 func (c *Cell) launchDaemon(cmd *exec.Cmd) *Process {

@@ -44,6 +44,7 @@ type Proxy struct {
 	diallerOf func(net.Conn) *Process // set only in front of a member
 	network   *memnet.Network
 	noPackets atomic.Bool
+	rate      atomic.Int64 // in bytes a second; 0 for any
 
 	mu        sync.Mutex
 	listeners []io.Closer
@@ -90,6 +91,25 @@ func (p *Proxy) Delay(d Direction, delay time.Duration) {
 		}
 		p.undelay[route] = p.network.Impose(memnet.Fault{Delay: delay}, route)
 	}
+}
+
+// Throttle slows each direction of each connection that is made from now on, and cuts the present ones. Little is
+// buffered on the way, so a sender feels the rate.
+func (p *Proxy) Throttle(bytesPerSecond int) {
+	p.rate.Store(int64(bytesPerSecond))
+	p.Cut()
+}
+
+// throttled reads at a rate in bytes a second.
+type throttled struct {
+	io.Reader
+	rate int64
+}
+
+func (t throttled) Read(b []byte) (int, error) {
+	n, err := t.Reader.Read(b[:min(len(b), chunkBytes/4)])
+	time.Sleep(time.Duration(int64(n) * int64(time.Second) / t.rate))
+	return n, err
 }
 
 // Heal ends every fault.
@@ -191,8 +211,13 @@ func (p *Proxy) connect(front, back net.Conn) {
 
 // join copies both ways between a real connection and one in memory, and closes both when either ends.
 func (p *Proxy) join(outer, inMemory net.Conn) {
+	var source io.Reader = outer
+	if tcp, ok := outer.(*net.TCPConn); ok && p.rate.Load() > 0 {
+		_ = tcp.SetReadBuffer(2 * chunkBytes)
+		source = throttled{outer, p.rate.Load()}
+	}
 	go func() {
-		_, _ = io.Copy(inMemory, outer)
+		_, _ = io.Copy(inMemory, source)
 		inMemory.Close()
 	}()
 	_, _ = io.Copy(outer, inMemory)
