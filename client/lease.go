@@ -81,6 +81,9 @@ func (l *leaseTimer) keepAlive(now time.Duration) (silent bool) {
 		return !crossing
 	}
 	l.renewing, l.arrivalsAtKeepAlive = true, arrivals
+	if l.nextProbe == 0 { // a relay may keep it for a while
+		l.nextProbe, l.heard, l.pinged = now+wire.KeepAliveDelay(l.length)+l.probeInterval(), false, false
+	}
 	l.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: &wire.Renew{Stamp: int64(now)}}})
 	return false
 }

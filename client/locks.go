@@ -8,7 +8,7 @@ import (
 	"chubby/internal/wire"
 )
 
-// frozenTimeout is how long past its deadline a wait for a lock may go on, to learn why it got none.
+// frozenTimeout is how long past its deadline a wait for a lock may go on, just after a restore, to learn why it got none.
 const frozenTimeout = 250 * time.Millisecond
 
 // LockOptions say how to take a lock. The zero value waits for an exclusive hold.
@@ -63,12 +63,12 @@ func (s *Session) lock(ctx context.Context, path string, instance uint64, o Lock
 	return h, nil
 }
 
-// noteThaw takes in any sign that the cell grants locks, and reports whether there has been one.
+// noteThaw takes in any sign that the cell grants locks, and reports whether that is known.
 func (s *Session) noteThaw(sign bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.status.thawed = s.status.thawed || sign
-	return s.status.thawed
+	s.status.frozen = s.status.frozen && !sign
+	return !s.status.frozen
 }
 
 // checkFrozen follows a wait that has run out. A program takes "busy" to mean that another is doing the work. But a
@@ -76,9 +76,11 @@ func (s *Session) noteThaw(sign bool) bool {
 func (s *Session) checkFrozen(ctx context.Context, path string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), frozenTimeout)
 	defer cancel()
-	answer, err := s.query(ctx, &wire.Query{Kind: wire.Query_HOLDERS, Path: path, AfterNumber: math.MaxUint64})
-	s.noteThaw(err == nil && answer.Frozen == nil)
-	return answer.GetFrozen().Err()
+	answer, _ := s.query(ctx, &wire.Query{Kind: wire.Query_HOLDERS, Path: path, AfterNumber: math.MaxUint64})
+	if s.noteThaw(answer != nil && !answer.Frozen) {
+		return nil
+	}
+	return wire.Frozen(path)
 }
 
 // drop releases a grant that the program will never see, and returns why.

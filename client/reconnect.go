@@ -15,6 +15,7 @@ func (s *Session) attachLocked(to *contact) {
 	welcome := to.reply.GetWelcome()
 	s.conn.slow = s.conn.up() && s.conn.searching() && welcome.Term == s.conn.term && s.calls.unanswered()
 	s.detachLocked()
+	s.status.frozen = welcome.Frozen
 	s.endpoints.learn(to.address, welcome.Addresses)
 	if failedOver := s.conn.attach(to); failedOver {
 		s.watches.tell(Failover)
@@ -190,7 +191,14 @@ func (s *Session) renewLocked(askedAt time.Duration, forced []uint64) {
 		s.status.set(Safe)
 		s.watches.tell(SafeAgain)
 	}
+	if !s.awaitsAnswerLocked() {
+		s.lease.nextProbe, s.conn.slow = 0, false
+	}
 	s.lease.schedule(now)
+}
+
+func (s *Session) awaitsAnswerLocked() bool {
+	return s.lease.renewing || s.calls.unanswered() || s.cache.renewed != nil || s.closing != nil
 }
 
 func (s *Session) noticeLapseLocked(now time.Duration) {
@@ -224,7 +232,7 @@ func (s *Session) tick() {
 		s.calls.flushAcks()
 	}
 	if s.lease.nextProbe != 0 && now >= s.lease.nextProbe {
-		if silent := s.lease.probe(now, s.calls.unanswered() || s.cache.renewed != nil || s.closing != nil); silent {
+		if silent := s.lease.probe(now, s.awaitsAnswerLocked()); silent {
 			s.searchLocked()
 		}
 	}

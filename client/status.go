@@ -26,7 +26,7 @@ type status struct {
 	changed chan struct{} // closed and replaced when the state or a hold changes
 	news    []State       // for onState; the first is being delivered
 
-	thawed bool // the cell is known to be past the minute after a restore
+	frozen bool // the session was welcomed in the minute after a restore, and has had no sign of its end
 }
 
 func (s *status) ended() bool { return s.err != nil }

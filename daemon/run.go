@@ -26,7 +26,7 @@ const stopTimeoutAfterLoss = 10 * time.Second
 var errSpaceFreed = errors.New("the disk has space again")
 
 // Run serves the member in dir until ctx ends or the member fails. It calls ready, unless that is
-// nil, once the port and the socket are served; that needs no quorum, and ready must not block.
+// nil, once the port is served, and the socket too unless its group is slow to look up; that needs no quorum, and ready must not block.
 // A master hands over before it stops. When Run returns, the port and the files are free.
 //
 // A full disk is no failure. The replica is started again as an agent, so that its host's programs keep

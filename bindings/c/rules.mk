@@ -16,7 +16,9 @@ C_WINDOWS  := $(C_PORTABLE) $(C_DIR)/src/windows.c
 C_EXAMPLES := $(patsubst $(C_DIR)/%.c,$(BUILD)/%,$(wildcard $(C_DIR)/examples/*.c))
 C_TESTS    := $(patsubst $(C_DIR)/tests/%.c,$(C_OBJ)/tests/%,$(wildcard $(C_DIR)/tests/test_*.c))
 
-C_LIB_FLAGS := -std=gnu11 -I$(C_DIR)/include -Icabi -DCHUBBY_VERSION='"$(VERSION)"'
+# A forked child loads the Go half from the file, which may by then be another build with the same version.
+C_LAYOUT    := $(firstword $(shell cat cabi/*.h | cksum))
+C_LIB_FLAGS := -std=gnu11 -I$(C_DIR)/include -Icabi -DCHUBBY_VERSION='"$(VERSION)"' -DCHUBBY_LAYOUT='"+$(C_LAYOUT)"'
 C_SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 C_WARNINGS  := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wcast-qual -Wformat=2 -Wundef -Werror
 C_SHARED    := -shared -fPIC -pthread -Wl,-soname,libchubby.so.1,--version-script=$(C_DIR)/src/libchubby.map \

@@ -125,14 +125,14 @@ func (d MemberDir) RaiseVersion(version uint32) error {
 func (d MemberDir) OpenStore(memberID string) (*raftstore.Store, error) {
 	store, err := raftstore.Open(d.path(storeDir))
 	if errors.Is(err, raftstore.ErrNoStore) {
-		return nil, fmt.Errorf("%s is damaged: its Raft data is missing; %s", d, RejoinAdvice)
+		return nil, lostError{fmt.Errorf("%s is damaged: its Raft data is missing; %s", d, RejoinAdvice)}
 	}
 	if err != nil {
 		return nil, err
 	}
 	if string(store.Identity()) != memberID {
 		store.Close()
-		return nil, fmt.Errorf("%s is damaged: its Raft data is another member's; %s", d, RejoinAdvice)
+		return nil, lostError{fmt.Errorf("%s is damaged: its Raft data is another member's; %s", d, RejoinAdvice)}
 	}
 	return store, nil
 }

@@ -63,7 +63,7 @@ func (d MemberDir) AwaitSpace(ctx context.Context, memberID string) error {
 		if err == nil {
 			return nil
 		} else if !fsutil.IsDiskFull(err) {
-			return lostError{err}
+			return err
 		}
 	}
 	return ctx.Err()

@@ -165,7 +165,7 @@ func (g *greeter) welcome(st *stream, s *session, renewal *wire.Renewal) {
 	peer := st.hello.Peer
 	welcome := &wire.Welcome{
 		Session: s.id, Term: g.term.Number(), Cell: g.config.Cell, Principal: s.Principal, Renewal: renewal, NewestVersion: wire.NewestCellVersion,
-		Witnessed: s.Witnessed && peer.GetWitnessed() && peer.GetPid() == s.Pid, Admin: s.Admin,
+		Witnessed: s.Witnessed && peer.GetWitnessed() && peer.GetPid() == s.Pid, Admin: s.Admin, Frozen: g.machine.Frozen(),
 	}
 	if !st.link.origin.Member {
 		welcome.Addresses = g.config.Host.Addresses()

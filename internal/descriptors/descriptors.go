@@ -152,7 +152,7 @@ func (p *Place) Admit(hello *wire.Hello, admin bool, log *slog.Logger) *wire.Err
 	most, has := b.forNewSessions(), b.principals[p.principal]-1
 	if hello.Session != 0 {
 		most = b.forClients
-	} else if p.principal != "" && has < fewConnections {
+	} else if p.principal != "" && has < min(fewConnections, b.forClients/64) {
 		most = (most + b.forClients) / 2
 	}
 	if b.takeLocked(p.count, most) {

@@ -42,24 +42,21 @@ func (m *Machine) checkAcquire(s *session, a *wire.Acquire) *wire.Error {
 	case a.Try && m.frozen && m.since(wire.CellVersion2):
 		// Each host of a cron job skips it on LOCK_BUSY, believing that another host is running it. During
 		// a freeze or a lock-delay none is, so the job would be skipped everywhere in silence.
-		return frozenError(a.Path)
+		return wire.Frozen(a.Path)
 	case a.Try && m.busy(a):
 		return wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q is busy: %s", a.Path, m.whyBusy(a.Path))
 	}
 	return m.checkRoomForRequest(s, a)
 }
 
-const whyFrozen = "the cell was just restored, and grants no lock until the old leases have run out"
-
-func frozenError(path string) *wire.Error {
-	return wire.Errorf(wire.Code_UNAVAILABLE, "nobody may hold the lock %q yet: %s", path, whyFrozen)
-}
+// Frozen reports whether the cell has just been restored, and grants no lock yet.
+func (m *Machine) Frozen() bool { return m.frozen }
 
 // whyBusy names no holder, since the caller need not have read permission.
 func (m *Machine) whyBusy(path string) string {
 	switch l, _ := m.locks.Get(path); {
 	case m.frozen:
-		return whyFrozen
+		return wire.WhyFrozen
 	case l.delays == l.holders:
 		return "its holder failed, and the lock-delay has not yet passed"
 	case l.waiters() > 0:

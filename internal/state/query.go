@@ -72,6 +72,7 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 		}
 		return err
 	}
+	a.Frozen = m.frozen && q.Kind == wire.Query_HOLDERS // also for one who may lock and not read
 	p := m.find(q.Path)
 	if q.Kind != wire.Query_ACL || !s.has(mayAdmin, p.nearest.acl.Acl) { // who may set it may see it
 		if err := s.need(mayRead, p.path, p.nearest); err != nil {
@@ -145,9 +146,6 @@ func queryNode(p place, q *wire.Query, a *page) *wire.Error {
 func successor(s string) string { return s + "\x00" }
 
 func (m *Machine) listRequests(q *wire.Query, a *page) {
-	if m.frozen {
-		a.Frozen = frozenError(q.Path)
-	}
 	if l, ok := m.locks.Get(q.Path); ok {
 		l.visit(q.Kind == wire.Query_WAITERS, q.AfterNumber, func(r *wire.Request) bool {
 			if a.fits(r.SizeVT()) {

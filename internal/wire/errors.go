@@ -45,3 +45,11 @@ func ToError(err error) *Error {
 	}
 	return Errorf(CodeOf(err), "%v", err)
 }
+
+// WhyFrozen explains a restored cell's first minute.
+const WhyFrozen = "the cell was just restored, and grants no lock until the old leases have run out"
+
+// Frozen is the error of a lock request that cannot wait for that minute to pass.
+func Frozen(path string) *Error {
+	return Errorf(Code_UNAVAILABLE, "nobody may hold the lock %q yet: %s", path, WhyFrozen)
+}

@@ -1446,6 +1446,7 @@ type Welcome struct {
 	NewestVersion uint32 `protobuf:"varint,8,opt,name=newest_version,json=newestVersion,proto3" json:"newest_version,omitempty"`
 	PatienceMs    uint32 `protobuf:"varint,9,opt,name=patience_ms,json=patienceMs,proto3" json:"patience_ms,omitempty"` // as in a Renewal
 	Admin         bool   `protobuf:"varint,10,opt,name=admin,proto3" json:"admin,omitempty"`                            // no access list holds the session back
+	Frozen        bool   `protobuf:"varint,11,opt,name=frozen,proto3" json:"frozen,omitempty"`                          // the cell has just been restored, and grants no lock yet
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1546,6 +1547,13 @@ func (x *Welcome) GetPatienceMs() uint32 {
 func (x *Welcome) GetAdmin() bool {
 	if x != nil {
 		return x.Admin
+	}
+	return false
+}
+
+func (x *Welcome) GetFrozen() bool {
+	if x != nil {
+		return x.Frozen
 	}
 	return false
 }
@@ -2115,7 +2123,7 @@ type Answer struct {
 	Roster       *Roster                `protobuf:"bytes,12,opt,name=roster,proto3" json:"roster,omitempty"`
 	Index        uint64                 `protobuf:"varint,13,opt,name=index,proto3" json:"index,omitempty"` // WATCH: the log index that it starts after
 	Verification *Verification          `protobuf:"bytes,14,opt,name=verification,proto3" json:"verification,omitempty"`
-	Frozen       *Error                 `protobuf:"bytes,18,opt,name=frozen,proto3" json:"frozen,omitempty"` // HOLDERS and WAITERS: set while a restored cell grants no lock
+	Frozen       bool                   `protobuf:"varint,18,opt,name=frozen,proto3" json:"frozen,omitempty"` // HOLDERS: set while a restored cell grants no lock, even beside an error
 	// For a relay's fetch or subscription. A subscription also gets an Answer with id 0 when its readers change.
 	Readers       *Principals `protobuf:"bytes,15,opt,name=readers,proto3" json:"readers,omitempty"`                          // of the path
 	Missed        *Events     `protobuf:"bytes,16,opt,name=missed,proto3" json:"missed,omitempty"`                            // WATCH: the events since after_number, if that was set
@@ -2252,11 +2260,11 @@ func (x *Answer) GetVerification() *Verification {
 	return nil
 }
 
-func (x *Answer) GetFrozen() *Error {
+func (x *Answer) GetFrozen() bool {
 	if x != nil {
 		return x.Frozen
 	}
-	return nil
+	return false
 }
 
 func (x *Answer) GetReaders() *Principals {
@@ -3319,7 +3327,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x05Death\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\x06R\x03key\x12\x10\n" +
-	"\x03pid\x18\x03 \x01(\rR\x03pid\"\xae\x02\n" +
+	"\x03pid\x18\x03 \x01(\rR\x03pid\"\xc6\x02\n" +
 	"\aWelcome\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x12\n" +
@@ -3332,7 +3340,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\vpatience_ms\x18\t \x01(\rR\n" +
 	"patienceMs\x12\x14\n" +
 	"\x05admin\x18\n" +
-	" \x01(\bR\x05admin\"'\n" +
+	" \x01(\bR\x05admin\x12\x16\n" +
+	"\x06frozen\x18\v \x01(\bR\x06frozen\"'\n" +
 	"\tAddresses\x12\x1a\n" +
 	"\breplicas\x18\x01 \x03(\tR\breplicas\"\x99\x01\n" +
 	"\bRedirect\x12\x18\n" +
@@ -3391,7 +3400,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\n" +
 	"\x06VERIFY\x10\r\x12\n" +
 	"\n" +
-	"\x06FOLLOW\x10\x0e\"\x81\x05\n" +
+	"\x06FOLLOW\x10\x0e\"\xf2\x04\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\x05error\x18\x02 \x01(\v2\r.chubby.ErrorR\x05error\x12\x1c\n" +
@@ -3407,8 +3416,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\bsessions\x18\v \x03(\v2\x0f.chubby.SessionR\bsessions\x12&\n" +
 	"\x06roster\x18\f \x01(\v2\x0e.chubby.RosterR\x06roster\x12\x14\n" +
 	"\x05index\x18\r \x01(\x04R\x05index\x128\n" +
-	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\x12%\n" +
-	"\x06frozen\x18\x12 \x01(\v2\r.chubby.ErrorR\x06frozen\x12,\n" +
+	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\x12\x16\n" +
+	"\x06frozen\x18\x12 \x01(\bR\x06frozen\x12,\n" +
 	"\areaders\x18\x0f \x01(\v2\x12.chubby.PrincipalsR\areaders\x12&\n" +
 	"\x06missed\x18\x10 \x01(\v2\x0e.chubby.EventsR\x06missed\x12\x1f\n" +
 	"\vwhole_after\x18\x11 \x01(\x04R\n" +
@@ -3616,22 +3625,21 @@ var file_protocol_proto_depIdxs = []int32{
 	28, // 39: chubby.Answer.sessions:type_name -> chubby.Session
 	40, // 40: chubby.Answer.roster:type_name -> chubby.Roster
 	23, // 41: chubby.Answer.verification:type_name -> chubby.Verification
-	34, // 42: chubby.Answer.frozen:type_name -> chubby.Error
-	41, // 43: chubby.Answer.readers:type_name -> chubby.Principals
-	29, // 44: chubby.Answer.missed:type_name -> chubby.Events
-	24, // 45: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
-	26, // 46: chubby.Lock.holders:type_name -> chubby.Request
-	26, // 47: chubby.Lock.waiters:type_name -> chubby.Request
-	30, // 48: chubby.Events.events:type_name -> chubby.Event
-	41, // 49: chubby.Events.lists:type_name -> chubby.Principals
-	1,  // 50: chubby.Event.kind:type_name -> chubby.Event.Kind
-	32, // 51: chubby.Status.members:type_name -> chubby.MemberStatus
-	23, // 52: chubby.Status.verification:type_name -> chubby.Verification
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	41, // 42: chubby.Answer.readers:type_name -> chubby.Principals
+	29, // 43: chubby.Answer.missed:type_name -> chubby.Events
+	24, // 44: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
+	26, // 45: chubby.Lock.holders:type_name -> chubby.Request
+	26, // 46: chubby.Lock.waiters:type_name -> chubby.Request
+	30, // 47: chubby.Events.events:type_name -> chubby.Event
+	41, // 48: chubby.Events.lists:type_name -> chubby.Principals
+	1,  // 49: chubby.Event.kind:type_name -> chubby.Event.Kind
+	32, // 50: chubby.Status.members:type_name -> chubby.MemberStatus
+	23, // 51: chubby.Status.verification:type_name -> chubby.Verification
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_protocol_proto_init() }

@@ -23,10 +23,15 @@ func TestALockThatNobodyMayHoldYetIsNotBusy(t *testing.T) {
 		same(t, result.Stdout, "")
 	}
 
-	// The library, which C and Python use too, says the same each time that a wait runs out.
-	for range 2 {
+	// The library, which C and Python use too, says the same each time that a wait runs out. It also says so to
+	// a principal that may lock and not read.
+	s.MustRun("mkdir", "/job")
+	s.MustRun("acl", "/job", "--read", "somebody")
+	s.cell.Adopt(s.Member)
+	cron := s.cell.Connect(client.Options{Credentials: s.cell.Issue("cron", false)})
+	for _, session := range []*client.Session{s.session, s.session, cron} {
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		_, err := s.session.Lock(ctx, "/job", client.LockOptions{})
+		_, err := session.Lock(ctx, "/job", client.LockOptions{})
 		cancel()
 		cell.Fails(t, err, client.ErrUnavailable)
 		contains(t, err.Error(), "just restored")

@@ -33,9 +33,9 @@ func startWithFewDescriptors(t *testing.T, replicas int, metrics string) *cell.C
 }
 
 // leakSessions opens sessions until one is answered otherwise, and returns that answer.
-func leakSessions(t *testing.T, c *cell.Cell, address string) (leaked []*cell.Raw, answer *wire.ServerMessage) {
+func leakSessions(t *testing.T, credentials, address string) (leaked []*cell.Raw, answer *wire.ServerMessage) {
 	for len(leaked) < openFileLimit {
-		raw := cell.DialRaw(t, address, c.Credentials)
+		raw := cell.DialRaw(t, address, credentials)
 		if answer = raw.Hello(cell.NewHello()); answer.GetWelcome() == nil && answer != nil {
 			break
 		}
@@ -83,16 +83,19 @@ func TestLeakedSessionsLeaveTheMemberItsDescriptors(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := startWithFewDescriptors(t, 3, "")
 			m := c.Master()
-			user := c.With("CHUBBY_CELL="+m.Address, "CHUBBY_CREDENTIALS="+c.Issue("web", false))
+			web := c.Issue("web", false)
+			user := c.With("CHUBBY_CELL="+m.Address, "CHUBBY_CREDENTIALS="+web)
 			s := m.Connect(long)
 			hold := cell.Lock(t, s, "/l", exclusive)
-			leaked, answer := leakSessions(t, c, way(m))
+			leaked, answer := leakSessions(t, c.Credentials, way(m))
 			refusal := answer.GetRefusal()
 			cell.Expect(t, refusal.GetCode() == wire.Code_LIMIT_EXCEEDED && strings.Contains(refusal.Message, "512 open files"),
 				"after %d sessions the answer is %v", len(leaked), answer)
-			leakSessions(t, c, m.Address) // which takes what is too little for a local client
+			leakSessions(t, c.Credentials, m.Address) // which takes what is too little for a local client
+			user.MustRun("ls", "/")                   // another principal still gets in, until it leaks too
+			leakSessions(t, web, m.Address)
 			turnedAway := user.Run("cat", "/f")
-			cell.Expect(t, strings.Contains(turnedAway.Stderr, "open files"), "the command says %q", turnedAway.Stderr)
+			cell.Expect(t, strings.Contains(turnedAway.Stderr, `open files allows, and "web" has`), "the command says %q", turnedAway.Stderr)
 
 			staysHealthy(t, c, m, s)
 			cell.Stands(t, s, hold)
@@ -118,7 +121,7 @@ func TestSilentConnectionsLeaveTheMemberItsDescriptors(t *testing.T) {
 func TestFullFollowerSendsClientsOnToTheMaster(t *testing.T) {
 	c := startWithFewDescriptors(t, 3, "")
 	follower := c.Followers()[0]
-	_, answer := leakSessions(t, c, follower.Socket)
+	_, answer := leakSessions(t, c.Credentials, follower.Socket)
 	cell.Expect(t, answer.GetRefusal() != nil, "the follower is not full: %v", answer)
 	for range 2 { // which take what is too little for a local client
 		cell.DialRaw(t, follower.Address, c.Credentials)
@@ -130,8 +133,8 @@ func TestFullFollowerSendsClientsOnToTheMaster(t *testing.T) {
 func TestAdministratorCanLookIntoAFullLoneReplica(t *testing.T) {
 	c := startWithFewDescriptors(t, 1, "")
 	m := c.Members[0]
-	leaked, _ := leakSessions(t, c, m.Socket)
-	_, answer := leakSessions(t, c, m.Address)
+	leaked, _ := leakSessions(t, c.Credentials, m.Socket)
+	_, answer := leakSessions(t, c.Credentials, m.Address)
 	cell.Expect(t, strings.Contains(answer.GetRefusal().GetMessage(), "chubby sessions"), "the answer is %v", answer)
 	for range 10 { // more than there are places, so each must be given back
 		for _, tool := range []*cell.Tool{m.Tool, c.With("CHUBBY_CELL=" + m.Address)} {

@@ -111,7 +111,7 @@ static chubby_status load_copy(entry_point *loaded) {
         return cannot_copy(error ? strerror(error) : dlerror());
     entry_point (*runtime)(const char *);
     *(void **)&runtime = dlsym(copy, "chubby_private_runtime");
-    *loaded = runtime ? runtime(CHUBBY_VERSION) : NULL;
+    *loaded = runtime ? runtime(CHUBBY_VERSION CHUBBY_LAYOUT) : NULL;
     return *loaded ? CHUBBY_OK : cannot_copy("it was upgraded; restart the program");
 }
 

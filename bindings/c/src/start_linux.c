@@ -108,5 +108,5 @@ chubby_status start_go(entry_point *entry) {
 }
 
 entry_point chubby_private_runtime(const char *version) {
-    return strcmp(version, CHUBBY_VERSION) == 0 ? entry_into_go() : NULL;
+    return strcmp(version, CHUBBY_VERSION CHUBBY_LAYOUT) == 0 ? entry_into_go() : NULL;
 }

@@ -19,6 +19,7 @@ class SignalTable(unittest.TestCase):
             "-I",
             ROOT / "cabi",
             '-DCHUBBY_VERSION="0"',
+            '-DCHUBBY_LAYOUT=""',
             "-DCHUBBY_STATIC",
         ]
         sources = [each for each in (SOURCE / "src").glob("*.c") if each.name != "windows.c"]
