@@ -30,6 +30,12 @@ var (
 	ErrClosed           = kind(wire.Code_CLOSED, "the session is closed")
 )
 
+// IsTransient reports whether the same call may succeed later: the error is an ErrTimeout, ErrUnavailable or
+// ErrOutcomeUnknown. After the last, repeat only a change that does no harm if it is made twice.
+func IsTransient(err error) bool {
+	return errors.Is(err, ErrTimeout) || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOutcomeUnknown)
+}
+
 func kind(code wire.Code, message string) error { return &Error{Code: code, Message: message} }
 
 // interrupted names why a context is done.

@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
-
-// followRetry paces a follower whose watch or read failed.
-const followRetry = 250 * time.Millisecond
 
 // Followed is what a Follower last knew of its file.
 type Followed struct {
@@ -24,66 +20,49 @@ type Followed struct {
 // Follower keeps a copy of one file, for programs that must go on through an outage. The cell sends it each
 // new version, or only the latest if they come faster than it can take them.
 type Follower struct {
-	session *Session
-	path    string
-	last    atomic.Pointer[Followed]
-	changed chan struct{}   // has an element while Next has something to return
-	ctx     context.Context // ends with the follower
-	stop    context.CancelCauseFunc
+	following
+	last atomic.Pointer[Followed]
 }
 
 // Follow reads a file, which need not exist, and keeps the copy current.
 func (s *Session) Follow(ctx context.Context, path string) (*Follower, error) {
-	path, invalid := wire.CleanPath(path)
-	if invalid != nil {
-		return nil, invalid
-	}
-	f := &Follower{session: s, path: path, changed: make(chan struct{}, 1)}
+	return follow(ctx, s, s, path)
+}
+
+// Follow is Session.Follow. The follower goes on from one session to the next.
+func (c *Client) Follow(ctx context.Context, path string) (*Follower, error) {
+	return inSession(ctx, c, func(ctx context.Context, s *Session) (*Follower, error) { return follow(ctx, c, s, path) })
+}
+
+func follow(ctx context.Context, conn Conn, s *Session, path string) (*Follower, error) {
+	f := &Follower{}
 	f.last.Store(&Followed{})
-	w, err := f.start(ctx)
-	if err != nil {
+	if err := f.begin(ctx, conn, s, path, f); err != nil {
 		return nil, err
 	}
-	select {
-	case <-f.changed: // the first version is Get's
-	default:
-	}
-	f.ctx, f.stop = context.WithCancelCause(context.Background())
-	go f.run(w)
 	return f, nil
 }
 
 // Get returns the last known contents. It never blocks.
 func (f *Follower) Get() Followed {
-	last, s := *f.last.Load(), f.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	last.Stale = last.Stale || s.status.ended() || s.conn.searching() || s.lease.left() <= 0
+	stale := f.stale()
+	last := *f.last.Load()
+	last.Stale = stale
 	return last
 }
 
 // Next waits until the file has changed since Follow or the last Next returned, and then returns what Get would.
-// It ends with the context, the follower or the session.
+// It ends with the context, the follower, or the Session or Client that made it.
 func (f *Follower) Next(ctx context.Context) (Followed, error) {
-	select {
-	case <-f.changed:
-		return f.Get(), nil
-	case <-f.ctx.Done():
-		return Followed{}, context.Cause(f.ctx)
-	case <-ctx.Done():
-		return Followed{}, interrupted(ctx)
+	if err := f.awaitChange(ctx); err != nil {
+		return Followed{}, err
 	}
-}
-
-// Close stops following.
-func (f *Follower) Close() {
-	f.stop(wire.Errorf(wire.Code_CLOSED, "the follower of %q is closed", f.path))
+	return f.Get(), nil
 }
 
 // start returns a watch that keeps the copy current. A cell of version 1 cannot send the file, so there the
 // watch is an ordinary one, and the follower reads the file after each event.
-func (f *Follower) start(ctx context.Context) (*Watch, error) {
-	s := f.session
+func (f *Follower) start(ctx context.Context, s *Session) (*Watch, error) {
 	s.mu.Lock()
 	maySendFiles := s.conn.newestVersion >= wire.CellVersion2
 	s.mu.Unlock()
@@ -96,41 +75,24 @@ func (f *Follower) start(ctx context.Context) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.read(ctx); err != nil {
+	if err := f.read(ctx, s); err != nil {
 		w.Close()
 		return nil, err
 	}
 	return w, nil
 }
 
-// run follows until the follower or its session is closed. A watch ends when the principal loses the
-// right to read, which it may get back.
-func (f *Follower) run(w *Watch) {
-	for s := f.session; f.ctx.Err() == nil; w, _ = f.start(f.ctx) {
-		if w != nil {
-			f.keepCurrent(w)
-		}
-		last := *f.last.Load()
-		last.Stale = true
-		f.last.Store(&last)
-		if wait.SleepOrWake(f.ctx, followRetry, s.Done()); s.Err() != nil {
-			f.stop(s.Err())
-		}
-	}
-}
-
 // keepCurrent returns when the watch or a read has failed. A watch that is sent the file has no events.
 func (f *Follower) keepCurrent(w *Watch) {
-	defer w.Close()
 	for {
-		if _, err := w.Next(f.ctx); err != nil || f.read(f.ctx) != nil {
+		if _, err := w.Next(f.ctx); err != nil || f.read(f.ctx, w.session) != nil {
 			return
 		}
 	}
 }
 
-func (f *Follower) read(ctx context.Context) error {
-	answer, err := f.session.fetch(ctx, wire.Query_READ, f.path)
+func (f *Follower) read(ctx context.Context, s *Session) error {
+	answer, err := s.fetch(ctx, wire.Query_READ, f.path)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
@@ -138,10 +100,19 @@ func (f *Follower) read(ctx context.Context) error {
 	return nil
 }
 
+// revisionFor returns the version that the cell need not send to a watch. A new watch asks for any, since a cell
+// that was recovered or restored meanwhile may have gone back.
+func (f *Follower) revisionFor(w *Watch) uint64 {
+	if !w.started {
+		return 0
+	}
+	return f.last.Load().Stat.revision()
+}
+
 // take is given the file, without its data if the follower has that version, or without a stat if it is missing.
 func (f *Follower) take(answer *wire.Answer) {
 	next, last := &Followed{Data: answer.Data, Stat: statOf(answer.Stat), Exists: answer.Stat != nil}, f.last.Load()
-	unchanged := next.Stat.revision() == last.Stat.revision()
+	unchanged := next.Stat.revision() == last.Stat.revision() && next.Stat.Checksum == last.Stat.Checksum
 	if unchanged {
 		next.Data = last.Data
 	}

@@ -28,6 +28,7 @@ type Hold struct {
 	released  bool          // its owner has called Release
 	told      bool          // the cell has been sent a release, or needs none
 	protected time.Duration // for a lost hold that lingers: the end of its last lease
+	spell     *validSpell   // the last that Context returned
 }
 
 // Path returns the lock's path.
@@ -81,6 +82,41 @@ func (h *Hold) WaitInvalid(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Context returns a context for the work that the hold protects. It ends as soon as Valid is false, with
+// ErrLockLost as its cause. It stays ended if the session survives its jeopardy, and Context then returns a new one.
+func (h *Hold) Context() context.Context {
+	h.session.mu.Lock()
+	defer h.session.mu.Unlock()
+	if h.spell == nil || h.spell.Context.Err() != nil {
+		spell := &validSpell{hold: h}
+		spell.Context, spell.cancel = context.WithCancelCause(context.Background())
+		if h.spell = spell; spell.Err() == nil {
+			go func() {
+				_ = h.WaitInvalid(spell.Context) // fails only if Err has ended the context
+				spell.end()
+			}()
+		}
+	}
+	return h.spell
+}
+
+// validSpell is the context of one unbroken time in which a hold reads valid.
+type validSpell struct {
+	context.Context
+	hold   *Hold
+	cancel context.CancelCauseFunc
+}
+
+// Err looks at the hold itself. After a pause of the process, the caller may run before any timer does.
+func (v *validSpell) Err() error {
+	if v.Context.Err() == nil && !v.hold.Valid() {
+		v.end()
+	}
+	return v.Context.Err()
+}
+
+func (v *validSpell) end() { v.cancel(v.hold.notHeldError()) }
 
 // WaitValid returns nil as soon as Valid is true, and ErrLockLost if it never will be.
 func (h *Hold) WaitValid(ctx context.Context) error {
@@ -144,6 +180,10 @@ func (h *Hold) lostError() error {
 	if err := h.session.Err(); err != nil {
 		return wire.Errorf(wire.Code_LOCK_LOST, "the lock %q was lost: %v", h.path, err)
 	}
+	return h.notHeldError()
+}
+
+func (h *Hold) notHeldError() error {
 	return wire.Errorf(wire.Code_LOCK_LOST, "the lock %q is no longer held: it was released, taken by force, or its lease ran out", h.path)
 }
 

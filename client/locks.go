@@ -32,29 +32,49 @@ func (s *Session) Lock(ctx context.Context, path string, o LockOptions) (*Hold, 
 }
 
 func (s *Session) lock(ctx context.Context, path string, instance uint64, o LockOptions) (*Hold, error) {
-	command, err := o.command(path, instance)
-	if err != nil {
-		return nil, err
-	}
 	if o.Try {
 		var cancel context.CancelFunc
 		ctx, cancel = s.opts.bound(ctx)
 		defer cancel()
 	}
-	acquire := command.GetAcquire()
-	h := &Hold{session: s, path: acquire.Path, exclusive: !acquire.Shared, linger: o.Linger}
-	err = s.run(ctx, &call{command: command, hold: h})
-	thawed := s.noteThaw(err == nil || wire.CodeOf(err) == wire.Code_LOCK_BUSY)
-	if wire.CodeOf(err) == wire.Code_TIMEOUT && !o.Try {
-		if !thawed {
-			if err := s.checkFrozen(ctx, h.path); err != nil {
-				return nil, err
-			}
-		}
-		return nil, wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q did not come free in time", h.path)
-	} else if err != nil {
+	acquire, err := s.joinQueue(ctx, path, instance, o)
+	if err != nil {
+		return nil, s.whyNotGranted(ctx, path, o, err)
+	}
+	return s.awaitGrant(ctx, acquire, o)
+}
+
+// joinQueue sends a request for a lock. Unless it fails, awaitGrant must follow.
+func (s *Session) joinQueue(ctx context.Context, path string, instance uint64, o LockOptions) (*call, error) {
+	command, err := o.command(path, instance)
+	if err != nil {
 		return nil, err
 	}
+	acquire := command.GetAcquire()
+	c := &call{command: command, hold: &Hold{session: s, path: acquire.Path, exclusive: !acquire.Shared, linger: o.Linger}}
+	return c, s.begin(ctx, c)
+}
+
+// whyNotGranted says what a wait that ran out of time means. It leaves other errors as they are.
+func (s *Session) whyNotGranted(ctx context.Context, path string, o LockOptions, err error) error {
+	thawed := s.noteThaw(wire.CodeOf(err) == wire.Code_LOCK_BUSY)
+	if wire.CodeOf(err) != wire.Code_TIMEOUT || o.Try {
+		return err
+	}
+	if !thawed {
+		if err := s.checkFrozen(ctx, path); err != nil {
+			return err
+		}
+	}
+	return wire.Errorf(wire.Code_LOCK_BUSY, "the lock %q did not come free in time", path)
+}
+
+func (s *Session) awaitGrant(ctx context.Context, acquire *call, o LockOptions) (*Hold, error) {
+	h := acquire.hold
+	if err := s.awaitCall(ctx, acquire); err != nil {
+		return nil, s.whyNotGranted(ctx, h.path, o, err)
+	}
+	s.noteThaw(true)
 	// This process may have been paused with the grant unread, and the lock may have moved on since. If
 	// the lease has run out, only a renewal can show that it has not.
 	if err := h.WaitValid(ctx); err != nil {

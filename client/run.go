@@ -17,6 +17,14 @@ const settleTimeout = 40 * time.Millisecond
 
 // run sends a call and waits for its end or that of the context.
 func (s *Session) run(ctx context.Context, c *call) error {
+	if err := s.begin(ctx, c); err != nil {
+		return err
+	}
+	return s.awaitCall(ctx, c)
+}
+
+// begin is the first half of run. Unless it fails, awaitCall must follow.
+func (s *Session) begin(ctx context.Context, c *call) error {
 	if ctx.Err() != nil {
 		return interrupted(ctx)
 	}
@@ -35,6 +43,10 @@ func (s *Session) run(ctx context.Context, c *call) error {
 	}
 	s.calls.start(c)
 	s.mu.Unlock()
+	return nil
+}
+
+func (s *Session) awaitCall(ctx context.Context, c *call) error {
 	select {
 	case <-c.done:
 	case <-ctx.Done():

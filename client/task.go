@@ -1,12 +1,17 @@
 package client
 
-import "context"
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
 
 // Task is work with a session that runs on a goroutine of its own, and that its owner can give up without
 // waiting for it. A language binding runs each of its non-blocking calls as one.
 type Task struct {
-	session  *Session
-	ctx      context.Context // carries the task to the calls that it makes
+	session  atomic.Pointer[Session] // that it works with. A Client's task has none until there is one.
+	binding  sync.Mutex              // orders a change of session and Abandon
+	ctx      context.Context         // carries the task to the calls that it makes
 	cancel   context.CancelFunc
 	returned chan struct{} // closed when the work has returned
 
@@ -19,7 +24,7 @@ type taskKey struct{}
 
 // taskOf returns the task that a call belongs to, or nil.
 func (s *Session) taskOf(ctx context.Context) *Task {
-	if t, _ := ctx.Value(taskKey{}).(*Task); t != nil && t.session == s {
+	if t, _ := ctx.Value(taskKey{}).(*Task); t != nil && t.session.Load() == s {
 		return t
 	}
 	return nil
@@ -30,7 +35,29 @@ func (t *Task) isAbandoned() bool { return t != nil && t.latest != rank{} }
 // Go starts a task. The work must make its calls with the context that it is given, or one derived from that,
 // and must return soon after that context ends.
 func (s *Session) Go(ctx context.Context, work func(context.Context)) *Task {
-	t := &Task{session: s, returned: make(chan struct{})}
+	return startTask(ctx, s, work)
+}
+
+// Go is Session.Go. The task moves from one session to the next with its calls.
+func (c *Client) Go(ctx context.Context, work func(context.Context)) *Task {
+	return startTask(ctx, c.current.Load(), work)
+}
+
+// moveTask makes s the session of the context's task, if it has one. A task that has been abandoned stays where
+// its barrier is. Its context is cancelled, so it sends nothing in the new session.
+func moveTask(ctx context.Context, s *Session) {
+	if t, _ := ctx.Value(taskKey{}).(*Task); t != nil && t.session.Load() != s {
+		t.binding.Lock()
+		defer t.binding.Unlock()
+		if t.ctx.Err() == nil {
+			t.session.Store(s)
+		}
+	}
+}
+
+func startTask(ctx context.Context, s *Session, work func(context.Context)) *Task {
+	t := &Task{returned: make(chan struct{})}
+	t.session.Store(s)
 	t.ctx, t.cancel = context.WithCancel(context.WithValue(ctx, taskKey{}, t))
 	go func() {
 		defer close(t.returned)
@@ -47,7 +74,17 @@ func (s *Session) Go(ctx context.Context, work func(context.Context)) *Task {
 // is answered from the cache before then. The same goes for undo, except that a Hold's Release and a Handle's
 // Close do not wait for it.
 func (t *Task) Abandon(undo func(context.Context)) {
-	s := t.session
+	t.binding.Lock()
+	defer t.binding.Unlock()
+	s := t.session.Load()
+	if s == nil {
+		t.cancel()
+		go func() {
+			<-t.returned
+			undo(context.WithoutCancel(t.ctx))
+		}()
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	barrier := s.calls.barriers.raise(nil)

@@ -78,7 +78,7 @@ func (s *Session) startWatch(ctx context.Context, w *Watch) (*Watch, error) {
 
 func (w *Watch) query() *wire.Query {
 	if w.follower != nil {
-		return &wire.Query{Id: w.id, Kind: wire.Query_FOLLOW, Path: w.path, AfterNumber: w.follower.last.Load().Stat.revision()}
+		return &wire.Query{Id: w.id, Kind: wire.Query_FOLLOW, Path: w.path, AfterNumber: w.follower.revisionFor(w)}
 	}
 	return &wire.Query{Id: w.id, Kind: wire.Query_WATCH, Path: w.path, Recursive: w.recursive, AfterNumber: w.index}
 }
