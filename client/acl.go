@@ -21,9 +21,13 @@ func (s *Session) ACL(ctx context.Context, path string) (ACL, error) {
 
 // SetACL replaces a node's access lists, except those that are nil. Its children keep their own.
 func (s *Session) SetACL(ctx context.Context, path string, acl ACL) error {
-	change := &wire.AclChange{Read: principals(acl.Read), Write: principals(acl.Write), Admin: principals(acl.Admin)}
-	_, err := s.edit(ctx, &wire.Step{Kind: wire.Step_SET_ACL, Path: path, Acl: change}, "")
+	_, err := s.edit(ctx, aclStep(path, acl), "")
 	return err
+}
+
+func aclStep(path string, acl ACL) *wire.Step {
+	change := &wire.AclChange{Read: principals(acl.Read), Write: principals(acl.Write), Admin: principals(acl.Admin)}
+	return &wire.Step{Kind: wire.Step_SET_ACL, Path: path, Acl: change}
 }
 
 func principals(names []string) *wire.Principals {

@@ -17,13 +17,25 @@ type Stat struct {
 	Checksum      uint32 // CRC-32C of the contents
 	IsDir         bool
 	Ephemeral     bool
+	// Modified and ModifiedBy say when, by the master's clock, and by which principal a file was last written or
+	// a directory made. Both are zero if that was before the cell had version 2.
+	Modified   time.Time
+	ModifiedBy string
+	Owner      uint64 // the ID of an ephemeral file's session; otherwise 0
 }
 
 func statOf(s *wire.Stat) Stat {
 	if s == nil {
 		return Stat{}
 	}
-	return Stat{s.Instance, s.Generation, s.AclGeneration, s.Size, s.Checksum, s.IsDir, s.Ephemeral}
+	return Stat{s.Instance, s.Generation, s.AclGeneration, s.Size, s.Checksum, s.IsDir, s.Ephemeral, modifiedAt(s.ModifiedUnixMs), s.ModifiedBy, s.Owner}
+}
+
+func modifiedAt(unixMs int64) time.Time {
+	if unixMs == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(unixMs)
 }
 
 // revision is that of wire.Stat.

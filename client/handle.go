@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 
 	"chubby/internal/wire"
@@ -22,16 +23,27 @@ type Handle struct {
 type CreateOptions struct {
 	Ephemeral bool // the file goes with its handle, and only this session may write it
 	Replace   bool // a file that is there gives way to a new instance
+	// Sequential adds 19 digits to the path, so that the file's name sorts after those of all that were made with
+	// the same path before. The numbers have gaps. The path may end in a slash.
+	Sequential bool
 }
 
 // Create makes a file and its parents.
 func (s *Session) Create(ctx context.Context, path string, data []byte, o CreateOptions) (*Handle, error) {
-	step := &wire.Step{Kind: wire.Step_CREATE, Path: path, Data: data, Ephemeral: o.Ephemeral, Replace: o.Replace}
-	stat, err := s.edit(ctx, step, "")
+	t := Txn{steps: []*wire.Step{createStep(path, data, o)}}
+	stats, err := s.Commit(ctx, &t)
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{session: s, path: step.Path, instance: stat.Instance, owner: o.Ephemeral}, nil
+	return &Handle{session: s, path: t.Paths()[0], instance: stats[0].Instance, owner: o.Ephemeral}, nil
+}
+
+func createStep(path string, data []byte, o CreateOptions) *wire.Step {
+	step := &wire.Step{Kind: wire.Step_CREATE, Path: path, Data: data, Ephemeral: o.Ephemeral, Replace: o.Replace}
+	if cut := strings.LastIndexByte(path, '/') + 1; o.Sequential && cut > 0 { // without a slash, the path is refused anyway
+		step.Path, step.Sequence = path[:cut], new(path[cut:])
+	}
+	return step
 }
 
 // Open returns a handle to the node that is at path now.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,13 +13,16 @@ import (
 func init() { register(newStatCommand) }
 
 type statResult struct {
-	Instance      uint64 `json:"instance"`
-	Generation    uint64 `json:"generation"`
-	ACLGeneration uint64 `json:"acl_generation"`
-	Size          uint64 `json:"size"`
-	Checksum      uint32 `json:"checksum"`
-	IsDir         bool   `json:"is_dir"`
-	Ephemeral     bool   `json:"ephemeral"`
+	Instance      uint64    `json:"instance"`
+	Generation    uint64    `json:"generation"`
+	ACLGeneration uint64    `json:"acl_generation"`
+	Size          uint64    `json:"size"`
+	Checksum      uint32    `json:"checksum"`
+	IsDir         bool      `json:"is_dir"`
+	Ephemeral     bool      `json:"ephemeral"`
+	Modified      time.Time `json:"modified,omitzero"`
+	ModifiedBy    string    `json:"modified_by,omitzero"`
+	Owner         uint64    `json:"owner,omitzero"`
 }
 
 func statResultOf(stat client.Stat) statResult { return statResult(stat) }
@@ -45,6 +49,13 @@ func newStatCommand() *cobra.Command {
 			t.row("instance", stat.Instance)
 			t.row("acl_generation", stat.ACLGeneration)
 			t.row("checksum", fmt.Sprintf("%08x", stat.Checksum))
+			if !stat.Modified.IsZero() {
+				t.row("modified", stat.Modified.Format(time.RFC3339))
+				t.row("modified_by", stat.ModifiedBy)
+			}
+			if stat.Ephemeral {
+				t.row("owner", stat.Owner)
+			}
 		})
 	})
 	return jsonFlag(cmd)

@@ -215,7 +215,7 @@ func TestTasksThatAreHalfDoneKeepTheInvariants(t *testing.T) {
 		old := restore(t, encode(t, m.Backup(wire.CellVersion1)))
 		old.Reincarnate(founder, 0)
 		twin.Reincarnate(founder, 0)
-		if !bytes.Equal(peek(t, old), peek(t, twin)) {
+		if !bytes.Equal(encode(t, old.Backup(wire.CellVersion1)), encode(t, twin.Backup(wire.CellVersion1))) {
 			t.Fatal("a backup of version 1 restores another state")
 		}
 		audit(t, twin)

@@ -13,6 +13,8 @@ const maxFieldBytes = 1 << 29
 type encoder struct {
 	*blockWriter
 	pending []byte
+	version uint32
+	authors map[string]int // by their numbers, once they have been spelled out
 }
 
 func (e *encoder) number(n uint64) { e.pending = binary.AppendUvarint(e.pending, n) }

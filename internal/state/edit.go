@@ -19,15 +19,21 @@ type editor struct {
 	*Machine
 	by       *session
 	seq      uint64
-	made     int // nodes, so far
-	aclBytes int // of the ACLs that were set, so far
+	revision uint64
+	names    []string // that the sequential steps have made so far
+	made     int      // nodes, so far
+	aclBytes int      // of the ACLs that were set, so far
 }
 
 // edit applies all of the steps or none.
 func (m *Machine) edit(s *session, seq uint64, edit *wire.Edit) *wire.Result {
 	counter, changes := m.counter, len(m.effects.Changes)
-	stats, err := (&editor{Machine: m, by: s, seq: seq}).run(edit)
-	if err != nil {
+	e := &editor{Machine: m, by: s, seq: seq, revision: m.nextRevision()}
+	stats, err := e.run(edit)
+	if err == nil {
+		revise(m.touched, e.revision)
+	} else {
+		e.names = nil
 		for _, r := range slices.Backward(m.undo) {
 			if r.trashed {
 				m.relink(r.path, r.old)
@@ -43,8 +49,8 @@ func (m *Machine) edit(s *session, seq uint64, edit *wire.Edit) *wire.Result {
 			m.putOff(task{kind: taskCollect, path: r.path, trash: r.old})
 		}
 	}
-	m.undo = emptied(m.undo)
-	return &wire.Result{Error: err, Stats: stats}
+	m.undo, m.touched, m.trail = emptied(m.undo), emptied(m.touched), emptied(m.trail)
+	return &wire.Result{Error: err, Stats: stats, Names: e.names}
 }
 
 func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
@@ -56,6 +62,11 @@ func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
 			return nil, err
 		}
 	}
+	for _, step := range edit.Steps {
+		if err := e.checkRevision(step); err != nil {
+			return nil, err
+		}
+	}
 	before := e.storedBytes
 	stats := make([]*wire.Stat, len(edit.Steps))
 	for i, step := range edit.Steps {
@@ -63,7 +74,9 @@ func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
 		if err != nil {
 			return nil, err
 		}
-		stats[i] = n.stat()
+		if stats[i] = n.stat(); !e.since(wire.CellVersion2) {
+			stats[i].Owner = 0 // a kept reply is part of the image
+		}
 	}
 	if e.storedBytes > before && e.quotaUsed() > e.quotaBytes {
 		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED,
@@ -94,6 +107,12 @@ func namesIn(edit *wire.Edit) (names int) {
 
 // step returns the node that the step leaves, if any.
 func (e *editor) step(step *wire.Step) (*node, *wire.Error) {
+	if step.Sequence != nil && e.since(wire.CellVersion2) {
+		var err *wire.Error
+		if step, err = e.named(step); err != nil {
+			return nil, err
+		}
+	}
 	p := e.find(step.Path)
 	if step.Kind == wire.Step_CLOSE {
 		if p.node.isEphemeral(e.by.id, step.Instance) {
@@ -116,7 +135,7 @@ func (e *editor) step(step *wire.Step) (*node, *wire.Error) {
 	case wire.Step_SET_ACL:
 		return e.setACL(p, step.Acl)
 	}
-	if p.node == nil && step.IfGeneration == nil {
+	if p.node == nil && step.IfGeneration == nil && (step.IfRevision == nil || !e.since(wire.CellVersion2)) {
 		return nil, p.notFound()
 	}
 	return p.node, nil
@@ -166,6 +185,7 @@ func (e *editor) write(p place, step *wire.Step) (*node, *wire.Error) {
 	n := *p.node
 	n.generation = e.nextNumber()
 	n.setData(step.Data)
+	e.sign(&n)
 	return e.update(p, &n), nil
 }
 
@@ -208,23 +228,23 @@ func (e *editor) add(p place, step *wire.Step) (*node, *wire.Error) {
 	if err := e.checkGrowth(p); err != nil {
 		return nil, err
 	}
-	var top, last *node
-	var topPath string
+	var chain []*node
 	for name := range strings.SplitSeq(p.missing, "/") {
 		end += 1 + len(name)
 		n, err := e.build(p.path[:end], p.nearest.acl, step)
 		if err != nil {
 			return nil, err
 		}
-		if top == nil {
-			top, topPath = n, p.path[:end]
-		} else {
-			last.dir.children.Set(strings.Clone(name), n)
-		}
-		last = n
+		chain = append(chain, n)
 	}
-	e.put(topPath, top)
-	return last, nil
+	path := p.path
+	for i := len(chain) - 1; i > 0; i, path = i-1, wire.Parent(path) {
+		parent := chain[i-1].dir
+		parent.children.Set(strings.Clone(nameOf(path)), chain[i])
+		parent.below = chain[i].size(path)
+	}
+	e.put(path, chain[0])
+	return chain[len(chain)-1], nil
 }
 
 // checkGrowth counts the nodes that a step is about to make, before any of them takes memory.
@@ -243,9 +263,10 @@ func (e *editor) checkGrowth(p place) *wire.Error {
 // build makes and announces the step's node, or one of its parents.
 func (e *editor) build(path string, acl *ACL, step *wire.Step) (*node, *wire.Error) {
 	n := e.newNode(acl)
+	e.sign(n)
 	switch {
 	case len(path) < len(step.Path) || step.Kind == wire.Step_MKDIR:
-		n.dir = &directory{epoch: e.epoch}
+		n.dir = &directory{epoch: e.treeEpoch}
 	case step.Ephemeral && e.by.files >= wire.MaxEphemeralFiles:
 		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot create %q: the session has its limit of %d ephemeral files; close some first", path, wire.MaxEphemeralFiles)
 	case step.Ephemeral:
@@ -256,6 +277,13 @@ func (e *editor) build(path string, acl *ACL, step *wire.Step) (*node, *wire.Err
 	}
 	e.announce(wire.Event_CREATED, path, n)
 	return n, nil
+}
+
+// sign notes on a node that this edit has made or written it.
+func (e *editor) sign(n *node) {
+	if e.since(wire.CellVersion2) {
+		n.revision, n.modifiedUnixMs, n.modifiedBy = e.revision, e.unixMs, e.by.info.Principal
+	}
 }
 
 func (e *editor) delete(p place, recursive bool) *wire.Error {
@@ -279,7 +307,7 @@ func (e *editor) setACL(p place, change *wire.AclChange) (*node, *wire.Error) {
 		return nil, p.notFound()
 	}
 	n := *p.node
-	n.acl, n.aclGeneration = e.share(changedACL(n.acl.Acl, change)), e.nextNumber()
+	n.acl, n.aclGeneration, n.revision = e.share(changedACL(n.acl.Acl, change)), e.nextNumber(), e.revision
 	if e.aclBytes += len(n.acl.key); e.aclBytes > wire.MaxEditBytes && e.since(wire.CellVersion2) {
 		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the transaction's access lists come to more than the limit of %d bytes (4 MiB), so split it", wire.MaxEditBytes)
 	}
@@ -303,14 +331,21 @@ func (e *editor) remove(p place) {
 		e.announceDeletion(p.path, p.node)
 		return
 	}
-	e.undo = append(e.undo, replacement{path: p.path, old: e.relink(p.path, nil), trashed: true})
+	e.note(replacement{path: p.path, old: e.relink(p.path, nil), trashed: true})
 	e.effects.Changes = append(e.effects.Changes, Change{Kind: wire.Event_RESYNC, Path: p.path})
 	e.announce(wire.Event_DELETED, p.path, p.node)
 }
 
 // put changes the tree in a way that can be undone.
 func (e *editor) put(path string, n *node) {
-	e.undo = append(e.undo, replacement{path: path, old: e.replace(path, n)})
+	e.note(replacement{path: path, old: e.replace(path, n)})
+}
+
+// note follows each change to the tree.
+func (e *editor) note(r replacement) {
+	if e.undo = append(e.undo, r); e.since(wire.CellVersion2) {
+		e.touched = append(e.touched, e.trail...)
+	}
 }
 
 func (p place) notAFile() *wire.Error {

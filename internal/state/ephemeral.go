@@ -58,6 +58,7 @@ func (m *Machine) sweep(instance uint64) {
 	}
 	if n := m.find(orphan.Path).node; n.isEphemeral(orphan.Session, instance) {
 		m.replace(orphan.Path, nil)
+		revise(m.trail, m.nextRevision())
 		m.announceDeletion(orphan.Path, n)
 	}
 }

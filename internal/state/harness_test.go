@@ -112,6 +112,7 @@ func audit(t tester, m *Machine) {
 		auditLock(t, m, l)
 	}
 	auditMixed(t, m.root)
+	auditSizes(t, m.root, "/")
 	stored := peek(t, m)
 	fresh := restore(t, stored)
 	if !bytes.Equal(peek(t, fresh), stored) {
@@ -131,6 +132,19 @@ func auditMixed(t tester, n *node) {
 		if child.dir != nil {
 			auditMixed(t, child)
 		}
+	}
+}
+
+func auditSizes(t tester, n *node, path string) {
+	t.Helper()
+	var below size
+	for name, child := range n.dir.children.Scan {
+		if below.add(child.size(wire.Join(path, name)), +1); child.dir != nil {
+			auditSizes(t, child, wire.Join(path, name))
+		}
+	}
+	if below != n.dir.below {
+		t.Fatalf("%s is taken to hold %+v, and holds %+v", path, n.dir.below, below)
 	}
 }
 

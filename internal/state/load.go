@@ -85,7 +85,9 @@ func (l *Load) workOfEdit(m *Machine, s *session, edit *wire.Edit) int {
 		case step.Kind == wire.Step_SET_ACL: // which may copy two long lists in order to change the third
 			work, l.setsACL = work+aclWork, true
 		case step.Kind != wire.Step_DELETE:
-			l.made += wire.Depth(step.Path)
+			if l.made += wire.Depth(step.Path); step.Sequence != nil {
+				work, l.made = work+stepWork+nameWork*wire.Depth(step.Path), l.made+1
+			}
 		case step.Recursive && s != nil && !s.info.Admin && work <= maxLoad:
 			if dir := m.find(step.Path).node; l.setsACL || dir.isMixed() {
 				work += l.made + l.listChecks(dir, maxLoad-work)

@@ -47,7 +47,8 @@ type image struct {
 // Machine is one replica's copy of the cell's state.
 type Machine struct {
 	image
-	epoch uint64
+	epoch     uint64
+	treeEpoch uint64 // the epoch of directories
 
 	sessions    map[uint64]*session
 	locks       btree.Map[string, *lock]
@@ -65,6 +66,8 @@ type Machine struct {
 	budget     budget
 	effects    Effects
 	undo       []replacement
+	trail      []*directory // above the last path that was relinked
+	touched    []*directory // above any path that the edit has changed
 	unsettled  []*lock
 }
 
@@ -87,6 +90,7 @@ func New() *Machine {
 	m.root = m.newNode(m.share(&wire.Acl{Read: everyone, Write: everyone}))
 	m.root.dir = &directory{}
 	m.account("", m.root, +1)
+	m.reviseAll()
 	return m
 }
 
@@ -170,6 +174,7 @@ func (m *Machine) Reincarnate(first *wire.Member, counterFloor uint64) {
 	m.locks.Clear()
 	m.restartRoster(first)
 	m.index, m.counter, m.frozen = 0, max(m.counter, counterFloor), true
+	m.reviseAll()
 }
 
 func (m *Machine) nextNumber() uint64 {

@@ -43,6 +43,9 @@ func drawStep(t *rapid.T, m *Machine) *wire.Step {
 		Acl: &wire.AclChange{Write: &wire.Principals{Names: pick(t, []string{"*"}, []string{"*", "a"}, []string{"b"})}},
 	}
 	step.Ephemeral = step.Kind == wire.Step_CREATE && pick(t, true, false)
+	if step.Kind == wire.Step_CREATE && !step.Replace && pick(t, false, false, true) {
+		step.Sequence = new("s-")
+	}
 	if step.Kind == wire.Step_CLOSE {
 		step.Instance = m.find(step.Path).node.stat().Instance
 	}

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -73,7 +74,7 @@ func (r renderer) message(m protoreflect.Message) string {
 	for i := range fields.Len() {
 		f := fields.Get(i)
 		switch v := m.Get(f); {
-		case !m.Has(f), f.Name() == "checksum", f.Name() == "size":
+		case !m.Has(f), slices.Contains([]protoreflect.Name{"checksum", "size", "modified_unix_ms", "modified_by", "owner"}, f.Name()):
 		case strings.HasSuffix(string(f.Name()), "generation") && v.Equal(m.Get(fields.ByName("instance"))):
 		case f.Kind() == protoreflect.BoolKind:
 			words = append(words, string(f.Name()))

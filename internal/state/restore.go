@@ -26,8 +26,9 @@ func Restore(r io.Reader) (*Machine, error) {
 // loader builds a machine from a snapshot, and checks all that the machine relies on.
 type loader struct {
 	decoder
-	m    *Machine
-	acls []*ACL
+	m       *Machine
+	acls    []*ACL
+	authors []string
 }
 
 func (l *loader) load() {
@@ -155,7 +156,9 @@ func (l *loader) node(dir, name string) *node {
 	n := &node{instance: l.issued()}
 	n.generation = n.instance + l.upTo(l.m.counter-n.instance)
 	n.aclGeneration = n.instance + l.upTo(l.m.counter-n.instance)
-	n.acl = l.acl()
+	if n.acl = l.acl(); l.m.since(wire.CellVersion2) {
+		n.revision, n.modifiedUnixMs, n.modifiedBy = l.upTo(math.MaxInt64), int64(l.number()), l.author()
+	}
 	switch l.upTo(kindDirectory) {
 	case kindDirectory:
 		l.m.account(name, &node{acl: n.acl, dir: &directory{}}, +1)
@@ -173,12 +176,16 @@ func (l *loader) node(dir, name string) *node {
 
 func (l *loader) directory(path string, acl *ACL) *directory {
 	dir, last := &directory{}, ""
+	if l.m.since(wire.CellVersion2) {
+		dir.revision = l.upTo(math.MaxInt64)
+	}
 	room := wire.MaxPathBytes - len(wire.Join(path, ""))
 	for range l.each {
 		name := l.text(wire.MaxNameBytes)
 		if l.require(name > last && len(name) <= room && !strings.Contains(name, "/"), "a directory has a bad name in it") {
 			child := l.node(path, name)
 			dir.children.Load(name, child)
+			dir.below.add(child.size(wire.Join(path, name)), +1)
 			dir.mixed = dir.mixed || child.acl != acl || child.isMixed()
 		}
 		last = name
@@ -194,4 +201,12 @@ func (l *loader) acl() *ACL {
 		l.acls = append(l.acls, l.m.share(acl))
 	}
 	return l.acls[number]
+}
+
+func (l *loader) author() string {
+	number := int(l.upTo(uint64(len(l.authors))))
+	if number == len(l.authors) {
+		l.authors = append(l.authors, l.text(maxFieldBytes))
+	}
+	return l.authors[number]
 }

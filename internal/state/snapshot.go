@@ -25,6 +25,7 @@ const (
 // goroutine, and any number of times, while the machine goes on. Equal states give equal bytes.
 func (m *Machine) Snapshot() io.WriterTo {
 	m.epoch++
+	m.treeEpoch++
 	captured := m.image
 	captured.sessionLog = *m.sessionLog.Copy()
 	captured.requestLog = *m.requestLog.Copy()
@@ -37,7 +38,8 @@ func (m *Machine) Snapshot() io.WriterTo {
 
 // Backup is a Snapshot that a build which knows only that version can read. The backup command loads
 // what it has fetched in order to check it, and may run from cron on a host that nobody has upgraded.
-// What version 1 cannot hold is timers, the backlog and relays' flags, which a restore drops anyway.
+// What version 1 cannot hold is timers, the backlog and relays' flags, which a restore drops anyway,
+// and when and by whom nodes were modified.
 func (m *Machine) Backup(newestVersion uint32) io.WriterTo {
 	backup := m.Snapshot().(snapshot)
 	backup.version = min(backup.version, newestVersion)
@@ -47,7 +49,7 @@ func (m *Machine) Backup(newestVersion uint32) io.WriterTo {
 type snapshot struct{ *image }
 
 func (s snapshot) WriteTo(w io.Writer) (int64, error) {
-	e := &encoder{blockWriter: newBlockWriter(w, s.version)}
+	e := &encoder{blockWriter: newBlockWriter(w, s.version), version: s.version, authors: map[string]int{}}
 	e.number(s.index)
 	e.number(s.counter)
 	e.flag(s.frozen)
@@ -150,9 +152,14 @@ func (e *encoder) node(n *node, acls map[*ACL]int) {
 		e.text(n.acl.key)
 		acls[n.acl] = len(acls)
 	}
+	if e.version >= wire.CellVersion2 {
+		e.signature(n)
+	}
 	switch {
 	case n.dir != nil:
-		e.number(kindDirectory)
+		if e.number(kindDirectory); e.version >= wire.CellVersion2 {
+			e.number(n.dir.revision)
+		}
 		e.count(n.dir.children.Len())
 		n.dir.children.Scan(func(name string, child *node) bool {
 			e.text(name)
@@ -167,5 +174,18 @@ func (e *encoder) node(n *node, acls map[*ACL]int) {
 	default:
 		e.number(kindFile)
 		e.bytes(n.data)
+	}
+}
+
+// signature writes when and by whom a node was changed. Authors are numbered as ACLs are.
+func (e *encoder) signature(n *node) {
+	e.number(n.revision)
+	e.number(uint64(n.modifiedUnixMs))
+	if number, known := e.authors[n.modifiedBy]; known {
+		e.count(number)
+	} else {
+		e.count(len(e.authors))
+		e.text(n.modifiedBy)
+		e.authors[n.modifiedBy] = len(e.authors)
 	}
 }

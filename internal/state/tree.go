@@ -27,11 +27,18 @@ type node struct {
 	dir           *directory // nil for a file
 	ephemeral     *ephemeral // nil for a permanent node
 	checksum      uint32
+
+	// Zero for what happened in version 1.
+	revision       uint64 // of the last change to the node itself, which also counts for all below it
+	modifiedUnixMs int64
+	modifiedBy     string
 }
 
-// directory holds a node's children. It may change only in the epoch that it was made in.
+// directory holds a node's children. It may change only in the tree's epoch that it was made in.
 type directory struct {
 	epoch    uint64
+	revision uint64 // of the last change below
+	below    size
 	children btree.Map[string, *node]
 	// mixed is false only if every descendant has this directory's ACL. It spares a recursive delete the
 	// check of each, and is not stored: replicas may differ in it, so it must never decide a result.
@@ -58,7 +65,41 @@ func (n *node) stat() *wire.Stat {
 	return &wire.Stat{
 		Instance: n.instance, Generation: n.generation, AclGeneration: n.aclGeneration,
 		Size: uint64(len(n.data)), Checksum: n.checksum, IsDir: n.dir != nil, Ephemeral: n.ephemeral != nil,
+		ModifiedUnixMs: n.modifiedUnixMs, ModifiedBy: n.modifiedBy, Owner: n.owner(),
 	}
+}
+
+// owner is 0 for a permanent node.
+func (n *node) owner() uint64 {
+	if n.ephemeral == nil {
+		return 0
+	}
+	return n.ephemeral.session
+}
+
+// size is the totals of some nodes.
+type size struct {
+	nodes     int64
+	bytes     int64 // against the quota
+	pathBytes int64
+}
+
+func (s *size) add(other size, sign int64) {
+	s.nodes += sign * other.nodes
+	s.bytes += sign * other.bytes
+	s.pathBytes += sign * other.pathBytes
+}
+
+// size returns the totals of the node at a path, which may be nil, and of all below it.
+func (n *node) size(path string) (s size) {
+	if n == nil {
+		return s
+	}
+	if n.dir != nil {
+		s = n.dir.below
+	}
+	s.add(size{1, n.costBytes(nameOf(path)), int64(len(path))}, +1)
+	return s
 }
 
 // place is where a path leads.
@@ -138,8 +179,9 @@ func (m *Machine) replace(path string, n *node) (old *node) {
 	return old
 }
 
-// relink is replace without the totals and indexes.
+// relink is replace without the cell's totals and indexes. It leaves the directories above the path in m.trail.
 func (m *Machine) relink(path string, n *node) (old *node) {
+	m.trail = emptied(m.trail)
 	switch {
 	case path == "/":
 		old, m.root = m.root, n
@@ -148,13 +190,19 @@ func (m *Machine) relink(path string, n *node) (old *node) {
 	default:
 		old, _ = m.ownDirectory(wire.Parent(path)).children.Set(strings.Clone(nameOf(path)), n)
 	}
+	growth := n.size(path)
+	growth.add(old.size(path), -1)
+	for _, dir := range m.trail {
+		dir.below.add(growth, +1)
+	}
 	return old
 }
 
-// ownDirectory returns the directory at path, safe to change.
+// ownDirectory returns the directory at path, safe to change, and adds it and those above it to m.trail.
 func (m *Machine) ownDirectory(path string) *directory {
 	m.root = m.current(m.root)
 	dir := m.root.dir
+	m.trail = append(m.trail, dir)
 	for rest := path[1:]; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
@@ -163,18 +211,19 @@ func (m *Machine) ownDirectory(path string) *directory {
 		if owned != child {
 			dir.children.Set(strings.Clone(name), owned)
 		}
-		dir = owned.dir
+		dir, m.trail = owned.dir, append(m.trail, owned.dir)
 	}
 	return dir
 }
 
 // current returns a directory's node, or a copy of it where a snapshot may share it.
 func (m *Machine) current(n *node) *node {
-	if n.dir.epoch == m.epoch {
+	if n.dir.epoch == m.treeEpoch {
 		return n
 	}
-	clone, children := *n, n.dir.children // by value, since Copy writes to its receiver
-	clone.dir = &directory{epoch: m.epoch, children: *children.Copy(), mixed: n.dir.mixed}
+	clone, dir := *n, *n.dir // by value, since Copy writes to its receiver
+	dir.epoch, dir.children = m.treeEpoch, *dir.children.Copy()
+	clone.dir = &dir
 	return &clone
 }
 

@@ -9,7 +9,7 @@ const (
 	orphanBytes          = 256
 	callOverheadBytes    = 32
 	resultOverheadBytes  = 128
-	statBytes            = 112
+	statBytes            = 144
 )
 
 // Kept replies are bounded for the cell as a whole, since the limits on sessions and on calls in flight
@@ -74,7 +74,11 @@ func callBytes(result *wire.Result) int64 {
 	case unseen:
 		return callOverheadBytes
 	}
-	return int64(callOverheadBytes + resultOverheadBytes + statBytes*len(result.Stats) + len(result.Error.GetMessage()) + len(result.Certificate))
+	namesBytes := 0
+	for _, name := range result.Names {
+		namesBytes += len(name)
+	}
+	return int64(callOverheadBytes + resultOverheadBytes + statBytes*len(result.Stats) + len(result.Error.GetMessage()) + len(result.Certificate) + namesBytes)
 }
 
 // checkRoomForRequest bounds the lock requests of the whole cell.

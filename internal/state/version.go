@@ -20,6 +20,7 @@ func (m *Machine) raiseVersion(version uint32) {
 		m.guessCredentialAddresses()
 	}
 	m.version, m.effects.VersionRaised = version, true
+	m.reviseAll()
 }
 
 // guessCredentialAddresses fills in what version 1 did not record. A credentials file names the

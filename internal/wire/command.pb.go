@@ -827,6 +827,7 @@ type Result struct {
 	Count         uint64                 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`            // ForceRelease: the holds marked
 	Certificate   []byte                 `protobuf:"bytes,6,opt,name=certificate,proto3" json:"certificate,omitempty"` // add_credential
 	Index         uint64                 `protobuf:"varint,7,opt,name=index,proto3" json:"index,omitempty"`            // Checkpoint
+	Names         []string               `protobuf:"bytes,15,rep,name=names,proto3" json:"names,omitempty"`            // Edit: of the files that its sequential steps made, in order
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -910,6 +911,13 @@ func (x *Result) GetIndex() uint64 {
 	return 0
 }
 
+func (x *Result) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 // Edit is every change to the tree: its steps apply in order, all or none.
 type Edit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -964,16 +972,20 @@ func (x *Edit) GetGuards() []*Guard {
 }
 
 type Step struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          Step_Kind              `protobuf:"varint,1,opt,name=kind,proto3,enum=chubby.Step_Kind" json:"kind,omitempty"`
-	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
-	IfGeneration  *uint64                `protobuf:"varint,4,opt,name=if_generation,json=ifGeneration,proto3,oneof" json:"if_generation,omitempty"` // 0: must not exist. Otherwise CONFLICT.
-	Instance      uint64                 `protobuf:"varint,5,opt,name=instance,proto3" json:"instance,omitempty"`                                   // when set, the node must be this instance, or NOT_FOUND
-	Ephemeral     bool                   `protobuf:"varint,6,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
-	Replace       bool                   `protobuf:"varint,7,opt,name=replace,proto3" json:"replace,omitempty"`
-	Recursive     bool                   `protobuf:"varint,8,opt,name=recursive,proto3" json:"recursive,omitempty"`
-	Acl           *AclChange             `protobuf:"bytes,9,opt,name=acl,proto3" json:"acl,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Kind         Step_Kind              `protobuf:"varint,1,opt,name=kind,proto3,enum=chubby.Step_Kind" json:"kind,omitempty"`
+	Path         string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Data         []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	IfGeneration *uint64                `protobuf:"varint,4,opt,name=if_generation,json=ifGeneration,proto3,oneof" json:"if_generation,omitempty"` // 0: must not exist. Otherwise CONFLICT.
+	Instance     uint64                 `protobuf:"varint,5,opt,name=instance,proto3" json:"instance,omitempty"`                                   // when set, the node must be this instance, or NOT_FOUND
+	Ephemeral    bool                   `protobuf:"varint,6,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
+	Replace      bool                   `protobuf:"varint,7,opt,name=replace,proto3" json:"replace,omitempty"`
+	Recursive    bool                   `protobuf:"varint,8,opt,name=recursive,proto3" json:"recursive,omitempty"`
+	Acl          *AclChange             `protobuf:"bytes,9,opt,name=acl,proto3" json:"acl,omitempty"`
+	// CREATE: path is the directory, and the file's name is this and a number. Version 2.
+	Sequence *string `protobuf:"bytes,10,opt,name=sequence,proto3,oneof" json:"sequence,omitempty"`
+	// CHECK: the subtree had this revision as the transaction began; 0 if it was missing. Version 2.
+	IfRevision    *uint64 `protobuf:"varint,11,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1071,6 +1083,20 @@ func (x *Step) GetAcl() *AclChange {
 	return nil
 }
 
+func (x *Step) GetSequence() string {
+	if x != nil && x.Sequence != nil {
+		return *x.Sequence
+	}
+	return ""
+}
+
+func (x *Step) GetIfRevision() uint64 {
+	if x != nil && x.IfRevision != nil {
+		return *x.IfRevision
+	}
+	return 0
+}
+
 type Guard struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -1140,8 +1166,12 @@ type Stat struct {
 	Checksum      uint32                 `protobuf:"varint,5,opt,name=checksum,proto3" json:"checksum,omitempty"` // CRC-32C of the contents
 	IsDir         bool                   `protobuf:"varint,6,opt,name=is_dir,json=isDir,proto3" json:"is_dir,omitempty"`
 	Ephemeral     bool                   `protobuf:"varint,7,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// When and by whom a file was last written, or a directory made. Left out if that was in cell version 1.
+	ModifiedUnixMs int64  `protobuf:"varint,8,opt,name=modified_unix_ms,json=modifiedUnixMs,proto3" json:"modified_unix_ms,omitempty"`
+	ModifiedBy     string `protobuf:"bytes,9,opt,name=modified_by,json=modifiedBy,proto3" json:"modified_by,omitempty"`
+	Owner          uint64 `protobuf:"varint,10,opt,name=owner,proto3" json:"owner,omitempty"` // an ephemeral file's session
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Stat) Reset() {
@@ -1221,6 +1251,27 @@ func (x *Stat) GetEphemeral() bool {
 		return x.Ephemeral
 	}
 	return false
+}
+
+func (x *Stat) GetModifiedUnixMs() int64 {
+	if x != nil {
+		return x.ModifiedUnixMs
+	}
+	return 0
+}
+
+func (x *Stat) GetModifiedBy() string {
+	if x != nil {
+		return x.ModifiedBy
+	}
+	return ""
+}
+
+func (x *Stat) GetOwner() uint64 {
+	if x != nil {
+		return x.Owner
+	}
+	return 0
 }
 
 type Acl struct {
@@ -2932,7 +2983,7 @@ const file_command_proto_rawDesc = "" +
 	"checkpoint\x183 \x01(\v2\x12.chubby.CheckpointH\x00R\n" +
 	"checkpoint\x12*\n" +
 	"\averdict\x184 \x01(\v2\x0e.chubby.DigestH\x00R\averdictB\x04\n" +
-	"\x02op\"\xcf\x01\n" +
+	"\x02op\"\xe5\x01\n" +
 	"\x06Result\x12#\n" +
 	"\x05error\x18\x01 \x01(\v2\r.chubby.ErrorR\x05error\x12\"\n" +
 	"\x05stats\x18\x02 \x03(\v2\f.chubby.StatR\x05stats\x12\x14\n" +
@@ -2940,10 +2991,11 @@ const file_command_proto_rawDesc = "" +
 	"\asession\x18\x04 \x01(\x04R\asession\x12\x14\n" +
 	"\x05count\x18\x05 \x01(\x04R\x05count\x12 \n" +
 	"\vcertificate\x18\x06 \x01(\fR\vcertificate\x12\x14\n" +
-	"\x05index\x18\a \x01(\x04R\x05index\"Q\n" +
+	"\x05index\x18\a \x01(\x04R\x05index\x12\x14\n" +
+	"\x05names\x18\x0f \x03(\tR\x05names\"Q\n" +
 	"\x04Edit\x12\"\n" +
 	"\x05steps\x18\x01 \x03(\v2\f.chubby.StepR\x05steps\x12%\n" +
-	"\x06guards\x18\x02 \x03(\v2\r.chubby.GuardR\x06guards\"\x81\x03\n" +
+	"\x06guards\x18\x02 \x03(\v2\r.chubby.GuardR\x06guards\"\xe5\x03\n" +
 	"\x04Step\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.chubby.Step.KindR\x04kind\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -2953,7 +3005,11 @@ const file_command_proto_rawDesc = "" +
 	"\tephemeral\x18\x06 \x01(\bR\tephemeral\x12\x18\n" +
 	"\areplace\x18\a \x01(\bR\areplace\x12\x1c\n" +
 	"\trecursive\x18\b \x01(\bR\trecursive\x12#\n" +
-	"\x03acl\x18\t \x01(\v2\x11.chubby.AclChangeR\x03acl\"W\n" +
+	"\x03acl\x18\t \x01(\v2\x11.chubby.AclChangeR\x03acl\x12\x1f\n" +
+	"\bsequence\x18\n" +
+	" \x01(\tH\x01R\bsequence\x88\x01\x01\x12$\n" +
+	"\vif_revision\x18\v \x01(\x04H\x02R\n" +
+	"ifRevision\x88\x01\x01\"W\n" +
 	"\x04Kind\x12\t\n" +
 	"\x05CHECK\x10\x00\x12\t\n" +
 	"\x05WRITE\x10\x01\x12\n" +
@@ -2964,11 +3020,13 @@ const file_command_proto_rawDesc = "" +
 	"\x06DELETE\x10\x04\x12\v\n" +
 	"\aSET_ACL\x10\x05\x12\t\n" +
 	"\x05CLOSE\x10\x06B\x10\n" +
-	"\x0e_if_generation\"O\n" +
+	"\x0e_if_generationB\v\n" +
+	"\t_sequenceB\x0e\n" +
+	"\f_if_revision\"O\n" +
 	"\x05Guard\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x1c\n" +
-	"\texclusive\x18\x03 \x01(\bR\texclusive\"\xce\x01\n" +
+	"\texclusive\x18\x03 \x01(\bR\texclusive\"\xaf\x02\n" +
 	"\x04Stat\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x04R\binstance\x12\x1e\n" +
 	"\n" +
@@ -2978,7 +3036,12 @@ const file_command_proto_rawDesc = "" +
 	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x1a\n" +
 	"\bchecksum\x18\x05 \x01(\rR\bchecksum\x12\x15\n" +
 	"\x06is_dir\x18\x06 \x01(\bR\x05isDir\x12\x1c\n" +
-	"\tephemeral\x18\a \x01(\bR\tephemeral\"E\n" +
+	"\tephemeral\x18\a \x01(\bR\tephemeral\x12(\n" +
+	"\x10modified_unix_ms\x18\b \x01(\x03R\x0emodifiedUnixMs\x12\x1f\n" +
+	"\vmodified_by\x18\t \x01(\tR\n" +
+	"modifiedBy\x12\x14\n" +
+	"\x05owner\x18\n" +
+	" \x01(\x04R\x05owner\"E\n" +
 	"\x03Acl\x12\x12\n" +
 	"\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n" +
 	"\x05write\x18\x02 \x03(\tR\x05write\x12\x14\n" +

@@ -28,6 +28,9 @@ func (c *Command) Needs() uint32 {
 	case len(c.GetAddCredential().GetAddresses()) > 0, len(c.GetSetCaching().GetRelays()) > 0:
 		return CellVersion2
 	}
+	if slices.ContainsFunc(c.GetEdit().GetSteps(), (*Step).needsVersion2) {
+		return CellVersion2
+	}
 	switch c.Op.(type) {
 	case *Command_RaiseVersion, *Command_Elapse, *Command_Continue, *Command_Checkpoint, *Command_Verdict:
 		return CellVersion2
@@ -73,6 +76,8 @@ func (s *Step) isKnown() bool {
 	_, known := Step_Kind_name[int32(s.GetKind())]
 	return s == nil || known && len(s.unknownFields) == 0 && (s.Acl == nil || isKnown(s.Acl.ProtoReflect()))
 }
+
+func (s *Step) needsVersion2() bool { return s != nil && (s.Sequence != nil || s.IfRevision != nil) }
 
 func (g *Guard) isKnown() bool { return g == nil || len(g.unknownFields) == 0 }
 

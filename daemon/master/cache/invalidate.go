@@ -19,11 +19,13 @@ const (
 
 // change is one whose invalidations have not all been sent.
 type change[C, W any] struct {
-	waiter   *waiter[W]
-	keys     []string // still to take
-	subtrees []string // under which keys are still to take
-	after    string   // the last key that was taken under the first of those
+	waiter *waiter[W]
+	keys   []string // still to take
+	spans  []span   // likewise
 }
+
+// span is the keys from one text up to another, which is left out.
+type span struct{ from, until string }
 
 // Invalidate takes the keys away from every cache. Either it returns value as ready, or else a later Work,
 // Acknowledge or Drop does, once no client can serve any of them.
@@ -40,16 +42,23 @@ func (t *Table[C, W]) Invalidate(altered iter.Seq[Keys], now time.Time, value W)
 // newChange leaves out what is named twice, since a thousand steps may all name one large subtree, or nested ones.
 func newChange[C, W any](altered iter.Seq[Keys], value W) *change[C, W] {
 	c := &change[C, W]{waiter: &waiter[W]{value: value, left: 1}}
-	named := map[string]bool{}
+	named, spanned := map[string]bool{}, map[span]bool{}
+	var subtrees []string
 	for keys := range altered {
 		if !named[keys.Key] {
 			named[keys.Key], c.keys = true, append(c.keys, keys.Key)
 		}
 		if keys.Subtree {
-			c.subtrees = append(c.subtrees, keys.Key)
+			subtrees = append(subtrees, keys.Key)
+		}
+		if s := (span{keys.Key, keys.Until}); keys.Until != "" && !spanned[s] {
+			spanned[s], c.spans = true, append(c.spans, s)
 		}
 	}
-	c.subtrees = wire.Outermost(c.subtrees)
+	for _, path := range wire.Outermost(subtrees) {
+		dir := strings.TrimSuffix(path, "/")
+		c.spans = append(c.spans, span{dir + "/", dir + string('/'+1)})
+	}
 	return c
 }
 
@@ -98,21 +107,21 @@ func (s *slice[C, W]) advance(c *change[C, W], leastKeys int) (finished bool) {
 		}
 		s.work++
 	}
-	for len(c.subtrees) > 0 && s.work < sliceWork {
-		prefix := wire.Join(c.subtrees[0], "")
-		entries.Ascend(max(prefix, c.after+"\x00"), func(key string, e *entry[C, W]) bool {
-			if !strings.HasPrefix(key, prefix) {
+	for len(c.spans) > 0 && s.work < sliceWork {
+		left := &c.spans[0]
+		entries.Ascend(left.from, func(key string, e *entry[C, W]) bool {
+			if key >= left.until {
 				return false
 			}
 			s.take(e, c.waiter)
-			c.after = key
+			left.from = key + "\x00"
 			return s.work < sliceWork
 		})
 		if s.work < sliceWork {
-			c.subtrees, c.after, s.work = c.subtrees[1:], "", s.work+1
+			c.spans, s.work = c.spans[1:], s.work+1
 		}
 	}
-	return len(c.keys)+len(c.subtrees) == 0
+	return len(c.keys)+len(c.spans) == 0
 }
 
 // take removes an entry from the caches that have it.

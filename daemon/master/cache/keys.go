@@ -10,17 +10,20 @@ import (
 type Keys struct {
 	Key     string
 	Subtree bool
+	Until   string // if set, all the keys from Key up to this, which is left out
 }
 
 // Include reports whether the keys take in the entry that has the given key and is about path.
 func (k Keys) Include(path, key string) bool {
-	return k.Key == key || k.Subtree && wire.Within(path, k.Key)
+	return k.Key == key || k.Subtree && wire.Within(path, k.Key) || k.Key < key && key < k.Until
 }
 
 // Tree is what Altered needs to know of the files.
 type Tree interface {
 	// FirstMissing returns the first node that creating a path would make, or "" if the path exists.
 	FirstMissing(path string) string
+	// LeastSequential returns a path that sorts at or before that of every file which a sequential step can still make.
+	LeastSequential(step *wire.Step) string
 }
 
 // Altered yields the entries that a step would alter if it applied now.
@@ -32,17 +35,20 @@ type Tree interface {
 func Altered(step *wire.Step, tree Tree) iter.Seq[Keys] {
 	return func(yield func(Keys) bool) {
 		subtreeAndListing := func(path string) {
-			_ = yield(Keys{path, true}) && yield(Keys{Key: wire.ListKey(wire.Parent(path))})
+			_ = yield(Keys{Key: path, Subtree: true}) && yield(Keys{Key: wire.ListKey(wire.Parent(path))})
 		}
 		switch step.Kind {
 		case wire.Step_CHECK:
 		case wire.Step_SET_ACL: // a node's lists also govern the missing paths under it, whose absence is cached
-			yield(Keys{step.Path, true})
+			yield(Keys{Key: step.Path, Subtree: true})
 		case wire.Step_DELETE, wire.Step_CLOSE:
 			subtreeAndListing(step.Path)
 		default:
 			if made := tree.FirstMissing(step.Path); made != "" {
 				subtreeAndListing(made)
+			} else if step.Sequence != nil { // whose name is not known yet, and may be that of any cached absence further on
+				_ = yield(Keys{Key: wire.ListKey(step.Path)}) &&
+					yield(Keys{Key: tree.LeastSequential(step), Until: wire.Join(step.Path, wire.SequenceEnd(*step.Sequence))})
 			} else {
 				yield(Keys{Key: wire.NodeKey(step.Path)})
 			}

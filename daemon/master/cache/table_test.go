@@ -77,7 +77,7 @@ func TestChangeGoesAheadJustWhenNoClientCanServeWhatItAlters(t *testing.T) {
 			c.cache.ExtendLease(now.Add(time.Second))
 			c.has[path] = c.has[path] || !pending && table.Remember(&c.cache, path)
 		case 2, 3:
-			waiting[step] = Keys{path, random.IntN(2) == 0}
+			waiting[step] = Keys{Key: path, Subtree: random.IntN(2) == 0}
 			carryOut(table.Invalidate(slices.Values([]Keys{waiting[step]}), now, step))
 		case 6:
 			carryOut(table.Work(now))
@@ -117,7 +117,7 @@ func TestALargeInvalidationComesInSlicesAndNamesEachKeyOnce(t *testing.T) {
 	var table Table[int, int]
 	now := time.Now()
 	caches := fill(&table, 20, 5000, now.Add(time.Second))
-	nested := []Keys{{"/a/b/c", true}, {"/a/b", true}, {"/a", true}}
+	nested := []Keys{{Key: "/a/b/c", Subtree: true}, {Key: "/a/b", Subtree: true}, {Key: "/a", Subtree: true}}
 	total, calls := 0, 0
 	for notices, ready := table.Invalidate(slices.Values(nested), now, 7); ; notices, ready = table.Work(now) {
 		keys := 0

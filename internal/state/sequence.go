@@ -1,0 +1,55 @@
+package state
+
+import (
+	"strconv"
+	"strings"
+
+	"chubby/internal/wire"
+)
+
+// maxSequenceSearch is how many names are looked at to find the last of a sequence.
+const maxSequenceSearch = 16
+
+// LeastSequential returns a path that sorts at or before that of every file which a sequential step can still make.
+func (m *Machine) LeastSequential(step *wire.Step) string {
+	return wire.Join(step.Path, wire.SequentialName(step.GetSequence(), m.counter+1))
+}
+
+// named returns a sequential step as one that creates the next file of its sequence.
+func (e *editor) named(step *wire.Step) (*wire.Step, *wire.Error) {
+	dir := e.find(step.Path)
+	if step.Kind != wire.Step_CREATE || step.Replace || strings.Contains(*step.Sequence, "/") {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "a sequential file in %q is always a new one, so it can only be created, and without replace", dir.path)
+	}
+	if err := e.by.need(mayWrite, dir.path, dir.nearest); err != nil {
+		return nil, err
+	}
+	// The counter alone would do, but for files that were imported from a cell whose counter is further on.
+	name := wire.SequentialName(*step.Sequence, max(e.counter, dir.node.lastNumber(*step.Sequence))+1)
+	if len(name) > len(*step.Sequence)+wire.SequenceDigits {
+		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "%q has a file with the highest number that a sequence can have; delete it", dir.path)
+	}
+	path, err := wire.CleanPath(wire.Join(dir.path, name))
+	if err != nil {
+		return nil, err
+	}
+	e.names = append(e.names, name)
+	return &wire.Step{Kind: wire.Step_CREATE, Path: path, Data: step.Data, Ephemeral: step.Ephemeral}, nil
+}
+
+// lastNumber returns the highest number that a directory's names have in a sequence, or 0. The node may be nil.
+func (n *node) lastNumber(sequence string) (last uint64) {
+	if n == nil || n.dir == nil {
+		return 0
+	}
+	looked := 0
+	n.dir.children.Descend(wire.SequenceEnd(sequence), func(name string, _ *node) bool {
+		digits, inSequence := strings.CutPrefix(name, sequence)
+		if number, err := strconv.ParseUint(digits, 10, 64); inSequence && err == nil && len(digits) == wire.SequenceDigits {
+			last = number
+		}
+		looked++
+		return inSequence && last == 0 && looked < maxSequenceSearch
+	})
+	return last
+}
