@@ -18,6 +18,8 @@ type Conn interface {
 	Exists(ctx context.Context, path string) (bool, error)
 	Entries(ctx context.Context, path string) ([]Entry, error)
 	List(ctx context.Context, path string) ([]string, error)
+	ReadTree(ctx context.Context, path string) (*Tree, error)
+	FollowTree(ctx context.Context, path string) (*TreeFollower, error)
 	Write(ctx context.Context, path string, data []byte, o WriteOptions) (Stat, error)
 	Mkdir(ctx context.Context, path string) error
 	Delete(ctx context.Context, path string, o DeleteOptions) error

@@ -38,13 +38,15 @@ type Watch struct {
 	path      string
 	recursive bool
 	ready     chan struct{}
-	follower  *Follower // if set, the watch is sent its file in place of events, and passes that on
+	follower  *Follower     // if set, the watch is sent its file in place of events, and passes that on
+	tree      *TreeFollower // likewise for a subtree
 
 	// Guarded by session.mu.
 	id      uint64
 	started bool
 	index   uint64 // it has had every event up to this log index
 	active  bool   // the master at the other end of the link knows of it
+	copied  bool   // a whole update of its subtree has come
 	events  []Event
 	err     error
 }
@@ -77,6 +79,9 @@ func (s *Session) startWatch(ctx context.Context, w *Watch) (*Watch, error) {
 }
 
 func (w *Watch) query() *wire.Query {
+	if w.tree != nil {
+		return &wire.Query{Id: w.id, Kind: wire.Query_FOLLOW_TREE, Path: w.path, AfterNumber: w.index}
+	}
 	if w.follower != nil {
 		return &wire.Query{Id: w.id, Kind: wire.Query_FOLLOW, Path: w.path, AfterNumber: w.follower.revisionFor(w)}
 	}

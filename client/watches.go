@@ -17,6 +17,9 @@ func (t *watchTable) onAnswer(answer *wire.Answer) {
 	case w.follower != nil:
 		w.started = true
 		w.follower.take(answer)
+	case w.tree != nil:
+		w.started = true
+		w.tree.take(w, answer)
 	default:
 		w.started, w.active, w.index = true, true, max(w.index, answer.Index)
 	}
@@ -36,7 +39,7 @@ func (t *watchTable) onEvents(m *wire.Events) {
 // tell gives every watch that has started an event about the session.
 func (t *watchTable) tell(kind EventKind) {
 	for _, w := range t.byID {
-		if w.started && w.follower == nil {
+		if w.started && w.follower == nil && w.tree == nil {
 			w.push(Event{Kind: kind, Path: w.path})
 		}
 	}

@@ -33,6 +33,7 @@
 //	gate         holds back changes, and sweeps
 //	relays       the KeepAlives and the cache lease of each shared link
 //	watches      events, followed files and subscriptions (package watch)
+//	trees        subtrees that are read or followed as one value (package subtree)
 //	reads        queries
 //	greeter      Hellos
 //

@@ -54,6 +54,8 @@ func (g *gate) afterSweeps(st *stream, q *wire.Query, answer func()) {
 	key := cacheKey(q)
 	if q.Kind == wire.Query_ACL || q.Kind == wire.Query_FOLLOW {
 		key = wire.NodeKey(q.Path)
+	} else if q.Kind == wire.Query_TREE || q.Kind == wire.Query_FOLLOW_TREE {
+		key = treeKey(q.Path)
 	}
 	if g.sweeps[key] == nil {
 		answer()
@@ -71,6 +73,9 @@ func (g *gate) sweep(orphan *wire.Orphan, gone *countdown) {
 	change := &pendingChange{gate: g, steps: []*wire.Step{{Kind: wire.Step_DELETE, Path: orphan.Path}}}
 	g.sweeps.add(wire.NodeKey(orphan.Path), &change.applied)
 	g.sweeps.add(wire.ListKey(wire.Parent(orphan.Path)), &change.applied)
+	for path := range wire.Lineage(orphan.Path) {
+		g.sweeps.add(treeKey(path), &change.applied)
+	}
 	if gone != nil {
 		change.applied.holdUp(gone)
 	}

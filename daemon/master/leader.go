@@ -8,6 +8,7 @@ import (
 
 	"chubby/daemon/master/watch"
 	"chubby/internal/state"
+	"chubby/internal/subtree"
 	"chubby/internal/wire"
 )
 
@@ -40,6 +41,7 @@ type leader struct {
 	cacheLeases *cacheLeases
 	gate        *gate
 	watches     *watches
+	trees       *trees
 	reads       *reads
 	greeter     *greeter
 	relays      *relays
@@ -60,6 +62,7 @@ func newLeader(s *Server, term Term) *leader {
 	l.cacheLeases = &cacheLeases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, leases: l.leases, inherited: map[*cacher]struct{}{}}
 	l.gate = &gate{tenure: t, proposer: l.proposer, cacheLeases: l.cacheLeases, sweeps: sweeps{}}
 	l.watches = &watches{tenure: t, rounds: l.rounds, gate: l.gate, history: &s.history}
+	l.trees = &trees{tenure: t, alarms: l.alarms, rounds: l.rounds, gate: l.gate, watches: l.watches, reads: map[treeRead]*subtree.Feed{}, followers: map[*stream]map[uint64]*treeFollower{}}
 	l.reads = &reads{tenure: t, rounds: l.rounds, gate: l.gate, cacheLeases: l.cacheLeases}
 	l.greeter = &greeter{tenure: t, proposer: l.proposer, rounds: l.rounds, timers: l.timers, leases: l.leases, unattached: map[callerKey]*opening{}}
 	l.relays = &relays{tenure: t, alarms: l.alarms, rounds: l.rounds, crowd: l.crowd, leases: l.leases, cacheLeases: l.cacheLeases, runs: map[uint64]*relayRun{}}
@@ -127,6 +130,7 @@ func (l *leader) act(effects *state.Effects, changes []watch.Change) {
 	// which send the invalidations, come before the events and the replies, which carry the grant.
 	l.endSessions(effects.Ended, effects.Orphans)
 	l.watches.publish(changes)
+	l.trees.publish(l.machine.Journal().Last(effects.Journalised))
 	for _, reply := range effects.Replies {
 		l.reply(reply)
 	}

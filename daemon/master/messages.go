@@ -51,6 +51,7 @@ func (l *leader) handle(st *stream, message *wire.ClientMessage) {
 		l.cacheLeases.onEmptied(s)
 	case *wire.ClientMessage_Unwatch:
 		l.watches.stop(st, m.Unwatch)
+		l.trees.unfollow(st, m.Unwatch)
 	case *wire.ClientMessage_Ping:
 		st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Pong{Pong: true}})
 	default:
@@ -95,6 +96,8 @@ func (l *leader) onSharedQuery(st *stream, message *wire.ClientMessage) {
 		l.reads.start(st, q)
 	case message.GetSubscribe() != nil && isWatch(q):
 		l.watches.subscribe(st, q)
+	case message.GetSubscribe() != nil && q.Kind == wire.Query_FOLLOW_TREE:
+		l.trees.subscribe(st, q)
 	default:
 		st.close()
 	}
@@ -139,6 +142,7 @@ func (l *leader) resume(st *stream) {
 // onClosed is called when one of the leader's streams has closed.
 func (l *leader) onClosed(st *stream) {
 	l.watches.stopAll(st)
+	l.trees.stopAll(st)
 	if s := st.session; s != nil && s.stream == st {
 		l.cacheLeases.forgetAfterLease(s.cache)
 		s.stream = nil
@@ -211,10 +215,14 @@ func (l *leader) onQuery(st *stream, q *wire.Query) {
 	switch err := cmp.Or(l.checkVersion(q.Needs()), q.Validate()); {
 	case err != nil:
 		st.answer(q, &wire.Answer{Error: err})
-	case isWatch(q) && st.link.sharing != nil: // the relay takes all that it understands
+	case (isWatch(q) || q.Kind == wire.Query_FOLLOW_TREE) && st.link.sharing != nil: // the relay takes all that it understands
 		st.answer(q, &wire.Answer{Error: wire.TooOld(q.Needs(), []string{st.link.origin.Name})})
 	case isWatch(q):
 		l.watches.start(st, q)
+	case q.Kind == wire.Query_FOLLOW_TREE:
+		l.trees.follow(st, q)
+	case q.Kind == wire.Query_TREE:
+		l.trees.read(st, q)
 	case q.Kind == wire.Query_BACKUP:
 		l.reads.onBackup(st, q)
 	case q.Kind == wire.Query_VERIFY:

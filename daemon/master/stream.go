@@ -147,8 +147,13 @@ func (st *stream) mayRead(acl *state.ACL) bool {
 	if st.session != nil {
 		return st.leader.machine.MayRead(st.session.id, acl)
 	}
+	return st.relaysFor(acl.Read)
+}
+
+// relaysFor reports whether any of a relay's clients could be on an access list.
+func (st *stream) relaysFor(list []string) bool {
 	origin := st.link.origin
-	return origin.Replica || wire.AdmitsSomeUserOf(acl.Read, origin.Name)
+	return origin.Replica || wire.AdmitsSomeUserOf(list, origin.Name)
 }
 
 // isAdmin reports whether the stream's session may do what only an administrator may.

@@ -16,9 +16,7 @@ const maxListBytes = wire.MaxPageBytes
 // after the events so far, which those clients must not get.
 func (ws *watches) subscribe(st *stream, q *wire.Query) {
 	w := st.watches[0]
-	if shared := st.link.sharing; w == nil && ws.subscriptions >= wire.CrowdedSubscriptions && shared.subscriptions >= wire.SpareSubscriptions {
-		st.refuse(wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the programs on %q watch %d paths, and the limit is %d while the cell's members watch over %d; watch directories instead of their files",
-			st.link.origin.Name, shared.subscriptions, wire.SpareSubscriptions, wire.CrowdedSubscriptions))
+	if w == nil && !ws.admitSubscription(st) {
 		return
 	}
 	first := w == nil
@@ -41,6 +39,15 @@ func (ws *watches) subscribe(st *stream, q *wire.Query) {
 	} else {
 		st.whenCaughtUp(answer)
 	}
+}
+
+// admitSubscription refuses a new one that there is no room for, and then returns false.
+func (ws *watches) admitSubscription(st *stream) bool {
+	if shared := st.link.sharing; ws.subscriptions >= wire.CrowdedSubscriptions && shared.subscriptions >= wire.SpareSubscriptions {
+		st.refuse(wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the programs on %q watch %d paths, and the limit is %d while the cell's members watch over %d; watch directories instead of their files",
+			st.link.origin.Name, shared.subscriptions, wire.SpareSubscriptions, wire.CrowdedSubscriptions))
+	}
+	return !st.closed
 }
 
 func (ws *watches) answerSubscription(w *streamWatch, q *wire.Query) {

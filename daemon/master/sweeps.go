@@ -1,7 +1,11 @@
 package master
 
-// sweeps is the sweeps that are under way, by the cache keys of each file and of its directory's listing.
+// sweeps is the sweeps that are under way, by the cache keys of each file and of its directory's listing, and
+// by the treeKey of each subtree that it is in.
 type sweeps map[string]*sweepGroup
+
+// treeKey is no cache key.
+func treeKey(path string) string { return "*" + path }
 
 // sweepGroup is the sweeps at one key that a call must wait for. A directory may have 65,536 sweeps under
 // way and as many calls waiting, so the calls wait for the group and not for each sweep. Sweeps that

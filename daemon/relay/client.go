@@ -47,6 +47,7 @@ type client struct {
 	deferred    []*wire.Query
 	watchers    map[uint64]*watcher
 	lagging     []*watcher
+	paged       []*watcher // followers of subtrees that are behind; a goroutine runs pageTrees while there are any
 	trips       trips
 	draining    bool // a goroutine waits for it to read what it has been sent
 	unponged    bool

@@ -83,7 +83,7 @@ func (c *client) onQuery(q *wire.Query, payload []byte) bool {
 		return false
 	}
 	r := c.relay
-	watch := q.Kind == wire.Query_WATCH || q.Kind == wire.Query_FOLLOW
+	watch := q.Kind == wire.Query_WATCH || q.Kind == wire.Query_FOLLOW || q.Kind == wire.Query_FOLLOW_TREE
 	leased := q.Leased && q.After == "" && (q.Kind == wire.Query_READ || q.Kind == wire.Query_STAT || q.Kind == wire.Query_LIST)
 	if !watch && !leased || q.Needs() > wire.NewestCellVersion {
 		return c.forwardQuery(q, payload)

@@ -108,6 +108,8 @@ func (sub *subscription) tell(w *watcher, n *news) {
 	switch {
 	case sub.kind == wire.Query_FOLLOW:
 		w.sendFile()
+	case sub.kind == wire.Query_FOLLOW_TREE:
+		w.sendTree()
 	case n.joins:
 		w.join(n.missed)
 	default:

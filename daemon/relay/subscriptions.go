@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"chubby/internal/fair"
+	"chubby/internal/subtree"
 	"chubby/internal/wire"
 )
 
@@ -13,6 +14,7 @@ type subscriptions struct {
 	byTopic   map[topic]*subscription
 	counts    map[string]int // of watchers, by principal
 	fileBytes int            // of the followed files that are kept
+	trees     treeTotals
 
 	due        fair.Queue[*subscription] // those with news that is still to be passed on
 	delivering bool                      // a goroutine is doing that
@@ -44,7 +46,8 @@ type subscription struct {
 	members  int        // in all three
 
 	readers *wire.Principals
-	file    *file // nil until a FOLLOW has been answered
+	file    *file         // nil until a FOLLOW has been answered
+	tree    *followedTree // nil until a FOLLOW_TREE has had a page
 	news    []*news
 	queued  bool
 }
@@ -59,6 +62,7 @@ type watcher struct {
 	lagging      bool   // its client is not reading
 	answered     bool
 	stopped      bool
+	feed         *subtree.Feed // nil unless it follows a subtree, and has joined
 }
 
 func (s *subscriptions) start(c *client, q *wire.Query) {
@@ -97,7 +101,9 @@ func (s *subscriptions) stop(w *watcher, err *wire.Error) {
 	} else if !w.answered && !c.gone { // the query keeps its place in the client's window until it is answered
 		c.fail(w.id, wire.Errorf(wire.Code_CLOSED, "the watch on %q is closed", sub.path))
 	}
-	w.stopped = true
+	if w.stopped = true; w.feed != nil {
+		w.feed.Close()
+	}
 	delete(c.watchers, w.id)
 	if s.counts[c.principal]--; s.counts[c.principal] == 0 {
 		delete(s.counts, c.principal)
@@ -108,6 +114,7 @@ func (s *subscriptions) stop(w *watcher, err *wire.Error) {
 	}
 	if sub.members--; sub.members == 0 {
 		delete(s.byTopic, sub.topic)
+		sub.dropTree()
 		if sub.setFile(nil); sub.uplink != nil {
 			sub.uplink.hangUp("", sub.stream)
 		}
@@ -164,11 +171,14 @@ func (sub *subscription) ask() {
 	}
 }
 
-// needsAfter returns the revision of the file that is kept. For a watch it returns the oldest index since which
+// needsAfter returns the revision of the file or subtree that is kept. For a watch it returns the oldest index since which
 // anybody has missed events, or 0.
 func (sub *subscription) needsAfter() (after uint64) {
 	if sub.kind == wire.Query_FOLLOW {
 		return sub.file.keptRevision()
+	}
+	if sub.kind == wire.Query_FOLLOW_TREE {
+		return sub.tree.revision()
 	}
 	if !sub.live {
 		after = sub.index
@@ -190,19 +200,27 @@ func (sub *subscription) deliver(payload []byte) {
 	case *wire.ServerMessage_Answer:
 		sub.onAnswer(m.Answer)
 	case *wire.ServerMessage_Refusal:
-		for _, w := range sub.everybody() {
-			sub.all.stop(w, m.Refusal)
-		}
+		sub.fail(m.Refusal)
 	}
 	sub.deliverSoon()
+}
+
+// fail ends all the watchers, and so the subscription.
+func (sub *subscription) fail(err *wire.Error) {
+	for _, w := range sub.everybody() {
+		sub.all.stop(w, err)
+	}
 }
 
 func (sub *subscription) onAnswer(m *wire.Answer) {
 	asked := m.GetId() != 0
 	var missed *missed
-	if sub.kind == wire.Query_FOLLOW {
+	switch sub.kind {
+	case wire.Query_FOLLOW:
 		sub.takeFile(m)
-	} else {
+	case wire.Query_FOLLOW_TREE:
+		sub.takeTreePage(m)
+	default:
 		missed = sub.takeWatchAnswer(m)
 	}
 	if asked {

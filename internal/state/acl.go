@@ -14,8 +14,9 @@ const (
 // ACL is the one copy of an ACL that all nodes with the same lists point to. Its lists never change.
 type ACL struct {
 	*wire.Acl
-	key   string // its encoding
-	nodes int64  // how many use it; snapshots do not read this
+	key     string           // its encoding
+	readers *wire.Principals // its read list
+	nodes   int64            // how many use it; snapshots do not read this
 }
 
 // share returns the shared form of an ACL. A new one enters the table with its first node.
@@ -24,7 +25,7 @@ func (m *Machine) share(acl *wire.Acl) *ACL {
 	if shared := m.acls[string(key)]; shared != nil {
 		return shared
 	}
-	return &ACL{Acl: acl, key: string(key)}
+	return &ACL{Acl: acl, key: string(key), readers: &wire.Principals{Names: acl.Read}}
 }
 
 // accountACL counts one node in or out. An ACL is charged to the quota once, while it is in use.

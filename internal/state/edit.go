@@ -32,6 +32,7 @@ func (m *Machine) edit(s *session, seq uint64, edit *wire.Edit) *wire.Result {
 	stats, err := e.run(edit)
 	if err == nil {
 		revise(m.touched, e.revision)
+		m.journalise(m.effects.Changes[changes:], e.revision)
 	} else {
 		e.names = nil
 		for _, r := range slices.Backward(m.undo) {

@@ -11,6 +11,8 @@ import (
 type Effects struct {
 	Replies []Reply  // every completion: first results, repeats to duplicates and later grants
 	Changes []Change // in order
+	// Journalised is how many of the journal's latest changes are the batch's.
+	Journalised int
 
 	Opened   []uint64 // sessions
 	Expiring []uint64
@@ -46,6 +48,8 @@ type Change struct {
 	// Below yields the descendants of a deleted directory, parents first, and is nil where there
 	// were none. It may be used at any later time, from any goroutine.
 	Below iter.Seq[Change]
+
+	node *node
 }
 
 // Forced is a hold that was forced, and that its owner has not yet released.
@@ -104,7 +108,7 @@ func (m *Machine) announce(kind wire.Event_Kind, path string, n *node) {
 }
 
 func (n *node) change(kind wire.Event_Kind, path string) Change {
-	return Change{Kind: kind, Path: path, Instance: n.instance, ACL: n.acl}
+	return Change{Kind: kind, Path: path, Instance: n.instance, ACL: n.acl, node: n}
 }
 
 // announceDeletion reports a node that has left the tree, and so will never change again.

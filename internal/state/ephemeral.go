@@ -60,6 +60,7 @@ func (m *Machine) sweep(instance uint64) {
 		m.replace(orphan.Path, nil)
 		revise(m.trail, m.nextRevision())
 		m.announceDeletion(orphan.Path, n)
+		m.journalise(m.effects.Changes[len(m.effects.Changes)-1:], m.Revision())
 	}
 }
 

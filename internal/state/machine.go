@@ -21,6 +21,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"chubby/internal/subtree"
 	"chubby/internal/wire"
 )
 
@@ -59,6 +60,10 @@ type Machine struct {
 	nodes       int64
 	storedBytes int64 // of the tree
 	usage       usage
+
+	// For those who read and follow subtrees. These are in no snapshot, and decide no result.
+	journal   subtree.Journal
+	discarded uint64
 
 	// These last for one batch or one command.
 	unixMs     int64
@@ -117,6 +122,7 @@ func blank(version uint32) *Machine {
 func (m *Machine) Apply(index, term uint64, b *wire.Batch) *Effects {
 	m.index = index
 	m.effects.reset()
+	m.journal.Trim(subtree.MaxJournalBytes / 2)
 	if b == nil || b.Term != term {
 		return &m.effects
 	}

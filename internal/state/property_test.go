@@ -42,6 +42,9 @@ func drawStep(t *rapid.T, m *Machine) *wire.Step {
 		Replace: pick(t, true, false), Recursive: pick(t, true, false),
 		Acl: &wire.AclChange{Write: &wire.Principals{Names: pick(t, []string{"*"}, []string{"*", "a"}, []string{"b"})}},
 	}
+	if step.Kind == wire.Step_SET_ACL {
+		step.Acl.Read = &wire.Principals{Names: pick(t, []string{"*"}, []string{"a"}, []string{"b"}, nil)}
+	}
 	step.Ephemeral = step.Kind == wire.Step_CREATE && pick(t, true, false)
 	if step.Kind == wire.Step_CREATE && !step.Replace && pick(t, false, false, true) {
 		step.Sequence = new("s-")

@@ -19,7 +19,8 @@ func (m *Machine) Look(q *wire.Query) (*wire.Answer, *ACL) {
 	return a.Answer, p.nearest.acl
 }
 
-// Query answers any query but BACKUP and VERIFY. For WATCH and FOLLOW it only checks the permission.
+// Query answers any query but BACKUP and VERIFY. For those that watch, follow or read a tree it only checks
+// the permission and the limits.
 func (m *Machine) Query(session uint64, q *wire.Query) *wire.Answer {
 	for {
 		answer, rest := m.QueryPart(session, q)
@@ -86,6 +87,8 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 		m.listRequests(q, a)
 	case wire.Query_LOCKS:
 		m.listLocks(s, q, a)
+	case wire.Query_TREE, wire.Query_FOLLOW_TREE:
+		return m.View(q.Path).Check()
 	case wire.Query_WATCH, wire.Query_FOLLOW:
 	default:
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the cell does not know this query; upgrade its members")

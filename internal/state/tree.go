@@ -112,7 +112,15 @@ type place struct {
 
 // find follows a clean path.
 func (m *Machine) find(path string) place {
-	n, rest := m.root, strings.TrimPrefix(path, "/")
+	n, missing := m.root.nearest(strings.TrimPrefix(path, "/"))
+	if missing != "" {
+		return place{path: path, nearest: n, missing: missing}
+	}
+	return place{path: path, node: n, nearest: n}
+}
+
+// nearest follows names with slashes between them as far as it can, and returns those that are left.
+func (n *node) nearest(rest string) (_ *node, missing string) {
 	for rest != "" && n.dir != nil {
 		name, below, _ := strings.Cut(rest, "/")
 		child, ok := n.dir.children.Get(name)
@@ -121,10 +129,7 @@ func (m *Machine) find(path string) place {
 		}
 		n, rest = child, below
 	}
-	if rest != "" {
-		return place{path: path, nearest: n, missing: rest}
-	}
-	return place{path: path, node: n, nearest: n}
+	return n, rest
 }
 
 // Exists reports whether there is a node at a clean path.
@@ -192,6 +197,10 @@ func (m *Machine) relink(path string, n *node) (old *node) {
 	}
 	growth := n.size(path)
 	growth.add(old.size(path), -1)
+	m.discarded += uint64(copiedBytes * (len(m.trail) + 1))
+	if old != nil && (n == nil || n.dir == nil) {
+		m.discarded += uint64(old.size(path).bytes)
+	}
 	for _, dir := range m.trail {
 		dir.below.add(growth, +1)
 	}

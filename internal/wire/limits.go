@@ -78,6 +78,16 @@ const (
 	MaxCredentialAddresses = 16
 )
 
+// Subtrees that are read or followed as one value.
+const (
+	// MaxTreeBytes is what the nodes of one count against the quota, and their paths.
+	MaxTreeBytes = 64 << 20
+	// MaxPinnedBytes is for the old revisions that a master, or a relay, is still sending to slow readers.
+	MaxPinnedBytes = 256 << 20
+	// MaxFollowedBytes is for a relay's copies of all the subtrees that its clients follow.
+	MaxFollowedBytes = 256 << 20
+)
+
 // Flow control. A client keeps within the windows by making further calls wait.
 const (
 	QueryWindow        = 64      // unanswered queries of a session

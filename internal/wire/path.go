@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"iter"
 	"path"
 	"strings"
 	"unicode"
@@ -55,6 +56,21 @@ func Depth(p string) int {
 		return 0
 	}
 	return strings.Count(p, "/")
+}
+
+// Lineage yields the root, and then each directory on the way to a clean path, and that path. It stops at MaxPathDepth.
+func Lineage(p string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !yield("/") {
+			return
+		}
+		for end, depth := 1, 0; end < len(p) && depth < MaxPathDepth; end, depth = end+1, depth+1 {
+			name, _, _ := strings.Cut(p[end:], "/")
+			if end += len(name); !yield(p[:end]) {
+				return
+			}
+		}
+	}
 }
 
 // Outermost returns, in their order, those of some clean paths that lie under no other, each once.

@@ -61,6 +61,12 @@ const (
 	// A missing file is an Answer without a stat. The data is left out if the file's revision (see Stat.Revision)
 	// is after_number. It ends as a WATCH does. Version 2.
 	Query_FOLLOW Query_Kind = 14
+	// The subtree at path, in TreePages. For each further page, after_number is the id of the query for the one
+	// before. If the master no longer has that read, it begins another. Version 2.
+	Query_TREE Query_Kind = 20
+	// FOLLOW for a subtree: updates of one or more TreePages, which leave out what the subtree had at the revision
+	// in after_number. To a subscription, only the last page of the update that answers it has an id. Version 2.
+	Query_FOLLOW_TREE Query_Kind = 21
 )
 
 // Enum value maps for Query_Kind.
@@ -81,6 +87,8 @@ var (
 		12: "CREDENTIALS",
 		13: "VERIFY",
 		14: "FOLLOW",
+		20: "TREE",
+		21: "FOLLOW_TREE",
 	}
 	Query_Kind_value = map[string]int32{
 		"READ":        0,
@@ -98,6 +106,8 @@ var (
 		"CREDENTIALS": 12,
 		"VERIFY":      13,
 		"FOLLOW":      14,
+		"TREE":        20,
+		"FOLLOW_TREE": 21,
 	}
 )
 
@@ -192,7 +202,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{28, 0}
+	return file_protocol_proto_rawDescGZIP(), []int{29, 0}
 }
 
 type ClientMessage struct {
@@ -1186,7 +1196,7 @@ func (x *KeepAlives) GetIndex() uint64 {
 	return 0
 }
 
-// SharedQuery is a READ, STAT or first LIST to fetch, or a WATCH or FOLLOW to subscribe to.
+// SharedQuery is a READ, STAT or first LIST to fetch, or a WATCH, FOLLOW or FOLLOW_TREE to subscribe to.
 type SharedQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Query         *Query                 `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
@@ -2124,6 +2134,7 @@ type Answer struct {
 	Index        uint64                 `protobuf:"varint,13,opt,name=index,proto3" json:"index,omitempty"` // WATCH: the log index that it starts after
 	Verification *Verification          `protobuf:"bytes,14,opt,name=verification,proto3" json:"verification,omitempty"`
 	Frozen       bool                   `protobuf:"varint,18,opt,name=frozen,proto3" json:"frozen,omitempty"` // HOLDERS: set while a restored cell grants no lock, even beside an error
+	Tree         *TreePage              `protobuf:"bytes,20,opt,name=tree,proto3" json:"tree,omitempty"`
 	// For a relay's fetch or subscription. A subscription also gets an Answer with id 0 when its readers change.
 	Readers       *Principals `protobuf:"bytes,15,opt,name=readers,proto3" json:"readers,omitempty"`                          // of the path
 	Missed        *Events     `protobuf:"bytes,16,opt,name=missed,proto3" json:"missed,omitempty"`                            // WATCH: the events since after_number, if that was set
@@ -2267,6 +2278,13 @@ func (x *Answer) GetFrozen() bool {
 	return false
 }
 
+func (x *Answer) GetTree() *TreePage {
+	if x != nil {
+		return x.Tree
+	}
+	return nil
+}
+
 func (x *Answer) GetReaders() *Principals {
 	if x != nil {
 		return x.Readers
@@ -2288,6 +2306,99 @@ func (x *Answer) GetWholeAfter() uint64 {
 	return 0
 }
 
+// TreePage is a part of an update, which takes a copy of a subtree to one revision once all its pages have come.
+type TreePage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         bool                   `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"` // any update that is unfinished counts for nothing
+	Last          bool                   `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	Whole         bool                   `protobuf:"varint,3,opt,name=whole,proto3" json:"whole,omitempty"`       // the update has every node, and not only the changes
+	Revision      uint64                 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"` // 0 if nothing is at the path
+	Records       []byte                 `protobuf:"bytes,5,opt,name=records,proto3" json:"records,omitempty"`    // see internal/subtree/node.go
+	Lists         []*Principals          `protobuf:"bytes,6,rep,name=lists,proto3" json:"lists,omitempty"`        // for a subscription: the readers that the records refer to
+	Partial       bool                   `protobuf:"varint,7,opt,name=partial,proto3" json:"partial,omitempty"`   // a whole update has left out nodes that the receiver may not read
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TreePage) Reset() {
+	*x = TreePage{}
+	mi := &file_protocol_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TreePage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TreePage) ProtoMessage() {}
+
+func (x *TreePage) ProtoReflect() protoreflect.Message {
+	mi := &file_protocol_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TreePage.ProtoReflect.Descriptor instead.
+func (*TreePage) Descriptor() ([]byte, []int) {
+	return file_protocol_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *TreePage) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
+func (x *TreePage) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *TreePage) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
+}
+
+func (x *TreePage) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *TreePage) GetRecords() []byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *TreePage) GetLists() []*Principals {
+	if x != nil {
+		return x.Lists
+	}
+	return nil
+}
+
+func (x *TreePage) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
 // Verification is how the replicas' states compared at one checkpoint.
 type Verification struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2301,7 +2412,7 @@ type Verification struct {
 
 func (x *Verification) Reset() {
 	*x = Verification{}
-	mi := &file_protocol_proto_msgTypes[21]
+	mi := &file_protocol_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2313,7 +2424,7 @@ func (x *Verification) String() string {
 func (*Verification) ProtoMessage() {}
 
 func (x *Verification) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[21]
+	mi := &file_protocol_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2326,7 +2437,7 @@ func (x *Verification) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verification.ProtoReflect.Descriptor instead.
 func (*Verification) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{21}
+	return file_protocol_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Verification) GetIndex() uint64 {
@@ -2368,7 +2479,7 @@ type ReplicaDigest struct {
 
 func (x *ReplicaDigest) Reset() {
 	*x = ReplicaDigest{}
-	mi := &file_protocol_proto_msgTypes[22]
+	mi := &file_protocol_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2380,7 +2491,7 @@ func (x *ReplicaDigest) String() string {
 func (*ReplicaDigest) ProtoMessage() {}
 
 func (x *ReplicaDigest) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[22]
+	mi := &file_protocol_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +2504,7 @@ func (x *ReplicaDigest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaDigest.ProtoReflect.Descriptor instead.
 func (*ReplicaDigest) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{22}
+	return file_protocol_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReplicaDigest) GetName() string {
@@ -2427,7 +2538,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_protocol_proto_msgTypes[23]
+	mi := &file_protocol_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2439,7 +2550,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[23]
+	mi := &file_protocol_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2452,7 +2563,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{23}
+	return file_protocol_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Entry) GetName() string {
@@ -2489,7 +2600,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_protocol_proto_msgTypes[24]
+	mi := &file_protocol_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2501,7 +2612,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[24]
+	mi := &file_protocol_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2514,7 +2625,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{24}
+	return file_protocol_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Request) GetNumber() uint64 {
@@ -2608,7 +2719,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_protocol_proto_msgTypes[25]
+	mi := &file_protocol_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2620,7 +2731,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[25]
+	mi := &file_protocol_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2633,7 +2744,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{25}
+	return file_protocol_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Lock) GetPath() string {
@@ -2697,7 +2808,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_protocol_proto_msgTypes[26]
+	mi := &file_protocol_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2709,7 +2820,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[26]
+	mi := &file_protocol_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2722,7 +2833,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{26}
+	return file_protocol_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Session) GetId() uint64 {
@@ -2815,7 +2926,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_protocol_proto_msgTypes[27]
+	mi := &file_protocol_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +2938,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[27]
+	mi := &file_protocol_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +2951,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{27}
+	return file_protocol_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Events) GetWatch() uint64 {
@@ -2885,7 +2996,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_protocol_proto_msgTypes[28]
+	mi := &file_protocol_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2897,7 +3008,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[28]
+	mi := &file_protocol_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2910,7 +3021,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{28}
+	return file_protocol_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Event) GetKind() Event_Kind {
@@ -2975,7 +3086,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_protocol_proto_msgTypes[29]
+	mi := &file_protocol_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2987,7 +3098,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[29]
+	mi := &file_protocol_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3000,7 +3111,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{29}
+	return file_protocol_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Status) GetCellId() string {
@@ -3145,7 +3256,7 @@ type MemberStatus struct {
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_protocol_proto_msgTypes[30]
+	mi := &file_protocol_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3157,7 +3268,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[30]
+	mi := &file_protocol_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3170,7 +3281,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{30}
+	return file_protocol_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *MemberStatus) GetId() string {
@@ -3370,7 +3481,7 @@ const file_protocol_proto_rawDesc = "" +
 	"Invalidate\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x14\n" +
-	"\x05lease\x18\x03 \x01(\bR\x05lease\"\xa1\x03\n" +
+	"\x05lease\x18\x03 \x01(\bR\x05lease\"\xbc\x03\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.chubby.Query.KindR\x04kind\x12\x12\n" +
@@ -3379,7 +3490,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\fafter_number\x18\x05 \x01(\x04R\vafterNumber\x12#\n" +
 	"\x05guard\x18\x06 \x01(\v2\r.chubby.GuardR\x05guard\x12\x1c\n" +
 	"\trecursive\x18\a \x01(\bR\trecursive\x12\x16\n" +
-	"\x06leased\x18\b \x01(\bR\x06leased\"\xb7\x01\n" +
+	"\x06leased\x18\b \x01(\bR\x06leased\"\xd2\x01\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04READ\x10\x00\x12\b\n" +
 	"\x04STAT\x10\x01\x12\b\n" +
@@ -3400,7 +3511,9 @@ const file_protocol_proto_rawDesc = "" +
 	"\n" +
 	"\x06VERIFY\x10\r\x12\n" +
 	"\n" +
-	"\x06FOLLOW\x10\x0e\"\xf2\x04\n" +
+	"\x06FOLLOW\x10\x0e\x12\b\n" +
+	"\x04TREE\x10\x14\x12\x0f\n" +
+	"\vFOLLOW_TREE\x10\x15\"\x98\x05\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\x05error\x18\x02 \x01(\v2\r.chubby.ErrorR\x05error\x12\x1c\n" +
@@ -3417,11 +3530,20 @@ const file_protocol_proto_rawDesc = "" +
 	"\x06roster\x18\f \x01(\v2\x0e.chubby.RosterR\x06roster\x12\x14\n" +
 	"\x05index\x18\r \x01(\x04R\x05index\x128\n" +
 	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\x12\x16\n" +
-	"\x06frozen\x18\x12 \x01(\bR\x06frozen\x12,\n" +
+	"\x06frozen\x18\x12 \x01(\bR\x06frozen\x12$\n" +
+	"\x04tree\x18\x14 \x01(\v2\x10.chubby.TreePageR\x04tree\x12,\n" +
 	"\areaders\x18\x0f \x01(\v2\x12.chubby.PrincipalsR\areaders\x12&\n" +
 	"\x06missed\x18\x10 \x01(\v2\x0e.chubby.EventsR\x06missed\x12\x1f\n" +
 	"\vwhole_after\x18\x11 \x01(\x04R\n" +
-	"wholeAfter\"\x88\x01\n" +
+	"wholeAfter\"\xc4\x01\n" +
+	"\bTreePage\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\bR\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\x12\x14\n" +
+	"\x05whole\x18\x03 \x01(\bR\x05whole\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\x12\x18\n" +
+	"\arecords\x18\x05 \x01(\fR\arecords\x12(\n" +
+	"\x05lists\x18\x06 \x03(\v2\x12.chubby.PrincipalsR\x05lists\x12\x18\n" +
+	"\apartial\x18\a \x01(\bR\apartial\"\x88\x01\n" +
 	"\fVerification\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
 	"\x06agreed\x18\x02 \x01(\fR\x06agreed\x121\n" +
@@ -3537,7 +3659,7 @@ func file_protocol_proto_rawDescGZIP() []byte {
 }
 
 var file_protocol_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_protocol_proto_goTypes = []any{
 	(Query_Kind)(0),       // 0: chubby.Query.Kind
 	(Event_Kind)(0),       // 1: chubby.Event.Kind
@@ -3562,30 +3684,31 @@ var file_protocol_proto_goTypes = []any{
 	(*Invalidate)(nil),    // 20: chubby.Invalidate
 	(*Query)(nil),         // 21: chubby.Query
 	(*Answer)(nil),        // 22: chubby.Answer
-	(*Verification)(nil),  // 23: chubby.Verification
-	(*ReplicaDigest)(nil), // 24: chubby.ReplicaDigest
-	(*Entry)(nil),         // 25: chubby.Entry
-	(*Request)(nil),       // 26: chubby.Request
-	(*Lock)(nil),          // 27: chubby.Lock
-	(*Session)(nil),       // 28: chubby.Session
-	(*Events)(nil),        // 29: chubby.Events
-	(*Event)(nil),         // 30: chubby.Event
-	(*Status)(nil),        // 31: chubby.Status
-	(*MemberStatus)(nil),  // 32: chubby.MemberStatus
-	(*Command)(nil),       // 33: chubby.Command
-	(*Error)(nil),         // 34: chubby.Error
-	(*Digest)(nil),        // 35: chubby.Digest
-	(*Result)(nil),        // 36: chubby.Result
-	(*Guard)(nil),         // 37: chubby.Guard
-	(*Stat)(nil),          // 38: chubby.Stat
-	(*Acl)(nil),           // 39: chubby.Acl
-	(*Roster)(nil),        // 40: chubby.Roster
-	(*Principals)(nil),    // 41: chubby.Principals
+	(*TreePage)(nil),      // 23: chubby.TreePage
+	(*Verification)(nil),  // 24: chubby.Verification
+	(*ReplicaDigest)(nil), // 25: chubby.ReplicaDigest
+	(*Entry)(nil),         // 26: chubby.Entry
+	(*Request)(nil),       // 27: chubby.Request
+	(*Lock)(nil),          // 28: chubby.Lock
+	(*Session)(nil),       // 29: chubby.Session
+	(*Events)(nil),        // 30: chubby.Events
+	(*Event)(nil),         // 31: chubby.Event
+	(*Status)(nil),        // 32: chubby.Status
+	(*MemberStatus)(nil),  // 33: chubby.MemberStatus
+	(*Command)(nil),       // 34: chubby.Command
+	(*Error)(nil),         // 35: chubby.Error
+	(*Digest)(nil),        // 36: chubby.Digest
+	(*Result)(nil),        // 37: chubby.Result
+	(*Guard)(nil),         // 38: chubby.Guard
+	(*Stat)(nil),          // 39: chubby.Stat
+	(*Acl)(nil),           // 40: chubby.Acl
+	(*Roster)(nil),        // 41: chubby.Roster
+	(*Principals)(nil),    // 42: chubby.Principals
 }
 var file_protocol_proto_depIdxs = []int32{
 	4,  // 0: chubby.ClientMessage.hello:type_name -> chubby.Hello
 	15, // 1: chubby.ClientMessage.attach:type_name -> chubby.Attach
-	33, // 2: chubby.ClientMessage.command:type_name -> chubby.Command
+	34, // 2: chubby.ClientMessage.command:type_name -> chubby.Command
 	21, // 3: chubby.ClientMessage.query:type_name -> chubby.Query
 	16, // 4: chubby.ClientMessage.keep_alive:type_name -> chubby.Renew
 	16, // 5: chubby.ClientMessage.renew_cache:type_name -> chubby.Renew
@@ -3594,17 +3717,17 @@ var file_protocol_proto_depIdxs = []int32{
 	8,  // 8: chubby.ClientMessage.subscribe:type_name -> chubby.SharedQuery
 	12, // 9: chubby.ServerMessage.welcome:type_name -> chubby.Welcome
 	14, // 10: chubby.ServerMessage.redirect:type_name -> chubby.Redirect
-	34, // 11: chubby.ServerMessage.refusal:type_name -> chubby.Error
-	31, // 12: chubby.ServerMessage.status:type_name -> chubby.Status
+	35, // 11: chubby.ServerMessage.refusal:type_name -> chubby.Error
+	32, // 12: chubby.ServerMessage.status:type_name -> chubby.Status
 	19, // 13: chubby.ServerMessage.reply:type_name -> chubby.Reply
 	22, // 14: chubby.ServerMessage.answer:type_name -> chubby.Answer
 	17, // 15: chubby.ServerMessage.renewal:type_name -> chubby.Renewal
 	16, // 16: chubby.ServerMessage.cache_renewal:type_name -> chubby.Renew
 	20, // 17: chubby.ServerMessage.invalidate:type_name -> chubby.Invalidate
-	29, // 18: chubby.ServerMessage.events:type_name -> chubby.Events
+	30, // 18: chubby.ServerMessage.events:type_name -> chubby.Events
 	18, // 19: chubby.ServerMessage.forced:type_name -> chubby.Forced
 	13, // 20: chubby.ServerMessage.addresses:type_name -> chubby.Addresses
-	35, // 21: chubby.ServerMessage.digest:type_name -> chubby.Digest
+	36, // 21: chubby.ServerMessage.digest:type_name -> chubby.Digest
 	9,  // 22: chubby.ServerMessage.move:type_name -> chubby.Move
 	7,  // 23: chubby.ServerMessage.renewals:type_name -> chubby.KeepAlives
 	10, // 24: chubby.Hello.peer:type_name -> chubby.Peer
@@ -3613,33 +3736,35 @@ var file_protocol_proto_depIdxs = []int32{
 	6,  // 27: chubby.Hello.resume:type_name -> chubby.Resume
 	21, // 28: chubby.SharedQuery.query:type_name -> chubby.Query
 	17, // 29: chubby.Welcome.renewal:type_name -> chubby.Renewal
-	36, // 30: chubby.Reply.result:type_name -> chubby.Result
+	37, // 30: chubby.Reply.result:type_name -> chubby.Result
 	0,  // 31: chubby.Query.kind:type_name -> chubby.Query.Kind
-	37, // 32: chubby.Query.guard:type_name -> chubby.Guard
-	34, // 33: chubby.Answer.error:type_name -> chubby.Error
-	38, // 34: chubby.Answer.stat:type_name -> chubby.Stat
-	25, // 35: chubby.Answer.entries:type_name -> chubby.Entry
-	39, // 36: chubby.Answer.acl:type_name -> chubby.Acl
-	26, // 37: chubby.Answer.requests:type_name -> chubby.Request
-	27, // 38: chubby.Answer.locks:type_name -> chubby.Lock
-	28, // 39: chubby.Answer.sessions:type_name -> chubby.Session
-	40, // 40: chubby.Answer.roster:type_name -> chubby.Roster
-	23, // 41: chubby.Answer.verification:type_name -> chubby.Verification
-	41, // 42: chubby.Answer.readers:type_name -> chubby.Principals
-	29, // 43: chubby.Answer.missed:type_name -> chubby.Events
-	24, // 44: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
-	26, // 45: chubby.Lock.holders:type_name -> chubby.Request
-	26, // 46: chubby.Lock.waiters:type_name -> chubby.Request
-	30, // 47: chubby.Events.events:type_name -> chubby.Event
-	41, // 48: chubby.Events.lists:type_name -> chubby.Principals
-	1,  // 49: chubby.Event.kind:type_name -> chubby.Event.Kind
-	32, // 50: chubby.Status.members:type_name -> chubby.MemberStatus
-	23, // 51: chubby.Status.verification:type_name -> chubby.Verification
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	38, // 32: chubby.Query.guard:type_name -> chubby.Guard
+	35, // 33: chubby.Answer.error:type_name -> chubby.Error
+	39, // 34: chubby.Answer.stat:type_name -> chubby.Stat
+	26, // 35: chubby.Answer.entries:type_name -> chubby.Entry
+	40, // 36: chubby.Answer.acl:type_name -> chubby.Acl
+	27, // 37: chubby.Answer.requests:type_name -> chubby.Request
+	28, // 38: chubby.Answer.locks:type_name -> chubby.Lock
+	29, // 39: chubby.Answer.sessions:type_name -> chubby.Session
+	41, // 40: chubby.Answer.roster:type_name -> chubby.Roster
+	24, // 41: chubby.Answer.verification:type_name -> chubby.Verification
+	23, // 42: chubby.Answer.tree:type_name -> chubby.TreePage
+	42, // 43: chubby.Answer.readers:type_name -> chubby.Principals
+	30, // 44: chubby.Answer.missed:type_name -> chubby.Events
+	42, // 45: chubby.TreePage.lists:type_name -> chubby.Principals
+	25, // 46: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
+	27, // 47: chubby.Lock.holders:type_name -> chubby.Request
+	27, // 48: chubby.Lock.waiters:type_name -> chubby.Request
+	31, // 49: chubby.Events.events:type_name -> chubby.Event
+	42, // 50: chubby.Events.lists:type_name -> chubby.Principals
+	1,  // 51: chubby.Event.kind:type_name -> chubby.Event.Kind
+	33, // 52: chubby.Status.members:type_name -> chubby.MemberStatus
+	24, // 53: chubby.Status.verification:type_name -> chubby.Verification
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_protocol_proto_init() }
@@ -3685,14 +3810,14 @@ func file_protocol_proto_init() {
 		(*ServerMessage_Renewals)(nil),
 		(*ServerMessage_Busy)(nil),
 	}
-	file_protocol_proto_msgTypes[30].OneofWrappers = []any{}
+	file_protocol_proto_msgTypes[31].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_protocol_proto_rawDesc), len(file_protocol_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

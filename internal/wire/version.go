@@ -43,6 +43,8 @@ func (q *Query) Needs() uint32 {
 	switch _, known := Query_Kind_name[int32(q.Kind)]; {
 	case !known || len(q.unknownFields) > 0 || !q.Guard.isKnown():
 		return NewestCellVersion + 1
+	case q.Kind == Query_TREE, q.Kind == Query_FOLLOW_TREE:
+		return CellVersion2
 	case q.Kind == Query_CREDENTIALS, q.Kind == Query_VERIFY, q.Kind == Query_FOLLOW:
 		return CellVersion2
 	}

@@ -1,0 +1,160 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"chubby/internal/subtree"
+	"chubby/internal/wait"
+	"chubby/internal/wire"
+)
+
+// tooLargePause is how long a follower waits after its tree was past a limit. Each try may fetch most of the tree.
+const tooLargePause = 5 * time.Second
+
+// FollowedTree is what a TreeFollower last knew of its subtree.
+type FollowedTree struct {
+	*Tree // empty, at revision 0, while nothing is at the path
+	// Changed is set by Next alone. It has, in order, the path of each node that has been made, written or deleted
+	// since FollowTree or the last Next returned. Those that Tree lacks were deleted, or may no longer be read.
+	Changed []string
+	Stale   bool  // the cell is out of reach, or the tree could not be read again
+	Err     error // in the second case, why: the tree may have outgrown a limit, or the right to read it have gone
+}
+
+// TreeFollower keeps a copy of a subtree. The copy goes from one state that the subtree really had to a later one,
+// so it never shows a part of a transaction. It skips states that come faster than it can take them. After the first
+// read, a change costs its own size, whatever that of the tree.
+type TreeFollower struct {
+	following
+
+	mu       sync.Mutex // guards the rest, and comes after a session's
+	received *subtree.Copy
+	before   map[string]*subtree.Node // for each path that differs from what the program last had: that node, or nil
+	// seen has the paths that differed already at the first Get, and is nil until then. If such a file comes and goes
+	// before Next, it has not changed since FollowTree, but a program that began with Get must still hear of it.
+	seen map[string]*subtree.Node
+	err      error
+}
+
+// FollowTree reads a subtree, which need not exist, and keeps the copy current. The limit is that of ReadTree.
+func (s *Session) FollowTree(ctx context.Context, path string) (*TreeFollower, error) {
+	return followTree(ctx, s, s, path)
+}
+
+// FollowTree is Session.FollowTree. The follower goes on from one session to the next.
+func (c *Client) FollowTree(ctx context.Context, path string) (*TreeFollower, error) {
+	return inSession(ctx, c, func(ctx context.Context, s *Session) (*TreeFollower, error) { return followTree(ctx, c, s, path) })
+}
+
+func followTree(ctx context.Context, conn Conn, s *Session, path string) (*TreeFollower, error) {
+	f := &TreeFollower{}
+	if err := f.begin(ctx, conn, s, path, f); err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.before = map[string]*subtree.Node{}
+	return f, nil
+}
+
+// Get returns the last known tree. It never waits for the cell, and copies nothing.
+func (f *TreeFollower) Get() FollowedTree {
+	stale := f.stale()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.seen == nil {
+		f.seen = maps.Clone(f.before)
+	}
+	return FollowedTree{Tree: treeOf(f.received.Tree), Stale: stale, Err: f.err}
+}
+
+// Next is Follower.Next for a change to any node. A caller that has dealt with what the first Get returned,
+// and with the Changed of each Next, has dealt with the latest tree.
+func (f *TreeFollower) Next(ctx context.Context) (FollowedTree, error) {
+	for {
+		if err := f.awaitChange(ctx); err != nil {
+			return FollowedTree{}, err
+		}
+		stale := f.stale()
+		f.mu.Lock()
+		next, changed := FollowedTree{Tree: treeOf(f.received.Tree), Stale: stale, Err: f.err}, f.before
+		f.before, f.seen = map[string]*subtree.Node{}, map[string]*subtree.Node{}
+		f.mu.Unlock()
+		if next.Changed = slices.Sorted(maps.Keys(changed)); len(changed) > 0 {
+			return next, nil
+		}
+	}
+}
+
+func (f *TreeFollower) start(ctx context.Context, s *Session) (*Watch, error) {
+	f.mu.Lock()
+	if f.received == nil {
+		f.received = subtree.NewCopy(f.path)
+	}
+	tooLarge := errors.Is(f.err, ErrLimitExceeded)
+	f.mu.Unlock()
+	if tooLarge {
+		wait.Sleep(ctx, tooLargePause)
+	}
+	ctx, cancel := s.opts.bound(ctx)
+	defer cancel()
+	w, err := s.startWatch(ctx, &Watch{path: f.path, tree: f})
+	if err == nil {
+		if _, err = w.Next(ctx); err != nil { // its one event, which says that the first update has come
+			w.Close()
+		}
+	}
+	f.setErr(err)
+	return w, err
+}
+
+func (f *TreeFollower) keepCurrent(w *Watch) {
+	_, err := w.Next(f.ctx)
+	f.setErr(err)
+}
+
+func (f *TreeFollower) setErr(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.err = err
+}
+
+// take is given each page of a watch, under the session's mutex. The watch's index is the revision that it has
+// brought the copy to. So a new watch asks for the whole tree, as it must: the cell may have been restored.
+func (f *TreeFollower) take(w *Watch, answer *wire.Answer) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	diffs, done, err := f.received.Take(answer)
+	if err != nil {
+		w.session.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_Unwatch{Unwatch: w.id}})
+		w.fail(err)
+	}
+	if !done {
+		return
+	}
+	if w.index = f.received.Tree.Revision(); !w.copied {
+		w.copied = true
+		w.push(Event{Kind: Resync, Path: w.path})
+	}
+	if f.before == nil { // FollowTree has yet to return
+		return
+	}
+	for _, d := range diffs {
+		old, differed := f.before[d.Path()]
+		if !differed {
+			old = d.Old
+		}
+		_, seen := f.seen[d.Path()]
+		if f.before[d.Path()] = old; !seen && (old == d.New || old != nil && d.New != nil && old.Stat == d.New.Stat) {
+			delete(f.before, d.Path())
+		}
+	}
+	if len(f.before) > 0 {
+		wait.Wake(f.changed)
+	}
+}
