@@ -263,7 +263,7 @@ func (m *member) startMetrics(r role) (err error) {
 	if m.settings.Metrics == "" {
 		return nil
 	}
-	metrics := observe.MetricsConfig{Log: m.log, Reporter: m.reporter, Status: r.Status}
+	metrics := observe.MetricsConfig{Log: m.log, Reporter: m.reporter, Status: r.Status, Relay: m.relay, Buffers: m.buffers}
 	if m.replica != nil {
 		metrics.Replica = m.replica.observed()
 	}

@@ -30,6 +30,9 @@ type replica struct {
 	started chan struct{}
 	term    atomic.Pointer[consensus.Term] // the latest that this member has led
 
+	instruments *observe.Instruments
+	transfers   transfers
+
 	tracker  *discovery.Tracker
 	verifier *verify.Verifier
 	server   *master.Server
@@ -38,7 +41,9 @@ type replica struct {
 	enroller *enrol.Server
 }
 
-func newReplica(m *member) *replica { return &replica{member: m, started: make(chan struct{})} }
+func newReplica(m *member) *replica {
+	return &replica{member: m, started: make(chan struct{}), instruments: observe.NewInstruments()}
+}
 
 // startRaft makes the parts, and reads the store into the server. After an error nothing is left running.
 func (r *replica) startRaft(store consensus.Store) (err error) {
@@ -53,9 +58,10 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 	r.server = master.New(master.Config{
 		Cell: m.self.Cell, ID: m.self.ID, QuotaBytes: uint64(m.settings.Quota),
 		Logger: m.logger, Host: r, LastBacklog: m.port.LastBacklog, VersionOf: r.tracker.VersionOf, Verifier: r.verifier, Budget: m.buffers,
+		ObserveLockWait: r.instruments.LockGranted,
 	})
 	r.node, err = consensus.Start(consensus.Config{
-		ID: m.self.ID, Store: store, Network: m.peers.RaftNetwork(), Machine: r.server, Logger: m.logger,
+		ID: m.self.ID, Store: store, Network: m.peers.RaftNetwork(), Machine: r.server, Logger: m.logger, Observer: r.instruments,
 		FailoverTimeout: time.Duration(m.settings.FailoverTimeout), SnapshotBytes: uint64(m.settings.SnapshotAfter),
 	})
 	if err != nil {
@@ -193,7 +199,7 @@ func (r *replica) Status(ctx context.Context) *wire.Status {
 }
 
 func (r *replica) observed() *observe.Replica {
-	return &observe.Replica{Node: r.node, Server: r.server, Verifier: r.verifier, Confirm: r.confirm, QuotaBytes: uint64(r.member.settings.Quota)}
+	return &observe.Replica{Node: r.node, Server: r.server, Verifier: r.verifier, Confirm: r.confirm, Instruments: r.instruments}
 }
 
 // Master implements master.Host.
@@ -209,6 +215,8 @@ func (r *replica) Prepare(ctx context.Context, command *wire.Command) error {
 		return r.enroller.SignCredential(op.AddCredential)
 	case *wire.Command_RemoveMember:
 		return r.voters.PrepareRemoval(ctx, op.RemoveMember.GetName())
+	case *wire.Command_Transfer:
+		return r.prepareTransfer(ctx, command)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -36,12 +37,22 @@ succeeds. Only you can read the file.`,
 					saved, err = checkedBackup(ctx, s, io.MultiWriter(w, meter))
 					return err
 				})
+				if err == nil {
+					noteBackup(ctx, s)
+				}
 				if err == nil && isTerminal(os.Stderr) {
 					notef("saved and verified %s in %s", count(int(saved.Nodes), "node"), byteSize(meter.done))
 				}
 				return err
 			})
 		},
+	}
+}
+
+// noteBackup cannot fail the backup, which is safe by now. A cell of version 1 keeps no such note.
+func noteBackup(ctx context.Context, s *client.Session) {
+	if err := s.NoteBackup(ctx); err != nil && !errors.Is(err, client.ErrInvalidArgument) {
+		notef("the backup is saved, but the cell may not know, and would then report an older one: %v", err)
 	}
 }
 

@@ -34,9 +34,10 @@ func newMembersCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "members",
 		GroupID: groupCell,
-		Short:   "List the cell's members, or remove one",
+		Short:   "List the cell's members, remove one, or change the master",
 		Example: `  chubby members
-  chubby members remove db3`,
+  chubby members remove db3
+  chubby members transfer`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			status, err := client.Status(cmd.Context(), clientOptions())
@@ -56,6 +57,7 @@ func newMembersCommand() *cobra.Command {
 		Args:    arguments(1, 1),
 		RunE:    onName(removeMember),
 	})
+	cmd.AddCommand(newTransferCommand())
 	return jsonFlag(cmd)
 }
 

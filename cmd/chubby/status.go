@@ -33,6 +33,9 @@ type statusResult struct {
 	Verification  *verifyResult  `json:"verification"`
 	Frozen        bool           `json:"frozen"`
 	CAFingerprint string         `json:"ca_fingerprint"`
+	LastBackup    *time.Time     `json:"last_backup"`
+	Healthy       bool           `json:"healthy"`
+	Problems      []string       `json:"problems"`
 }
 
 func statusResultOf(s *client.CellStatus) statusResult {
@@ -41,6 +44,11 @@ func statusResultOf(s *client.CellStatus) statusResult {
 		Members: convert(s.Members, memberResultOf), Sessions: s.Sessions, Nodes: s.Nodes, Locks: s.Locks,
 		StoredBytes: s.StoredBytes, QuotaBytes: s.QuotaBytes, Frozen: s.Frozen, CAFingerprint: s.CaFingerprint,
 		SessionBytes: s.SessionBytes, Verification: verifyResultOf(s.Verification),
+	}
+	result.Problems = problems(s)
+	result.Healthy = len(result.Problems) == 0
+	if s.LastBackupUnixMs != 0 {
+		result.LastBackup = new(time.UnixMilli(s.LastBackupUnixMs))
 	}
 	if s.Master != "" {
 		result.Master = &s.Master
@@ -52,14 +60,18 @@ func statusResultOf(s *client.CellStatus) statusResult {
 }
 
 func newStatusCommand() *cobra.Command {
-	var wait bool
+	var wait, healthy bool
 	cmd := &cobra.Command{
 		Use:     "status",
 		GroupID: groupCell,
 		Short:   "Show the cell's health and its members",
-		Long:    "Show the cell's health and its members. Without a quorum, show what one member knows and exit 69.",
+		Long: `Show the cell's health and its members. Without a quorum, show what one member knows and exit 69.
+
+--healthy is the gate before the next member is stopped. It exits 1, and says why, unless every replica
+is up, current and in its place, none differs from the others, and the cell grants locks. Agents do not count.`,
 		Example: `  chubby status
-  chubby status --wait --timeout 30s --json`,
+  chubby status --wait --timeout 30s --json
+  chubby status --wait --healthy && ssh db2 sudo chubby service restart`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			patience := time.Duration(0)
@@ -69,7 +81,7 @@ func newStatusCommand() *cobra.Command {
 					patience = callTimeout()
 				}
 			}
-			status, err := awaitQuorum(cmd.Context(), patience)
+			status, err := awaitStatus(cmd.Context(), patience, func(s *client.CellStatus) bool { return !healthy || len(problems(s)) == 0 })
 			if err != nil {
 				return err
 			}
@@ -77,22 +89,31 @@ func newStatusCommand() *cobra.Command {
 			if err == nil && !status.Quorum {
 				return exitStatus(exitUnreachable)
 			}
+			if found := problems(status); err == nil && healthy && len(found) > 0 {
+				return fmt.Errorf("the cell is not healthy: %s", strings.Join(found, "; "))
+			}
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&healthy, "healthy", false, "exit 1 unless every replica is up and current; with --wait, wait for that too")
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait until there is a quorum, for a minute or for --timeout")
 	return jsonFlag(cmd)
 }
 
 // awaitQuorum asks for the status until it shows a quorum or patience runs out, and at least once.
 func awaitQuorum(ctx context.Context, patience time.Duration) (*client.CellStatus, error) {
+	return awaitStatus(ctx, patience, func(*client.CellStatus) bool { return true })
+}
+
+// awaitStatus is awaitQuorum that also waits until the status is as wanted.
+func awaitStatus(ctx context.Context, patience time.Duration, wanted func(*client.CellStatus) bool) (*client.CellStatus, error) {
 	for giveUp := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		options := clientOptions()
 		if patience > 0 {
 			options.Timeout = min(callTimeout(), max(time.Until(giveUp), time.Second)) // the last try, too, gets time for an answer
 		}
 		status, err := client.Status(ctx, options)
-		mayPass := err == nil && !status.Quorum || wire.CodeOf(err) == wire.Code_UNAVAILABLE || wire.CodeOf(err) == wire.Code_TIMEOUT
+		mayPass := err == nil && (!status.Quorum || !wanted(status)) || wire.CodeOf(err) == wire.Code_UNAVAILABLE || wire.CodeOf(err) == wire.Code_TIMEOUT
 		if !mayPass || !time.Now().Before(giveUp) {
 			return status, err
 		}
@@ -112,6 +133,9 @@ func fillStatus(t *table, s *client.CellStatus) {
 	}
 	if differing := s.Verification.Differing(); len(differing) > 0 {
 		t.row(fmt.Sprintf("When the replicas last compared their states, these differed: %s. Run 'chubby verify'.", strings.Join(differing, ", ")))
+	}
+	if s.LastBackupUnixMs != 0 {
+		t.row(fmt.Sprintf("The last backup was saved %s ago.", age(time.UnixMilli(s.LastBackupUnixMs))))
 	}
 	if s.Frozen {
 		t.row("It was restored, and grants no lock until the old leases have run out.")

@@ -54,11 +54,12 @@ type Store interface {
 
 // Config describes one member. ID, Store, Network and Machine are required.
 type Config struct {
-	ID      string
-	Store   Store // stays the caller's to close, after Stop
-	Network Network
-	Machine Machine
-	Logger  *slog.Logger
+	ID       string
+	Store    Store // stays the caller's to close, after Stop
+	Network  Network
+	Machine  Machine
+	Logger   *slog.Logger
+	Observer Observer
 
 	// FailoverTimeout is how long a leader may be silent before it is replaced. Every other timer derives from it.
 	FailoverTimeout time.Duration
@@ -101,6 +102,7 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("consensus needs an ID, a store, a network and a machine")
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Observer = cmp.Or[Observer](c.Observer, noObserver{})
 	c.FailoverTimeout = cmp.Or(c.FailoverTimeout, DefaultFailoverTimeout)
 	c.SnapshotEntries = cmp.Or(c.SnapshotEntries, defaultSnapshotEntries)
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, DefaultSnapshotBytes)

@@ -35,6 +35,7 @@
 //	store, unsynced                the disk, as the library sees it
 //	machine, snapshot              the state machine, as the library sees it
 //	election, suffrage             quick elections, and elections among members who missed a change of voters
+//	transfer, reasons              a change of leader on order; why each election was held, and other figures
 //	runs                           copied and restored folders; it introduces five more files
 //	offline                        founding a cell, and reading a stopped member's log
 //
@@ -51,8 +52,8 @@
 // # Mutexes
 //
 // Node.mu guards who leads, the table of peers and the cause of a failure. peer.mu guards what is known of a peer
-// and its idle connections, Term.mu the proposals that wait, and rounds.mu the tickets. Nothing waits while one
-// is held. The order is rounds.mu, Node.mu; the other two are never held with another. No method needs its caller
+// and its idle connections, Term.mu the proposals that wait, and rounds.mu the tickets, and motive.mu the reason to stand. Nothing waits
+// while one is held. The order is rounds.mu, Node.mu; the others are never held with another. No method needs its caller
 // to hold one, so none ends in Locked.
 //
 // Four semaphores are held across the disk or the network, and so can be given up on when the node halts.

@@ -111,6 +111,7 @@ func (n *Node) replaceDeadLeader() {
 	wait.SleepOrWake(n.ctx, time.Duration(rank)*n.config.FailoverTimeout/8, changed)
 	if !wait.IsClosed(changed) && n.raft.CurrentTerm() == term {
 		n.config.Logger.Info("the master is gone; standing for election", "member", leader)
+		n.motive.give(ReasonMasterDied)
 		n.standForElection()
 	}
 }

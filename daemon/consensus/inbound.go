@@ -108,6 +108,7 @@ func (n *Node) answer(request any, c *conn) (any, error) {
 		if n.raft.State() == raft.Candidate {
 			_, _ = n.askRaft(&raft.AppendEntriesRequest{RPCHeader: r.RPCHeader, Term: n.raft.CurrentTerm()}, nil)
 		}
+		n.motive.give(ReasonHandOver)
 	case *termRequest:
 		return &termResponse{term: n.raft.CurrentTerm()}, nil
 	case *surveyRequest:

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/semaphore"
 
+	"chubby/internal/lograte"
 	"chubby/internal/wait"
 )
 
@@ -48,6 +49,8 @@ type Node struct {
 	pingDue       chan struct{}       // there may be another replica to ping
 	changing      *semaphore.Weighted // held during a change of configuration
 	leaderChanged wait.Signal
+	motive        motive
+	slowSyncs     lograte.Limit
 
 	book        atomic.Pointer[runBook] // as it is on disk
 	editing     *semaphore.Weighted     // held while the book is written
@@ -102,6 +105,7 @@ func newNode(config Config) *Node {
 		editing:      semaphore.NewWeighted(1),
 		recoveryDue:  make(chan struct{}, 1),
 		peers:        map[string]*peer{},
+		slowSyncs:    lograte.Limit{PerMinute: 1},
 	}
 	n.ctx, n.halt = context.WithCancel(context.Background())
 	n.snapshots.config, n.snapshots.due = &n.config, make(chan struct{}, 1)
@@ -185,7 +189,7 @@ func (n *Node) setLeader(id string) {
 	n.mu.Unlock()
 	n.leaderChanged.Fire()
 	if id != "" {
-		n.config.Logger.Info("the cell has a master", "member", id, "term", n.raft.CurrentTerm())
+		n.announceLeader(id)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -34,7 +35,10 @@ func (s guardedStore) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft
 
 func (s guardedStore) StoreLogs(logs []*raft.Log) error {
 	n := s.node
-	store := func() error { return s.write(func() error { return s.Store.StoreLogs(logs) }) }
+	store := func() error {
+		defer n.noteSync(time.Now())
+		return s.write(func() error { return s.Store.StoreLogs(logs) })
+	}
 	n.awaitStored(math.MaxUint64)
 	if n.ctx.Err() != nil || !n.mayStoreLater(logs) {
 		return store()

@@ -56,7 +56,7 @@ func (t *Term) Propose(data []byte) error {
 	if t.ctx.Err() != nil {
 		return ErrNotLeader
 	}
-	id, applied := t.node.proposals.Add(1), make(chan struct{})
+	id, applied, began := t.node.proposals.Add(1), make(chan struct{}), time.Now()
 	t.mu.Lock()
 	t.waiting[id] = applied
 	t.mu.Unlock()
@@ -70,6 +70,7 @@ func (t *Term) Propose(data []byte) error {
 	if !wait.IsClosed(applied) {
 		return ErrNotLeader
 	}
+	t.node.config.Observer.Committed(time.Since(began))
 	return nil
 }
 

@@ -40,6 +40,7 @@ func (r *reads) onBackup(st *stream, q *wire.Query) {
 		r.rounds.confirm(st, func() {
 			if st.backup == nil && q.AfterNumber == 0 {
 				st.backup = startBackup(r.machine.Backup(st.newestVersion))
+				st.leader.proposer.recordAct(st.session, "backup-started")
 			}
 			r.sendBackupPage(st, q)
 		})

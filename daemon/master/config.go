@@ -22,6 +22,8 @@ type Config struct {
 	VersionOf func(memberID string) uint32
 	Budget    *wire.Budget // for clients' links; may be nil
 	Verifier  Verifier     // nil takes no part in comparing states
+	// ObserveLockWait, if set, is told how long each lock that this master grants was waited for. It must not block.
+	ObserveLockWait func(time.Duration)
 }
 
 // Host is the rest of the member. Its methods but Addresses are called without the server's mutex.

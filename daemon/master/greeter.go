@@ -86,6 +86,7 @@ func shorten(name string) string {
 func (g *greeter) open(st *stream) {
 	caller := st.caller()
 	if err := cmp.Or(wire.CheckLease(time.Duration(caller.LeaseMs)*time.Millisecond), g.leases.checkRoom(caller.Principal)); err != nil {
+		g.meter.countConnect(caller, err.Code)
 		st.refuse(err)
 		return
 	}
@@ -97,6 +98,7 @@ func (g *greeter) open(st *stream) {
 	g.unattached[keyOf(caller)] = o
 	g.proposer.propose(&wire.Command{Op: &wire.Command_OpenSession{OpenSession: caller}}, func(result *wire.Result) {
 		o.result = result
+		g.meter.countConnect(caller, result.Error.GetCode())
 		if s := g.opened(st, result); s != nil {
 			s.arrived = true
 			g.welcome(st, s, &wire.Renewal{})
@@ -189,6 +191,6 @@ func (g *greeter) onDeath(st *stream, death *wire.Death) {
 		st.refuse(wire.Errorf(wire.Code_PERMISSION_DENIED, "session %d is not this member's to witness", s.id))
 	default:
 		g.counters.Deaths++
-		g.leases.end(s, func(*wire.Result) { st.refuse(errExpired) })
+		g.leases.end(s, true, func(*wire.Result) { st.refuse(errExpired) })
 	}
 }

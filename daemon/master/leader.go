@@ -18,6 +18,8 @@ type tenure struct {
 	config   *Config
 	machine  *state.Machine
 	counters *Counters
+	meter    *meter
+	quota    func() uint64
 	term     Term
 	ctx      context.Context // ends when over is set
 	over     bool
@@ -50,7 +52,7 @@ type leader struct {
 }
 
 func newLeader(s *Server, term Term) *leader {
-	t := &tenure{mu: &s.mu, config: &s.config, machine: s.machine, counters: &s.counters, term: term}
+	t := &tenure{mu: &s.mu, config: &s.config, machine: s.machine, counters: &s.counters, meter: &s.meter, quota: s.Quota, term: term}
 	l := &leader{tenure: t, server: s}
 	t.ctx, l.cancel = context.WithCancel(s.ctx)
 	l.alarms = startAlarms(t)

@@ -72,7 +72,7 @@ func (l *leases) checkAfter(wait time.Duration, id uint64) {
 		left, wait := l.crowd.spare(s, s.deadline-now), s.untilSilent(now)
 		if left <= 0 {
 			l.counters.Expiries++
-			l.end(s, nil)
+			l.end(s, false, nil)
 			return
 		}
 		if wait <= 0 {
@@ -84,9 +84,10 @@ func (l *leases) checkAfter(wait time.Duration, id uint64) {
 }
 
 // end proposes the end of a session that has failed. If then is not nil, it gets the result.
-func (l *leases) end(s *session, then func(*wire.Result)) {
+func (l *leases) end(s *session, died bool, then func(*wire.Result)) {
 	s.ending = true
-	l.proposer.propose(&wire.Command{Op: &wire.Command_EndSession{EndSession: &wire.EndSession{Session: s.id}}}, then)
+	died = died && l.machine.Version() >= wire.CellVersion2 // version 1 does not know that field
+	l.proposer.propose(&wire.Command{Op: &wire.Command_EndSession{EndSession: &wire.EndSession{Session: s.id, Died: died}}}, then)
 }
 
 // onKeepAlive extends the lease here at once, and for the client only after a quorum round. The client

@@ -155,6 +155,7 @@ func (l *leader) onClosed(st *stream) {
 func (l *leader) onCommand(st *stream, c *wire.Command) {
 	c.Session = st.session.id
 	if err := cmp.Or(l.checkVersion(c.Needs()), c.Validate()); err != nil {
+		l.countCommand(c, err.Code)
 		st.reply(c.Seq, &wire.Result{Error: err})
 		l.forwardAcks(st, c)
 		return
@@ -198,6 +199,7 @@ func (l *leader) prepare(p proposal) {
 	switch {
 	case l.ended():
 	case err != nil:
+		l.countCommand(p.command, wire.CodeOf(err))
 		p.from.reply(p.command.Seq, &wire.Result{Error: wire.ToError(err)})
 		l.proposer.settle(p)
 		l.forwardAcks(p.from, p.command)
@@ -227,6 +229,8 @@ func (l *leader) onQuery(st *stream, q *wire.Query) {
 		l.reads.onBackup(st, q)
 	case q.Kind == wire.Query_VERIFY:
 		l.onVerify(st, q)
+	case q.Kind == wire.Query_TRAFFIC:
+		l.onTraffic(st, q)
 	default:
 		l.reads.start(st, q)
 	}

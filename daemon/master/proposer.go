@@ -224,7 +224,7 @@ func (p *proposer) meetsCondition(next proposal) bool {
 
 func (p *proposer) marshal(proposals []proposal, version uint32) []byte {
 	batch := &wire.Batch{
-		Version: version, Term: p.term.Number(), UnixMs: time.Now().UnixMilli(), QuotaBytes: p.config.QuotaBytes,
+		Version: version, Term: p.term.Number(), UnixMs: time.Now().UnixMilli(), QuotaBytes: p.quota(),
 		Commands: make([]*wire.Command, len(proposals)),
 	}
 	for i, next := range proposals {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"chubby/daemon/consensus"
@@ -42,6 +43,8 @@ type Server struct {
 	stop     context.CancelFunc
 	tracking sync.Once
 
+	quotaBytes atomic.Uint64
+
 	// slowWork is taken before mu for answers that take milliseconds. However many clients ask for
 	// those, a KeepAlive then waits for at most one.
 	slowWork sync.Mutex
@@ -55,16 +58,18 @@ type Server struct {
 	links         map[*link]struct{}
 	lobby         lobby
 	counters      Counters
+	meter         meter
+	audit         *audit
 }
 
 // New returns a server with an empty machine.
 func New(config Config) *Server {
-	config.QuotaBytes = cmp.Or(config.QuotaBytes, wire.DefaultQuotaBytes)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{
 		config: config, machine: state.New(), rosterChanged: make(chan struct{}), links: map[*link]struct{}{},
-		lobby: lobby{self: config.ID, streams: map[*stream]struct{}{}, master: &wire.Redirect{}},
+		lobby: lobby{self: config.ID, streams: map[*stream]struct{}{}, master: &wire.Redirect{}}, audit: newAudit(),
 	}
+	s.SetQuota(config.QuotaBytes)
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -93,6 +98,7 @@ func (s *Server) apply(index, term uint64, batch *wire.Batch) {
 	}
 	changes := s.history.Record(index, effects.Changes)
 	if s.leader != nil {
+		s.leader.observe(batch, effects)
 		s.leader.act(effects, changes)
 	}
 	if effects.RosterChanged || effects.VersionRaised {

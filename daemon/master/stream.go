@@ -54,6 +54,7 @@ func (st *stream) reply(seq uint64, result *wire.Result) {
 
 func (st *stream) answer(q *wire.Query, answer *wire.Answer) {
 	answer.Id = q.Id
+	st.countAnswer(q, answer)
 	m := &wire.ServerMessage{Body: &wire.ServerMessage_Answer{Answer: answer}}
 	if st.link.sharing != nil && st.session != nil {
 		if size := m.SizeVT(); size >= wire.SmallBytes {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
+	"chubby/daemon/master"
+	"chubby/daemon/relay"
 	"chubby/internal/descriptors"
 	"chubby/internal/wire"
 )
@@ -29,6 +32,8 @@ type MetricsConfig struct {
 	Log      *Log
 	Reporter *Reporter
 	Status   func(context.Context) *wire.Status
+	Relay    *relay.Relay
+	Buffers  *wire.Budget
 	Replica  *Replica // nil on an agent
 }
 
@@ -68,15 +73,43 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out := figures(metrics)
-	master, _ := c.config.Reporter.config.Master.Get()
-	out.gauge("has_master", "1 if this member knows of a master.", oneIf(master.Member != ""))
-	out.gauge("term", "The Raft term, which rises with each election.", master.Term)
+	leader, _ := c.config.Reporter.config.Master.Get()
+	out.gauge("has_master", "1 if this member knows of a master.", oneIf(leader.Member != ""))
+	out.gauge("term", "The Raft term, which rises with each election.", leader.Term)
 	out.gauge("newest_cell_version", "The newest cell version that this member's build can run.", wire.NewestCellVersion)
 	out.counter("log_lines_dropped_total", "Lines that the log did not take.", c.config.Log.queue.Dropped())
 	out.counter("clients_refused_total", "Clients turned away for want of file descriptors.", descriptors.Process().Refused())
-	if c.config.Replica != nil {
-		c.collectReplica(out, c.config.Replica)
+	c.collectRelay(out)
+	if r := c.config.Replica; r != nil {
+		r.Instruments.collect(metrics)
+		collectFigures(out, r.Server.Figures())
+		c.collectReplica(out, r)
 	}
+}
+
+func (c collector) collectRelay(out figures) {
+	stats := c.config.Relay.Stats()
+	out.gauge("relay_clients", "Clients that this member carries to the master.", uint64(stats.Clients))
+	out.gauge("relay_subscriptions", "Watches at the master that this member's clients share.", uint64(stats.Subscriptions))
+	out.gauge("relay_cached_bytes", "The size of this member's cache for its clients.", uint64(stats.CachedBytes))
+	out.counter("relay_cache_hits_total", "Reads that this member answered from that cache.", stats.Hits)
+	out.counter("relay_fetches_total", "Reads that it fetched from the master for that cache.", stats.Fetches)
+	out.counter("relay_uplinks_total", "Connections that it has made to a master for its clients.", stats.Uplinks)
+	out.gauge("buffered_bytes", "What this member's clients have been sent and have yet to read.", uint64(max(0, c.config.Buffers.Used())))
+	out.gauge("buffered_limit_bytes", "Past this, the clients that are furthest behind lose their connections.", wire.MaxBufferedBytes)
+}
+
+func collectFigures(out figures, f master.Figures) {
+	for kind, results := range f.Requests {
+		for code, count := range results {
+			if count > 0 || wire.Code(code) == wire.Code_OK {
+				labels := prometheus.Labels{"kind": master.RequestKind(kind).String(), "result": strings.ToLower(wire.Code(code).String())}
+				out.add("requests_total", "Requests served as master, by kind and result.", prometheus.CounterValue, count, labels)
+			}
+		}
+	}
+	out.gauge("history_bytes", "The size of the history.", f.HistoryBytes)
+	out.gauge("last_backup_timestamp_seconds", "When `chubby backup` last saved a backup, or 0 if it never has.", uint64(max(0, f.LastBackupUnixMs/1000)))
 }
 
 func (c collector) collectReplica(out figures, r *Replica) {
@@ -88,7 +121,7 @@ func (c collector) collectReplica(out figures, r *Replica) {
 	out.gauge("nodes", "Files and directories.", stats.Nodes)
 	out.gauge("locks", "Locks that are held or waited for.", stats.Locks)
 	out.gauge("stored_bytes", "What counts against the quota.", stats.StoredBytes)
-	out.gauge("quota_bytes", "This replica's setting of the quota.", r.QuotaBytes)
+	out.gauge("quota_bytes", "This replica's setting of the quota.", r.Server.Quota())
 	out.gauge("session_bytes", "The replicated state that is outside the quota: sessions, locks, replies and the roster.", stats.SessionBytes)
 	out.gauge("cell_version", "The cell's version.", uint64(r.Server.Version()))
 	out.gauge("frozen", "1 while a restored cell waits out old leases.", oneIf(stats.Frozen))

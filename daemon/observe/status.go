@@ -41,10 +41,10 @@ type ReporterConfig struct {
 
 // Replica is the parts that only a replica has to report on.
 type Replica struct {
-	Node       *consensus.Node
-	Server     *master.Server
-	Verifier   *verify.Verifier
-	QuotaBytes uint64
+	Node        *consensus.Node
+	Server      *master.Server
+	Verifier    *verify.Verifier
+	Instruments *Instruments
 	// Confirm runs a quorum round, and reports whether this member is the master.
 	Confirm func(context.Context) bool
 }
@@ -117,9 +117,10 @@ func (r *Reporter) ownView(replica *Replica, leading bool, answering map[string]
 		}
 	}
 	status := r.newStatus(members)
-	status.Term, status.Revoked, status.QuotaBytes, status.Frozen = log.Term, roster.GetRevoked(), replica.QuotaBytes, stats.Frozen
+	status.Term, status.Revoked, status.QuotaBytes, status.Frozen = log.Term, roster.GetRevoked(), replica.Server.Quota(), stats.Frozen
 	status.Sessions, status.Nodes, status.Locks, status.StoredBytes = stats.Sessions, stats.Nodes, stats.Locks, stats.StoredBytes
 	status.Version, status.SessionBytes = replica.Server.Version(), stats.SessionBytes
+	status.LastBackupUnixMs = replica.Server.Figures().LastBackupUnixMs
 	if leading {
 		status.Verification = replica.Verifier.Last()
 		status.Quorum, status.Master, status.SpareFailures = true, r.self.Name, int32(max(0, alive-(voters/2+1)))

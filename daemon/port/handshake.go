@@ -56,7 +56,7 @@ func (p *Port) admit(ctx context.Context, s *socket) {
 	conn := tls.Server(s, p.tls)
 	peer, err := p.establish(handshake, s, conn)
 	if err != nil {
-		p.log.Debug("refused a connection", "from", s.RemoteAddr(), "error", err)
+		p.logRefusal(conn, err)
 		return
 	}
 	service := conn.ConnectionState().NegotiatedProtocol

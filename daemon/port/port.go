@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"chubby/internal/descriptors"
+	"chubby/internal/lograte"
 	"chubby/internal/pki"
 	"chubby/internal/resolve"
 )
@@ -49,6 +50,7 @@ type Port struct {
 	services    map[string]chan arrival
 	strangers   strangers
 	turns       chan struct{} // one element for each handshake that is computing
+	refusals    lograte.Limit
 	backlogged  atomic.Pointer[time.Time]
 
 	ctx     context.Context // ends at Close
@@ -78,6 +80,7 @@ func Listen(config Config) (*Port, error) {
 		udp:         udp,
 		services:    map[string]chan arrival{},
 		strangers:   strangers{limit: descriptors.Process().Strangers()},
+		refusals:    lograte.Limit{PerMinute: refusalsPerMinute},
 		turns:       make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
 		live:        map[*socket]pki.Identity{},
 	}

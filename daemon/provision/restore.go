@@ -127,6 +127,7 @@ func reincarnate(folder *datadir.Folder, options RestoreOptions, lastUsed uint64
 	}
 	result, err := found(folder, options.Name, options.Settings, func(first *wire.Member) *state.Machine {
 		machine.Reincarnate(first, counterFloor(max(machine.Counter(), lastUsed), time.Now()))
+		machine.RecordRestore(time.Now(), "on "+first.Name)
 		return machine
 	})
 	if !slices.Contains(names, result.Name) {

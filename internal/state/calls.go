@@ -63,6 +63,7 @@ func (m *Machine) reach(s *session, seq uint64) bool {
 		return false
 	}
 	if m.isReckless(s, seq) {
+		m.noteEnding(s, endedAsReckless)
 		m.startExpiry(s)
 		return false
 	}

@@ -18,7 +18,7 @@ func failure(code wire.Code, format string, args ...any) *wire.Result {
 
 func (m *Machine) apply(c *wire.Command) {
 	if c.Session == 0 {
-		m.reply(0, c.Seq, m.runForMaster(c))
+		m.reply(0, c.Seq, m.runAndRecord(theMaster, c))
 		return
 	}
 	s := m.sessions[c.Session]
@@ -28,6 +28,7 @@ func (m *Machine) apply(c *wire.Command) {
 	m.acknowledge(s, c.Acks)
 	if _, closing := c.Op.(*wire.Command_CloseSession); closing {
 		if !s.finished(c.Seq) {
+			m.recordEnd(s, endedByOwner)
 			m.endSession(s, s.expiring)
 		}
 		return
@@ -39,7 +40,7 @@ func (m *Machine) apply(c *wire.Command) {
 	switch result, open := s.calls[c.Seq]; {
 	case !open, result == pending:
 	case result == unseen:
-		m.answer(s, c.Seq, m.runForSession(s, c))
+		m.answer(s, c.Seq, m.runAndRecord(s, c))
 	default:
 		m.reply(s.id, c.Seq, result)
 	}
@@ -53,6 +54,7 @@ func (m *Machine) runForMaster(c *wire.Command) *wire.Result {
 		return m.enrol(op.Enrol)
 	case *wire.Command_EndSession:
 		if s := m.sessions[op.EndSession.GetSession()]; s != nil {
+			m.recordEnd(s, endingOf(op.EndSession))
 			m.endSession(s, true)
 		}
 	case *wire.Command_Sweep:
@@ -94,6 +96,7 @@ func (m *Machine) runForMasterSince2(c *wire.Command) *wire.Result {
 		return &wire.Result{Index: m.index}
 	case *wire.Command_Verdict:
 		m.effects.Verdict = op.Verdict
+	case *wire.Command_RecordAct: // there is only the record to make
 	default:
 		return nil
 	}
@@ -138,6 +141,10 @@ func (m *Machine) administer(s *session, c *wire.Command) *wire.Result {
 	switch op := c.Op.(type) {
 	case *wire.Command_ExpireSession:
 		return m.expireSession(op.ExpireSession.GetSession())
+	case *wire.Command_Transfer: // there is only the record to make
+		return done
+	case *wire.Command_BackupSaved:
+		return m.noteBackup()
 	case *wire.Command_AddInvitation:
 		return m.addInvitation(op.AddInvitation)
 	case *wire.Command_RevokeInvitation:

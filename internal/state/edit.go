@@ -29,10 +29,12 @@ type editor struct {
 func (m *Machine) edit(s *session, seq uint64, edit *wire.Edit) *wire.Result {
 	counter, changes := m.counter, len(m.effects.Changes)
 	e := &editor{Machine: m, by: s, seq: seq, revision: m.nextRevision()}
+	m.marks = append(m.marks[:0], changes)
 	stats, err := e.run(edit)
 	if err == nil {
 		revise(m.touched, e.revision)
 		m.journalise(m.effects.Changes[changes:], e.revision)
+		m.recordEdit(s, edit.Steps, stats, m.marks)
 	} else {
 		e.names = nil
 		for _, r := range slices.Backward(m.undo) {
@@ -75,6 +77,7 @@ func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
 		if err != nil {
 			return nil, err
 		}
+		e.marks = append(e.marks, len(e.effects.Changes))
 		if stats[i] = n.stat(); !e.since(wire.CellVersion2) {
 			stats[i].Owner = 0 // a kept reply is part of the image
 		}

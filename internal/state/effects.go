@@ -22,6 +22,9 @@ type Effects struct {
 	Delays  []Delay        // to end when they have run
 	Orphans []*wire.Orphan // to sweep
 
+	Notable []Notable // for the master's log
+	WaitsMs []uint64  // how long each lock that was granted had been waited for
+
 	Frozen        bool // the master must propose a Thaw; set by Outstanding alone
 	Backlog       bool // the master must propose a Continue
 	RosterChanged bool
@@ -86,7 +89,7 @@ func (m *Machine) Outstanding() *Effects {
 }
 
 func (e *Effects) reset() {
-	*e = Effects{Replies: emptied(e.Replies), Changes: emptied(e.Changes)}
+	*e = Effects{Replies: emptied(e.Replies), Changes: emptied(e.Changes), WaitsMs: emptied(e.WaitsMs)}
 }
 
 // emptied returns a scratch slice for reuse. It pins nothing, and lets an unusually large one go.

@@ -43,6 +43,7 @@ func (m *Machine) orphanFiles(session, firstSeq, lastSeq uint64, goOn func() boo
 			}
 			orphan := &wire.Orphan{Path: e.path, Instance: e.instance, Session: session}
 			m.orphans.Set(e.instance, orphan)
+			m.recordOrphan(orphan)
 			m.effects.Orphans = append(m.effects.Orphans, orphan)
 		}
 		return true

@@ -96,6 +96,7 @@ func (r *request) lost() *wire.Result {
 // the program may not even have noticed, so that says nothing of whether its work has stopped.
 func (m *Machine) withdraw(r *request, failed bool) {
 	failed = failed || r.phase == forced && m.since(wire.CellVersion2)
+	m.recordWithdrawal(r)
 	m.removeRequest(r)
 	if failed && r.delayMs > 0 && (r.phase == held || r.phase == forced) {
 		kept := m.addRequest(&requestRecord{

@@ -43,6 +43,7 @@ type image struct {
 	timers   btree.Map[uint64, uint64] // when each runs out, by ID
 	backlog  btree.Map[uint64, task]   // in order of their turns
 	caching  btree.Set[uint64]         // the relays that may hold a cache lease
+	past     past
 }
 
 // Machine is one replica's copy of the cell's state.
@@ -74,6 +75,7 @@ type Machine struct {
 	trail      []*directory // above the last path that was relinked
 	touched    []*directory // above any path that the edit has changed
 	unsettled  []*lock
+	marks      []int // for recordEdit
 }
 
 // Stats are the sizes of a machine.
@@ -169,6 +171,7 @@ func (m *Machine) Reincarnate(first *wire.Member, counterFloor uint64) {
 	m.backlog.Clear()
 	m.timers.Clear()
 	m.caching.Clear()
+	m.past.endings.Clear()
 	m.version, m.usage = wire.NewestCellVersion, usage{}
 	for _, file := range m.ephemerals.Items() {
 		m.replace(file.path, nil)

@@ -60,6 +60,9 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 	case wire.Query_SESSIONS:
 		m.listSessions(s, q.AfterNumber, a)
 		return nil
+	case wire.Query_HISTORY:
+		m.listHistory(s, q, a)
+		return nil
 	case wire.Query_ROSTER:
 		err := s.needAdministrator()
 		if err == nil {

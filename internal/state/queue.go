@@ -222,7 +222,9 @@ func (m *Machine) admitWaiters(l *lock) {
 func (m *Machine) grant(r *request) {
 	m.ownRequest(r)
 	m.count(r, -1)
+	arrivedMs := r.sinceUnixMs
 	r.phase, r.token, r.sinceUnixMs = held, m.nextNumber(), m.unixMs
+	m.recordGrant(r, arrivedMs)
 	m.count(r, +1)
 	m.answer(r.owner, r.seq, &wire.Result{Token: r.token})
 }

@@ -71,6 +71,7 @@ func (l *loader) load() {
 	for range l.each {
 		m.caching.Insert(l.number())
 	}
+	l.past()
 }
 
 func (l *loader) task() {

@@ -137,6 +137,7 @@ func (m *Machine) startExpiry(s *session) {
 	if s.expiring {
 		return
 	}
+	m.noteExpiry(s)
 	m.ownSession(s)
 	s.expiring = true
 	m.effects.Expiring = append(m.effects.Expiring, s.id)
@@ -193,6 +194,7 @@ func (m *Machine) takeApart(t *task) (finished bool) {
 	m.countReplyBytes(s, -s.replyBytes)
 	m.usage.countSession(s.sessionRecord, -1)
 	m.timers.Delete(s.id)
+	m.past.endings.Delete(s.id)
 	delete(m.sessions, s.id)
 	m.sessionLog.Delete(s.id)
 	m.effects.Ended = append(m.effects.Ended, s.id)

@@ -21,7 +21,7 @@ const (
 	callAnswered
 )
 
-// Snapshot captures the present state in constant time. The result may be written on any
+// Snapshot captures the present state without copying it. The result may be written on any
 // goroutine, and any number of times, while the machine goes on. Equal states give equal bytes.
 func (m *Machine) Snapshot() io.WriterTo {
 	m.epoch++
@@ -33,13 +33,14 @@ func (m *Machine) Snapshot() io.WriterTo {
 	captured.timers = *m.timers.Copy()
 	captured.caching = *m.caching.Copy()
 	captured.backlog = *m.backlog.Copy()
+	captured.past = m.past.capture()
 	return snapshot{&captured}
 }
 
 // Backup is a Snapshot that a build which knows only that version can read. The backup command loads
 // what it has fetched in order to check it, and may run from cron on a host that nobody has upgraded.
 // What version 1 cannot hold is timers, the backlog and relays' flags, which a restore drops anyway,
-// and when and by whom nodes were modified.
+// the history, and when and by whom nodes were modified.
 func (m *Machine) Backup(newestVersion uint32) io.WriterTo {
 	backup := m.Snapshot().(snapshot)
 	backup.version = min(backup.version, newestVersion)
@@ -88,6 +89,7 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 		for relay := range s.caching.Scan {
 			e.number(relay)
 		}
+		e.past(&s.past)
 	}
 	e.close()
 	return e.written, e.err

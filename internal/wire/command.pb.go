@@ -344,6 +344,8 @@ type Command struct {
 	//	*Command_AddCredential
 	//	*Command_RevokeCredential
 	//	*Command_RemoveMember
+	//	*Command_Transfer
+	//	*Command_BackupSaved
 	//	*Command_OpenSession
 	//	*Command_EndSession
 	//	*Command_Sweep
@@ -357,6 +359,7 @@ type Command struct {
 	//	*Command_Continue
 	//	*Command_Checkpoint
 	//	*Command_Verdict
+	//	*Command_RecordAct
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -537,6 +540,24 @@ func (x *Command) GetRemoveMember() *Revoke {
 	return nil
 }
 
+func (x *Command) GetTransfer() *Transfer {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Transfer); ok {
+			return x.Transfer
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetBackupSaved() *BackupSaved {
+	if x != nil {
+		if x, ok := x.Op.(*Command_BackupSaved); ok {
+			return x.BackupSaved
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetOpenSession() *OpenSession {
 	if x != nil {
 		if x, ok := x.Op.(*Command_OpenSession); ok {
@@ -654,6 +675,15 @@ func (x *Command) GetVerdict() *Digest {
 	return nil
 }
 
+func (x *Command) GetRecordAct() *Act {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RecordAct); ok {
+			return x.RecordAct
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -712,6 +742,15 @@ type Command_RemoveMember struct {
 	RemoveMember *Revoke `protobuf:"bytes,25,opt,name=remove_member,json=removeMember,proto3,oneof"`
 }
 
+type Command_Transfer struct {
+	// From administrators, in version 2.
+	Transfer *Transfer `protobuf:"bytes,67,opt,name=transfer,proto3,oneof"`
+}
+
+type Command_BackupSaved struct {
+	BackupSaved *BackupSaved `protobuf:"bytes,68,opt,name=backup_saved,json=backupSaved,proto3,oneof"`
+}
+
 type Command_OpenSession struct {
 	// From the master.
 	OpenSession *OpenSession `protobuf:"bytes,40,opt,name=open_session,json=openSession,proto3,oneof"`
@@ -766,6 +805,10 @@ type Command_Verdict struct {
 	Verdict *Digest `protobuf:"bytes,52,opt,name=verdict,proto3,oneof"` // what most voters had at a checkpoint; a replica that had another stops
 }
 
+type Command_RecordAct struct {
+	RecordAct *Act `protobuf:"bytes,69,opt,name=record_act,json=recordAct,proto3,oneof"`
+}
+
 func (*Command_Edit) isCommand_Op() {}
 
 func (*Command_Acquire) isCommand_Op() {}
@@ -792,6 +835,10 @@ func (*Command_RevokeCredential) isCommand_Op() {}
 
 func (*Command_RemoveMember) isCommand_Op() {}
 
+func (*Command_Transfer) isCommand_Op() {}
+
+func (*Command_BackupSaved) isCommand_Op() {}
+
 func (*Command_OpenSession) isCommand_Op() {}
 
 func (*Command_EndSession) isCommand_Op() {}
@@ -817,6 +864,8 @@ func (*Command_Continue) isCommand_Op() {}
 func (*Command_Checkpoint) isCommand_Op() {}
 
 func (*Command_Verdict) isCommand_Op() {}
+
+func (*Command_RecordAct) isCommand_Op() {}
 
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1918,6 +1967,7 @@ func (x *OpenSession) GetWitnessed() bool {
 type EndSession struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Died          bool                   `protobuf:"varint,2,opt,name=died,proto3" json:"died,omitempty"` // Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1959,6 +2009,165 @@ func (x *EndSession) GetSession() uint64 {
 	return 0
 }
 
+func (x *EndSession) GetDied() bool {
+	if x != nil {
+		return x.Died
+	}
+	return false
+}
+
+// Transfer makes the named voter the master. A master of another name steps aside in place of logging it, and
+// the client then sends it to the next. So by the time that it applies, there is only the record to make.
+type Transfer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transfer) Reset() {
+	*x = Transfer{}
+	mi := &file_command_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transfer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transfer) ProtoMessage() {}
+
+func (x *Transfer) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
+func (*Transfer) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Transfer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// BackupSaved says that a backup has been fetched whole and stored.
+type BackupSaved struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupSaved) Reset() {
+	*x = BackupSaved{}
+	mi := &file_command_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupSaved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupSaved) ProtoMessage() {}
+
+func (x *BackupSaved) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupSaved.ProtoReflect.Descriptor instead.
+func (*BackupSaved) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{21}
+}
+
+// Act puts into the history an administrative act that no other command stands for.
+type Act struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Action        string                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
+	Detail        string                 `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	Session       uint64                 `protobuf:"varint,3,opt,name=session,proto3" json:"session,omitempty"` // that did it, and may have ended since
+	By            *OpenSession           `protobuf:"bytes,4,opt,name=by,proto3" json:"by,omitempty"`            // who that is; left out for the cell itself
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Act) Reset() {
+	*x = Act{}
+	mi := &file_command_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Act) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Act) ProtoMessage() {}
+
+func (x *Act) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Act.ProtoReflect.Descriptor instead.
+func (*Act) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Act) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Act) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Act) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *Act) GetBy() *OpenSession {
+	if x != nil {
+		return x.By
+	}
+	return nil
+}
+
 // Orphan is an ephemeral file whose handle has gone. A session's end frees its locks at once but
 // leaves its files to a sweep, which follows when caches have let go of them.
 type Orphan struct {
@@ -1972,7 +2181,7 @@ type Orphan struct {
 
 func (x *Orphan) Reset() {
 	*x = Orphan{}
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +2193,7 @@ func (x *Orphan) String() string {
 func (*Orphan) ProtoMessage() {}
 
 func (x *Orphan) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1997,7 +2206,7 @@ func (x *Orphan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orphan.ProtoReflect.Descriptor instead.
 func (*Orphan) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{20}
+	return file_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Orphan) GetPath() string {
@@ -2033,7 +2242,7 @@ type RequestRef struct {
 
 func (x *RequestRef) Reset() {
 	*x = RequestRef{}
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2045,7 +2254,7 @@ func (x *RequestRef) String() string {
 func (*RequestRef) ProtoMessage() {}
 
 func (x *RequestRef) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2058,7 +2267,7 @@ func (x *RequestRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestRef.ProtoReflect.Descriptor instead.
 func (*RequestRef) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{21}
+	return file_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RequestRef) GetSession() uint64 {
@@ -2086,7 +2295,7 @@ type EndDelay struct {
 
 func (x *EndDelay) Reset() {
 	*x = EndDelay{}
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2307,7 @@ func (x *EndDelay) String() string {
 func (*EndDelay) ProtoMessage() {}
 
 func (x *EndDelay) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2320,7 @@ func (x *EndDelay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDelay.ProtoReflect.Descriptor instead.
 func (*EndDelay) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{22}
+	return file_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EndDelay) GetPath() string {
@@ -2137,7 +2346,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2358,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2371,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{23}
+	return file_command_proto_rawDescGZIP(), []int{26}
 }
 
 // SetCaching records whether sessions and relays may hold a cache lease, for the next master.
@@ -2177,7 +2386,7 @@ type SetCaching struct {
 
 func (x *SetCaching) Reset() {
 	*x = SetCaching{}
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2189,7 +2398,7 @@ func (x *SetCaching) String() string {
 func (*SetCaching) ProtoMessage() {}
 
 func (x *SetCaching) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2202,7 +2411,7 @@ func (x *SetCaching) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCaching.ProtoReflect.Descriptor instead.
 func (*SetCaching) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{24}
+	return file_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SetCaching) GetSessions() []uint64 {
@@ -2236,7 +2445,7 @@ type RaiseVersion struct {
 
 func (x *RaiseVersion) Reset() {
 	*x = RaiseVersion{}
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +2457,7 @@ func (x *RaiseVersion) String() string {
 func (*RaiseVersion) ProtoMessage() {}
 
 func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +2470,7 @@ func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
 func (*RaiseVersion) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{25}
+	return file_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RaiseVersion) GetVersion() uint32 {
@@ -2284,7 +2493,7 @@ type Elapse struct {
 
 func (x *Elapse) Reset() {
 	*x = Elapse{}
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2296,7 +2505,7 @@ func (x *Elapse) String() string {
 func (*Elapse) ProtoMessage() {}
 
 func (x *Elapse) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2309,7 +2518,7 @@ func (x *Elapse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elapse.ProtoReflect.Descriptor instead.
 func (*Elapse) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{26}
+	return file_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Elapse) GetMs() uint64 {
@@ -2344,7 +2553,7 @@ type Timer struct {
 
 func (x *Timer) Reset() {
 	*x = Timer{}
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2565,7 @@ func (x *Timer) String() string {
 func (*Timer) ProtoMessage() {}
 
 func (x *Timer) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2578,7 @@ func (x *Timer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timer.ProtoReflect.Descriptor instead.
 func (*Timer) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{27}
+	return file_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Timer) GetId() uint64 {
@@ -2395,7 +2604,7 @@ type Continue struct {
 
 func (x *Continue) Reset() {
 	*x = Continue{}
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2407,7 +2616,7 @@ func (x *Continue) String() string {
 func (*Continue) ProtoMessage() {}
 
 func (x *Continue) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2420,7 +2629,7 @@ func (x *Continue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Continue.ProtoReflect.Descriptor instead.
 func (*Continue) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{28}
+	return file_command_proto_rawDescGZIP(), []int{31}
 }
 
 // Checkpoint has every replica hash the state that this entry leaves.
@@ -2432,7 +2641,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2444,7 +2653,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2457,7 +2666,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{29}
+	return file_command_proto_rawDescGZIP(), []int{32}
 }
 
 // Digest is the SHA-256 of a replica's snapshot at a checkpoint.
@@ -2471,7 +2680,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2483,7 +2692,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2496,7 +2705,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{30}
+	return file_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Digest) GetIndex() uint64 {
@@ -2527,7 +2736,7 @@ type Roster struct {
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2539,7 +2748,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2552,7 +2761,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{31}
+	return file_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Roster) GetMembers() []*Member {
@@ -2602,7 +2811,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2614,7 +2823,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2627,7 +2836,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{32}
+	return file_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Member) GetId() string {
@@ -2673,7 +2882,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_command_proto_msgTypes[33]
+	mi := &file_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2685,7 +2894,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[33]
+	mi := &file_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2698,7 +2907,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{33}
+	return file_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Credential) GetId() string {
@@ -2763,7 +2972,7 @@ type Invitation struct {
 
 func (x *Invitation) Reset() {
 	*x = Invitation{}
-	mi := &file_command_proto_msgTypes[34]
+	mi := &file_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2775,7 +2984,7 @@ func (x *Invitation) String() string {
 func (*Invitation) ProtoMessage() {}
 
 func (x *Invitation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[34]
+	mi := &file_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2788,7 +2997,7 @@ func (x *Invitation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invitation.ProtoReflect.Descriptor instead.
 func (*Invitation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{34}
+	return file_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Invitation) GetId() string {
@@ -2837,7 +3046,7 @@ type Revoke struct {
 
 func (x *Revoke) Reset() {
 	*x = Revoke{}
-	mi := &file_command_proto_msgTypes[35]
+	mi := &file_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2849,7 +3058,7 @@ func (x *Revoke) String() string {
 func (*Revoke) ProtoMessage() {}
 
 func (x *Revoke) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[35]
+	mi := &file_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2862,7 +3071,7 @@ func (x *Revoke) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoke.ProtoReflect.Descriptor instead.
 func (*Revoke) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{35}
+	return file_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Revoke) GetName() string {
@@ -2884,7 +3093,7 @@ type Enrol struct {
 
 func (x *Enrol) Reset() {
 	*x = Enrol{}
-	mi := &file_command_proto_msgTypes[36]
+	mi := &file_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +3105,7 @@ func (x *Enrol) String() string {
 func (*Enrol) ProtoMessage() {}
 
 func (x *Enrol) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[36]
+	mi := &file_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +3118,7 @@ func (x *Enrol) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrol.ProtoReflect.Descriptor instead.
 func (*Enrol) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{36}
+	return file_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Enrol) GetInvitation() string {
@@ -2947,7 +3156,7 @@ const file_command_proto_rawDesc = "" +
 	"\vquota_bytes\x18\x03 \x01(\x04R\n" +
 	"quotaBytes\x12+\n" +
 	"\bcommands\x18\x04 \x03(\v2\x0f.chubby.CommandR\bcommands\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\rR\aversion\"\x82\v\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\"\x9a\f\n" +
 	"\aCommand\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x12\n" +
@@ -2965,7 +3174,9 @@ const file_command_proto_rawDesc = "" +
 	"\x11revoke_invitation\x18\x16 \x01(\v2\x0e.chubby.RevokeH\x00R\x10revokeInvitation\x12;\n" +
 	"\x0eadd_credential\x18\x17 \x01(\v2\x12.chubby.CredentialH\x00R\raddCredential\x12=\n" +
 	"\x11revoke_credential\x18\x18 \x01(\v2\x0e.chubby.RevokeH\x00R\x10revokeCredential\x125\n" +
-	"\rremove_member\x18\x19 \x01(\v2\x0e.chubby.RevokeH\x00R\fremoveMember\x128\n" +
+	"\rremove_member\x18\x19 \x01(\v2\x0e.chubby.RevokeH\x00R\fremoveMember\x12.\n" +
+	"\btransfer\x18C \x01(\v2\x10.chubby.TransferH\x00R\btransfer\x128\n" +
+	"\fbackup_saved\x18D \x01(\v2\x13.chubby.BackupSavedH\x00R\vbackupSaved\x128\n" +
 	"\fopen_session\x18( \x01(\v2\x13.chubby.OpenSessionH\x00R\vopenSession\x125\n" +
 	"\vend_session\x18) \x01(\v2\x12.chubby.EndSessionH\x00R\n" +
 	"endSession\x12&\n" +
@@ -2982,7 +3193,9 @@ const file_command_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x183 \x01(\v2\x12.chubby.CheckpointH\x00R\n" +
 	"checkpoint\x12*\n" +
-	"\averdict\x184 \x01(\v2\x0e.chubby.DigestH\x00R\averdictB\x04\n" +
+	"\averdict\x184 \x01(\v2\x0e.chubby.DigestH\x00R\averdict\x12,\n" +
+	"\n" +
+	"record_act\x18E \x01(\v2\v.chubby.ActH\x00R\trecordActB\x04\n" +
 	"\x02op\"\xe5\x01\n" +
 	"\x06Result\x12#\n" +
 	"\x05error\x18\x01 \x01(\v2\r.chubby.ErrorR\x05error\x12\"\n" +
@@ -3082,10 +3295,19 @@ const file_command_proto_rawDesc = "" +
 	"\x03via\x18\x05 \x01(\tR\x03via\x12\x12\n" +
 	"\x04host\x18\x06 \x01(\tR\x04host\x12\x10\n" +
 	"\x03pid\x18\a \x01(\rR\x03pid\x12\x1c\n" +
-	"\twitnessed\x18\b \x01(\bR\twitnessed\"&\n" +
+	"\twitnessed\x18\b \x01(\bR\twitnessed\":\n" +
 	"\n" +
 	"EndSession\x12\x18\n" +
-	"\asession\x18\x01 \x01(\x04R\asession\"R\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
+	"\x04died\x18\x02 \x01(\bR\x04died\"\x1e\n" +
+	"\bTransfer\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\r\n" +
+	"\vBackupSaved\"t\n" +
+	"\x03Act\x12\x16\n" +
+	"\x06action\x18\x01 \x01(\tR\x06action\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x18\n" +
+	"\asession\x18\x03 \x01(\x04R\asession\x12#\n" +
+	"\x02by\x18\x04 \x01(\v2\x13.chubby.OpenSessionR\x02by\"R\n" +
 	"\x06Orphan\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x04R\binstance\x12\x18\n" +
@@ -3194,7 +3416,7 @@ func file_command_proto_rawDescGZIP() []byte {
 }
 
 var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_command_proto_goTypes = []any{
 	(Code)(0),             // 0: chubby.Code
 	(Step_Kind)(0),        // 1: chubby.Step.Kind
@@ -3218,23 +3440,26 @@ var file_command_proto_goTypes = []any{
 	(*ExpireSession)(nil), // 19: chubby.ExpireSession
 	(*OpenSession)(nil),   // 20: chubby.OpenSession
 	(*EndSession)(nil),    // 21: chubby.EndSession
-	(*Orphan)(nil),        // 22: chubby.Orphan
-	(*RequestRef)(nil),    // 23: chubby.RequestRef
-	(*EndDelay)(nil),      // 24: chubby.EndDelay
-	(*Thaw)(nil),          // 25: chubby.Thaw
-	(*SetCaching)(nil),    // 26: chubby.SetCaching
-	(*RaiseVersion)(nil),  // 27: chubby.RaiseVersion
-	(*Elapse)(nil),        // 28: chubby.Elapse
-	(*Timer)(nil),         // 29: chubby.Timer
-	(*Continue)(nil),      // 30: chubby.Continue
-	(*Checkpoint)(nil),    // 31: chubby.Checkpoint
-	(*Digest)(nil),        // 32: chubby.Digest
-	(*Roster)(nil),        // 33: chubby.Roster
-	(*Member)(nil),        // 34: chubby.Member
-	(*Credential)(nil),    // 35: chubby.Credential
-	(*Invitation)(nil),    // 36: chubby.Invitation
-	(*Revoke)(nil),        // 37: chubby.Revoke
-	(*Enrol)(nil),         // 38: chubby.Enrol
+	(*Transfer)(nil),      // 22: chubby.Transfer
+	(*BackupSaved)(nil),   // 23: chubby.BackupSaved
+	(*Act)(nil),           // 24: chubby.Act
+	(*Orphan)(nil),        // 25: chubby.Orphan
+	(*RequestRef)(nil),    // 26: chubby.RequestRef
+	(*EndDelay)(nil),      // 27: chubby.EndDelay
+	(*Thaw)(nil),          // 28: chubby.Thaw
+	(*SetCaching)(nil),    // 29: chubby.SetCaching
+	(*RaiseVersion)(nil),  // 30: chubby.RaiseVersion
+	(*Elapse)(nil),        // 31: chubby.Elapse
+	(*Timer)(nil),         // 32: chubby.Timer
+	(*Continue)(nil),      // 33: chubby.Continue
+	(*Checkpoint)(nil),    // 34: chubby.Checkpoint
+	(*Digest)(nil),        // 35: chubby.Digest
+	(*Roster)(nil),        // 36: chubby.Roster
+	(*Member)(nil),        // 37: chubby.Member
+	(*Credential)(nil),    // 38: chubby.Credential
+	(*Invitation)(nil),    // 39: chubby.Invitation
+	(*Revoke)(nil),        // 40: chubby.Revoke
+	(*Enrol)(nil),         // 41: chubby.Enrol
 }
 var file_command_proto_depIdxs = []int32{
 	0,  // 0: chubby.Error.code:type_name -> chubby.Code
@@ -3247,43 +3472,47 @@ var file_command_proto_depIdxs = []int32{
 	17, // 7: chubby.Command.close_session:type_name -> chubby.CloseSession
 	18, // 8: chubby.Command.force_release:type_name -> chubby.ForceRelease
 	19, // 9: chubby.Command.expire_session:type_name -> chubby.ExpireSession
-	36, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
-	37, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
-	35, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
-	37, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
-	37, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
-	20, // 15: chubby.Command.open_session:type_name -> chubby.OpenSession
-	21, // 16: chubby.Command.end_session:type_name -> chubby.EndSession
-	22, // 17: chubby.Command.sweep:type_name -> chubby.Orphan
-	23, // 18: chubby.Command.evict:type_name -> chubby.RequestRef
-	24, // 19: chubby.Command.end_delay:type_name -> chubby.EndDelay
-	25, // 20: chubby.Command.thaw:type_name -> chubby.Thaw
-	26, // 21: chubby.Command.set_caching:type_name -> chubby.SetCaching
-	38, // 22: chubby.Command.enrol:type_name -> chubby.Enrol
-	27, // 23: chubby.Command.raise_version:type_name -> chubby.RaiseVersion
-	28, // 24: chubby.Command.elapse:type_name -> chubby.Elapse
-	30, // 25: chubby.Command.continue:type_name -> chubby.Continue
-	31, // 26: chubby.Command.checkpoint:type_name -> chubby.Checkpoint
-	32, // 27: chubby.Command.verdict:type_name -> chubby.Digest
-	2,  // 28: chubby.Result.error:type_name -> chubby.Error
-	9,  // 29: chubby.Result.stats:type_name -> chubby.Stat
-	7,  // 30: chubby.Edit.steps:type_name -> chubby.Step
-	8,  // 31: chubby.Edit.guards:type_name -> chubby.Guard
-	1,  // 32: chubby.Step.kind:type_name -> chubby.Step.Kind
-	11, // 33: chubby.Step.acl:type_name -> chubby.AclChange
-	12, // 34: chubby.AclChange.read:type_name -> chubby.Principals
-	12, // 35: chubby.AclChange.write:type_name -> chubby.Principals
-	12, // 36: chubby.AclChange.admin:type_name -> chubby.Principals
-	29, // 37: chubby.Elapse.started:type_name -> chubby.Timer
-	34, // 38: chubby.Roster.members:type_name -> chubby.Member
-	35, // 39: chubby.Roster.credentials:type_name -> chubby.Credential
-	36, // 40: chubby.Roster.invitations:type_name -> chubby.Invitation
-	34, // 41: chubby.Enrol.member:type_name -> chubby.Member
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	39, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
+	40, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
+	38, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
+	40, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
+	40, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
+	22, // 15: chubby.Command.transfer:type_name -> chubby.Transfer
+	23, // 16: chubby.Command.backup_saved:type_name -> chubby.BackupSaved
+	20, // 17: chubby.Command.open_session:type_name -> chubby.OpenSession
+	21, // 18: chubby.Command.end_session:type_name -> chubby.EndSession
+	25, // 19: chubby.Command.sweep:type_name -> chubby.Orphan
+	26, // 20: chubby.Command.evict:type_name -> chubby.RequestRef
+	27, // 21: chubby.Command.end_delay:type_name -> chubby.EndDelay
+	28, // 22: chubby.Command.thaw:type_name -> chubby.Thaw
+	29, // 23: chubby.Command.set_caching:type_name -> chubby.SetCaching
+	41, // 24: chubby.Command.enrol:type_name -> chubby.Enrol
+	30, // 25: chubby.Command.raise_version:type_name -> chubby.RaiseVersion
+	31, // 26: chubby.Command.elapse:type_name -> chubby.Elapse
+	33, // 27: chubby.Command.continue:type_name -> chubby.Continue
+	34, // 28: chubby.Command.checkpoint:type_name -> chubby.Checkpoint
+	35, // 29: chubby.Command.verdict:type_name -> chubby.Digest
+	24, // 30: chubby.Command.record_act:type_name -> chubby.Act
+	2,  // 31: chubby.Result.error:type_name -> chubby.Error
+	9,  // 32: chubby.Result.stats:type_name -> chubby.Stat
+	7,  // 33: chubby.Edit.steps:type_name -> chubby.Step
+	8,  // 34: chubby.Edit.guards:type_name -> chubby.Guard
+	1,  // 35: chubby.Step.kind:type_name -> chubby.Step.Kind
+	11, // 36: chubby.Step.acl:type_name -> chubby.AclChange
+	12, // 37: chubby.AclChange.read:type_name -> chubby.Principals
+	12, // 38: chubby.AclChange.write:type_name -> chubby.Principals
+	12, // 39: chubby.AclChange.admin:type_name -> chubby.Principals
+	20, // 40: chubby.Act.by:type_name -> chubby.OpenSession
+	32, // 41: chubby.Elapse.started:type_name -> chubby.Timer
+	37, // 42: chubby.Roster.members:type_name -> chubby.Member
+	38, // 43: chubby.Roster.credentials:type_name -> chubby.Credential
+	39, // 44: chubby.Roster.invitations:type_name -> chubby.Invitation
+	37, // 45: chubby.Enrol.member:type_name -> chubby.Member
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -3305,6 +3534,8 @@ func file_command_proto_init() {
 		(*Command_AddCredential)(nil),
 		(*Command_RevokeCredential)(nil),
 		(*Command_RemoveMember)(nil),
+		(*Command_Transfer)(nil),
+		(*Command_BackupSaved)(nil),
 		(*Command_OpenSession)(nil),
 		(*Command_EndSession)(nil),
 		(*Command_Sweep)(nil),
@@ -3318,6 +3549,7 @@ func file_command_proto_init() {
 		(*Command_Continue)(nil),
 		(*Command_Checkpoint)(nil),
 		(*Command_Verdict)(nil),
+		(*Command_RecordAct)(nil),
 	}
 	file_command_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
@@ -3326,7 +3558,7 @@ func file_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   37,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

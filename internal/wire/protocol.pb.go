@@ -67,6 +67,8 @@ const (
 	// FOLLOW for a subtree: updates of one or more TreePages, which leave out what the subtree had at the revision
 	// in after_number. To a subscription, only the last page of the update that answers it has an id. Version 2.
 	Query_FOLLOW_TREE Query_Kind = 21
+	Query_HISTORY     Query_Kind = 30 // what concerns path, going on from the record after_number, or from the end if that is 0. Version 2.
+	Query_TRAFFIC     Query_Kind = 31 // administrators only: answered after a second of counting. Version 2.
 )
 
 // Enum value maps for Query_Kind.
@@ -89,6 +91,8 @@ var (
 		14: "FOLLOW",
 		20: "TREE",
 		21: "FOLLOW_TREE",
+		30: "HISTORY",
+		31: "TRAFFIC",
 	}
 	Query_Kind_value = map[string]int32{
 		"READ":        0,
@@ -108,6 +112,8 @@ var (
 		"FOLLOW":      14,
 		"TREE":        20,
 		"FOLLOW_TREE": 21,
+		"HISTORY":     30,
+		"TRAFFIC":     31,
 	}
 )
 
@@ -2026,7 +2032,8 @@ type Query struct {
 	Recursive   bool                   `protobuf:"varint,7,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	// Answer READ, STAT or LIST from memory, with no quorum round. The client may use such an
 	// answer only while it has a cache lease.
-	Leased        bool `protobuf:"varint,8,opt,name=leased,proto3" json:"leased,omitempty"`
+	Leased        bool           `protobuf:"varint,8,opt,name=leased,proto3" json:"leased,omitempty"`
+	History       *HistoryFilter `protobuf:"bytes,30,opt,name=history,proto3" json:"history,omitempty"` // Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2117,6 +2124,13 @@ func (x *Query) GetLeased() bool {
 	return false
 }
 
+func (x *Query) GetHistory() *HistoryFilter {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
 type Answer struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Id           uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2135,6 +2149,8 @@ type Answer struct {
 	Verification *Verification          `protobuf:"bytes,14,opt,name=verification,proto3" json:"verification,omitempty"`
 	Frozen       bool                   `protobuf:"varint,18,opt,name=frozen,proto3" json:"frozen,omitempty"` // HOLDERS: set while a restored cell grants no lock, even beside an error
 	Tree         *TreePage              `protobuf:"bytes,20,opt,name=tree,proto3" json:"tree,omitempty"`
+	History      *HistoryPage           `protobuf:"bytes,30,opt,name=history,proto3" json:"history,omitempty"`
+	Traffic      *Traffic               `protobuf:"bytes,31,opt,name=traffic,proto3" json:"traffic,omitempty"`
 	// For a relay's fetch or subscription. A subscription also gets an Answer with id 0 when its readers change.
 	Readers       *Principals `protobuf:"bytes,15,opt,name=readers,proto3" json:"readers,omitempty"`                          // of the path
 	Missed        *Events     `protobuf:"bytes,16,opt,name=missed,proto3" json:"missed,omitempty"`                            // WATCH: the events since after_number, if that was set
@@ -2281,6 +2297,20 @@ func (x *Answer) GetFrozen() bool {
 func (x *Answer) GetTree() *TreePage {
 	if x != nil {
 		return x.Tree
+	}
+	return nil
+}
+
+func (x *Answer) GetHistory() *HistoryPage {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *Answer) GetTraffic() *Traffic {
+	if x != nil {
+		return x.Traffic
 	}
 	return nil
 }
@@ -3061,27 +3091,28 @@ func (x *Event) GetReaders() []uint32 {
 
 // Status is one member's view of the cell.
 type Status struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	CellId        string                 `protobuf:"bytes,1,opt,name=cell_id,json=cellId,proto3" json:"cell_id,omitempty"`
-	Quorum        bool                   `protobuf:"varint,2,opt,name=quorum,proto3" json:"quorum,omitempty"`
-	Master        string                 `protobuf:"bytes,3,opt,name=master,proto3" json:"master,omitempty"` // a name
-	Term          uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
-	AnsweredBy    string                 `protobuf:"bytes,5,opt,name=answered_by,json=answeredBy,proto3" json:"answered_by,omitempty"`
-	Members       []*MemberStatus        `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
-	SpareFailures int32                  `protobuf:"varint,7,opt,name=spare_failures,json=spareFailures,proto3" json:"spare_failures,omitempty"` // how many more voters may fail
-	Sessions      uint64                 `protobuf:"varint,8,opt,name=sessions,proto3" json:"sessions,omitempty"`
-	Nodes         uint64                 `protobuf:"varint,9,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	Locks         uint64                 `protobuf:"varint,10,opt,name=locks,proto3" json:"locks,omitempty"`
-	StoredBytes   uint64                 `protobuf:"varint,11,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
-	QuotaBytes    uint64                 `protobuf:"varint,12,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
-	Frozen        bool                   `protobuf:"varint,13,opt,name=frozen,proto3" json:"frozen,omitempty"` // restored, and waiting out old leases
-	CaFingerprint string                 `protobuf:"bytes,14,opt,name=ca_fingerprint,json=caFingerprint,proto3" json:"ca_fingerprint,omitempty"`
-	Revoked       []string               `protobuf:"bytes,15,rep,name=revoked,proto3" json:"revoked,omitempty"`                                // IDs of credentials and members, for agents to turn away
-	Version       uint32                 `protobuf:"varint,16,opt,name=version,proto3" json:"version,omitempty"`                               // the cell's; left out by a master of version 1
-	SessionBytes  uint64                 `protobuf:"varint,17,opt,name=session_bytes,json=sessionBytes,proto3" json:"session_bytes,omitempty"` // the replicated state that is outside the quota: sessions, locks, replies, the roster
-	Verification  *Verification          `protobuf:"bytes,18,opt,name=verification,proto3" json:"verification,omitempty"`                      // the master's latest
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	CellId           string                 `protobuf:"bytes,1,opt,name=cell_id,json=cellId,proto3" json:"cell_id,omitempty"`
+	Quorum           bool                   `protobuf:"varint,2,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	Master           string                 `protobuf:"bytes,3,opt,name=master,proto3" json:"master,omitempty"` // a name
+	Term             uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	AnsweredBy       string                 `protobuf:"bytes,5,opt,name=answered_by,json=answeredBy,proto3" json:"answered_by,omitempty"`
+	Members          []*MemberStatus        `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
+	SpareFailures    int32                  `protobuf:"varint,7,opt,name=spare_failures,json=spareFailures,proto3" json:"spare_failures,omitempty"` // how many more voters may fail
+	Sessions         uint64                 `protobuf:"varint,8,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Nodes            uint64                 `protobuf:"varint,9,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Locks            uint64                 `protobuf:"varint,10,opt,name=locks,proto3" json:"locks,omitempty"`
+	StoredBytes      uint64                 `protobuf:"varint,11,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	QuotaBytes       uint64                 `protobuf:"varint,12,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
+	Frozen           bool                   `protobuf:"varint,13,opt,name=frozen,proto3" json:"frozen,omitempty"` // restored, and waiting out old leases
+	CaFingerprint    string                 `protobuf:"bytes,14,opt,name=ca_fingerprint,json=caFingerprint,proto3" json:"ca_fingerprint,omitempty"`
+	Revoked          []string               `protobuf:"bytes,15,rep,name=revoked,proto3" json:"revoked,omitempty"`                                                // IDs of credentials and members, for agents to turn away
+	Version          uint32                 `protobuf:"varint,16,opt,name=version,proto3" json:"version,omitempty"`                                               // the cell's; left out by a master of version 1
+	SessionBytes     uint64                 `protobuf:"varint,17,opt,name=session_bytes,json=sessionBytes,proto3" json:"session_bytes,omitempty"`                 // the replicated state that is outside the quota: sessions, locks, replies, the roster
+	Verification     *Verification          `protobuf:"bytes,18,opt,name=verification,proto3" json:"verification,omitempty"`                                      // the master's latest
+	LastBackupUnixMs int64                  `protobuf:"varint,30,opt,name=last_backup_unix_ms,json=lastBackupUnixMs,proto3" json:"last_backup_unix_ms,omitempty"` // 0 if the cell knows of none
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
@@ -3240,6 +3271,13 @@ func (x *Status) GetVerification() *Verification {
 	return nil
 }
 
+func (x *Status) GetLastBackupUnixMs() int64 {
+	if x != nil {
+		return x.LastBackupUnixMs
+	}
+	return 0
+}
+
 type MemberStatus struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -3344,7 +3382,7 @@ var File_protocol_proto protoreflect.FileDescriptor
 
 const file_protocol_proto_rawDesc = "" +
 	"\n" +
-	"\x0eprotocol.proto\x12\x06chubby\x1a\rcommand.proto\"\x97\x05\n" +
+	"\x0eprotocol.proto\x12\x06chubby\x1a\rcommand.proto\x1a\x10operations.proto\"\x97\x05\n" +
 	"\rClientMessage\x12%\n" +
 	"\x05hello\x18\x01 \x01(\v2\r.chubby.HelloH\x00R\x05hello\x12(\n" +
 	"\x06attach\x18\x02 \x01(\v2\x0e.chubby.AttachH\x00R\x06attach\x12+\n" +
@@ -3481,7 +3519,7 @@ const file_protocol_proto_rawDesc = "" +
 	"Invalidate\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x14\n" +
-	"\x05lease\x18\x03 \x01(\bR\x05lease\"\xbc\x03\n" +
+	"\x05lease\x18\x03 \x01(\bR\x05lease\"\x87\x04\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.chubby.Query.KindR\x04kind\x12\x12\n" +
@@ -3490,7 +3528,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\fafter_number\x18\x05 \x01(\x04R\vafterNumber\x12#\n" +
 	"\x05guard\x18\x06 \x01(\v2\r.chubby.GuardR\x05guard\x12\x1c\n" +
 	"\trecursive\x18\a \x01(\bR\trecursive\x12\x16\n" +
-	"\x06leased\x18\b \x01(\bR\x06leased\"\xd2\x01\n" +
+	"\x06leased\x18\b \x01(\bR\x06leased\x12/\n" +
+	"\ahistory\x18\x1e \x01(\v2\x15.chubby.HistoryFilterR\ahistory\"\xec\x01\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04READ\x10\x00\x12\b\n" +
 	"\x04STAT\x10\x01\x12\b\n" +
@@ -3513,7 +3552,9 @@ const file_protocol_proto_rawDesc = "" +
 	"\n" +
 	"\x06FOLLOW\x10\x0e\x12\b\n" +
 	"\x04TREE\x10\x14\x12\x0f\n" +
-	"\vFOLLOW_TREE\x10\x15\"\x98\x05\n" +
+	"\vFOLLOW_TREE\x10\x15\x12\v\n" +
+	"\aHISTORY\x10\x1e\x12\v\n" +
+	"\aTRAFFIC\x10\x1f\"\xf2\x05\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\x05error\x18\x02 \x01(\v2\r.chubby.ErrorR\x05error\x12\x1c\n" +
@@ -3531,7 +3572,9 @@ const file_protocol_proto_rawDesc = "" +
 	"\x05index\x18\r \x01(\x04R\x05index\x128\n" +
 	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\x12\x16\n" +
 	"\x06frozen\x18\x12 \x01(\bR\x06frozen\x12$\n" +
-	"\x04tree\x18\x14 \x01(\v2\x10.chubby.TreePageR\x04tree\x12,\n" +
+	"\x04tree\x18\x14 \x01(\v2\x10.chubby.TreePageR\x04tree\x12-\n" +
+	"\ahistory\x18\x1e \x01(\v2\x13.chubby.HistoryPageR\ahistory\x12)\n" +
+	"\atraffic\x18\x1f \x01(\v2\x0f.chubby.TrafficR\atraffic\x12,\n" +
 	"\areaders\x18\x0f \x01(\v2\x12.chubby.PrincipalsR\areaders\x12&\n" +
 	"\x06missed\x18\x10 \x01(\v2\x0e.chubby.EventsR\x06missed\x12\x1f\n" +
 	"\vwhole_after\x18\x11 \x01(\x04R\n" +
@@ -3610,7 +3653,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\bJEOPARDY\x10\x06\x12\b\n" +
 	"\x04SAFE\x10\a\x12\n" +
 	"\n" +
-	"\x06RESYNC\x10\b\"\xbb\x04\n" +
+	"\x06RESYNC\x10\b\"\xea\x04\n" +
 	"\x06Status\x12\x17\n" +
 	"\acell_id\x18\x01 \x01(\tR\x06cellId\x12\x16\n" +
 	"\x06quorum\x18\x02 \x01(\bR\x06quorum\x12\x16\n" +
@@ -3632,7 +3675,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\arevoked\x18\x0f \x03(\tR\arevoked\x12\x18\n" +
 	"\aversion\x18\x10 \x01(\rR\aversion\x12#\n" +
 	"\rsession_bytes\x18\x11 \x01(\x04R\fsessionBytes\x128\n" +
-	"\fverification\x18\x12 \x01(\v2\x14.chubby.VerificationR\fverification\"\xe7\x01\n" +
+	"\fverification\x18\x12 \x01(\v2\x14.chubby.VerificationR\fverification\x12-\n" +
+	"\x13last_backup_unix_ms\x18\x1e \x01(\x03R\x10lastBackupUnixMs\"\xe7\x01\n" +
 	"\fMemberStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -3700,10 +3744,13 @@ var file_protocol_proto_goTypes = []any{
 	(*Digest)(nil),        // 36: chubby.Digest
 	(*Result)(nil),        // 37: chubby.Result
 	(*Guard)(nil),         // 38: chubby.Guard
-	(*Stat)(nil),          // 39: chubby.Stat
-	(*Acl)(nil),           // 40: chubby.Acl
-	(*Roster)(nil),        // 41: chubby.Roster
-	(*Principals)(nil),    // 42: chubby.Principals
+	(*HistoryFilter)(nil), // 39: chubby.HistoryFilter
+	(*Stat)(nil),          // 40: chubby.Stat
+	(*Acl)(nil),           // 41: chubby.Acl
+	(*Roster)(nil),        // 42: chubby.Roster
+	(*HistoryPage)(nil),   // 43: chubby.HistoryPage
+	(*Traffic)(nil),       // 44: chubby.Traffic
+	(*Principals)(nil),    // 45: chubby.Principals
 }
 var file_protocol_proto_depIdxs = []int32{
 	4,  // 0: chubby.ClientMessage.hello:type_name -> chubby.Hello
@@ -3739,32 +3786,35 @@ var file_protocol_proto_depIdxs = []int32{
 	37, // 30: chubby.Reply.result:type_name -> chubby.Result
 	0,  // 31: chubby.Query.kind:type_name -> chubby.Query.Kind
 	38, // 32: chubby.Query.guard:type_name -> chubby.Guard
-	35, // 33: chubby.Answer.error:type_name -> chubby.Error
-	39, // 34: chubby.Answer.stat:type_name -> chubby.Stat
-	26, // 35: chubby.Answer.entries:type_name -> chubby.Entry
-	40, // 36: chubby.Answer.acl:type_name -> chubby.Acl
-	27, // 37: chubby.Answer.requests:type_name -> chubby.Request
-	28, // 38: chubby.Answer.locks:type_name -> chubby.Lock
-	29, // 39: chubby.Answer.sessions:type_name -> chubby.Session
-	41, // 40: chubby.Answer.roster:type_name -> chubby.Roster
-	24, // 41: chubby.Answer.verification:type_name -> chubby.Verification
-	23, // 42: chubby.Answer.tree:type_name -> chubby.TreePage
-	42, // 43: chubby.Answer.readers:type_name -> chubby.Principals
-	30, // 44: chubby.Answer.missed:type_name -> chubby.Events
-	42, // 45: chubby.TreePage.lists:type_name -> chubby.Principals
-	25, // 46: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
-	27, // 47: chubby.Lock.holders:type_name -> chubby.Request
-	27, // 48: chubby.Lock.waiters:type_name -> chubby.Request
-	31, // 49: chubby.Events.events:type_name -> chubby.Event
-	42, // 50: chubby.Events.lists:type_name -> chubby.Principals
-	1,  // 51: chubby.Event.kind:type_name -> chubby.Event.Kind
-	33, // 52: chubby.Status.members:type_name -> chubby.MemberStatus
-	24, // 53: chubby.Status.verification:type_name -> chubby.Verification
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	39, // 33: chubby.Query.history:type_name -> chubby.HistoryFilter
+	35, // 34: chubby.Answer.error:type_name -> chubby.Error
+	40, // 35: chubby.Answer.stat:type_name -> chubby.Stat
+	26, // 36: chubby.Answer.entries:type_name -> chubby.Entry
+	41, // 37: chubby.Answer.acl:type_name -> chubby.Acl
+	27, // 38: chubby.Answer.requests:type_name -> chubby.Request
+	28, // 39: chubby.Answer.locks:type_name -> chubby.Lock
+	29, // 40: chubby.Answer.sessions:type_name -> chubby.Session
+	42, // 41: chubby.Answer.roster:type_name -> chubby.Roster
+	24, // 42: chubby.Answer.verification:type_name -> chubby.Verification
+	23, // 43: chubby.Answer.tree:type_name -> chubby.TreePage
+	43, // 44: chubby.Answer.history:type_name -> chubby.HistoryPage
+	44, // 45: chubby.Answer.traffic:type_name -> chubby.Traffic
+	45, // 46: chubby.Answer.readers:type_name -> chubby.Principals
+	30, // 47: chubby.Answer.missed:type_name -> chubby.Events
+	45, // 48: chubby.TreePage.lists:type_name -> chubby.Principals
+	25, // 49: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
+	27, // 50: chubby.Lock.holders:type_name -> chubby.Request
+	27, // 51: chubby.Lock.waiters:type_name -> chubby.Request
+	31, // 52: chubby.Events.events:type_name -> chubby.Event
+	45, // 53: chubby.Events.lists:type_name -> chubby.Principals
+	1,  // 54: chubby.Event.kind:type_name -> chubby.Event.Kind
+	33, // 55: chubby.Status.members:type_name -> chubby.MemberStatus
+	24, // 56: chubby.Status.verification:type_name -> chubby.Verification
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_protocol_proto_init() }
@@ -3773,6 +3823,7 @@ func file_protocol_proto_init() {
 		return
 	}
 	file_command_proto_init()
+	file_operations_proto_init()
 	file_protocol_proto_msgTypes[0].OneofWrappers = []any{
 		(*ClientMessage_Hello)(nil),
 		(*ClientMessage_Attach)(nil),

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"strings"
 	"time"
 	"unicode"
@@ -28,6 +29,8 @@ func (c *Command) Validate() *Error {
 		*Command_AddInvitation, *Command_RevokeInvitation, *Command_AddCredential,
 		*Command_RevokeCredential, *Command_RemoveMember:
 		return nil
+	case *Command_Transfer, *Command_BackupSaved:
+		return nil
 	}
 	return Errorf(Code_INVALID_ARGUMENT, "the cell does not know this call; upgrade its members")
 }
@@ -35,14 +38,16 @@ func (c *Command) Validate() *Error {
 // NeedsPreparing reports whether the master works on a command, and may refuse it, before it
 // goes into the log.
 func (c *Command) NeedsPreparing() bool {
-	return c.GetAddCredential() != nil || c.GetRemoveMember() != nil
+	return c.GetAddCredential() != nil || c.GetRemoveMember() != nil || c.GetTransfer() != nil
 }
 
 // Validate checks a query and cleans its paths in place.
 func (q *Query) Validate() *Error {
 	switch q.Kind {
-	case Query_SESSIONS, Query_ROSTER, Query_BACKUP, Query_CREDENTIALS, Query_VERIFY:
+	case Query_SESSIONS, Query_ROSTER, Query_BACKUP, Query_CREDENTIALS, Query_VERIFY, Query_TRAFFIC:
 		return nil
+	case Query_HISTORY:
+		return cmp.Or(q.History.validate(), clean(&q.Path))
 	case Query_CHECK:
 		if q.Guard == nil {
 			return Errorf(Code_INVALID_ARGUMENT, "a check needs a sequencer")
@@ -50,6 +55,17 @@ func (q *Query) Validate() *Error {
 		return clean(&q.Guard.Path)
 	}
 	return clean(&q.Path)
+}
+
+func (f *HistoryFilter) validate() *Error {
+	const maxActions = 64
+	if len(f.GetActions()) > maxActions || f.SizeVT() > MaxPathBytes {
+		return Errorf(Code_LIMIT_EXCEEDED, "the history's filter is too long; the limit is %d actions, and %d bytes in all", maxActions, MaxPathBytes)
+	}
+	if f.GetPrincipal() == "" {
+		return nil
+	}
+	return checkPrincipals([]string{f.Principal})
 }
 
 // CheckLease checks the length of a session's lease.

@@ -27,12 +27,16 @@ func (c *Command) Needs() uint32 {
 		return NewestCellVersion + 1
 	case len(c.GetAddCredential().GetAddresses()) > 0, len(c.GetSetCaching().GetRelays()) > 0:
 		return CellVersion2
+	case c.GetEndSession().GetDied():
+		return CellVersion2
 	}
 	if slices.ContainsFunc(c.GetEdit().GetSteps(), (*Step).needsVersion2) {
 		return CellVersion2
 	}
 	switch c.Op.(type) {
 	case *Command_RaiseVersion, *Command_Elapse, *Command_Continue, *Command_Checkpoint, *Command_Verdict:
+		return CellVersion2
+	case *Command_Transfer, *Command_BackupSaved, *Command_RecordAct:
 		return CellVersion2
 	}
 	return CellVersion1
@@ -44,6 +48,10 @@ func (q *Query) Needs() uint32 {
 	case !known || len(q.unknownFields) > 0 || !q.Guard.isKnown():
 		return NewestCellVersion + 1
 	case q.Kind == Query_TREE, q.Kind == Query_FOLLOW_TREE:
+		return CellVersion2
+	case q.History != nil && len(q.History.unknownFields) > 0:
+		return NewestCellVersion + 1
+	case q.Kind == Query_HISTORY, q.Kind == Query_TRAFFIC, q.History != nil:
 		return CellVersion2
 	case q.Kind == Query_CREDENTIALS, q.Kind == Query_VERIFY, q.Kind == Query_FOLLOW:
 		return CellVersion2

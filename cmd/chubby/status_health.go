@@ -1,0 +1,56 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"chubby/client"
+	"chubby/daemon/reconcile"
+	"chubby/internal/wire"
+)
+
+// maxHealthyLag is in log entries. Under load a sound follower is some entries behind at any instant.
+const maxHealthyLag = 64
+
+// problems returns why it is not safe to stop a replica now. The list is never nil.
+func problems(s *client.CellStatus) []string {
+	if !s.Quorum {
+		return []string{"it has no quorum"}
+	}
+	found, voters := []string{}, 0
+	for _, m := range s.Members {
+		if m.Role == "voter" {
+			voters++
+		}
+	}
+	for _, m := range s.Members {
+		if problem := replicaProblem(m); problem != "" {
+			found = append(found, m.Name+" "+problem)
+		} else if m.Role == "standby" && voters < reconcile.MaxVoters {
+			found = append(found, m.Name+" has yet to get its vote")
+		}
+	}
+	if differing := s.Verification.Differing(); len(differing) > 0 {
+		found = append(found, "the states of these differ: "+strings.Join(differing, ", "))
+	}
+	if s.Frozen {
+		found = append(found, "it was just restored, and grants no lock yet")
+	}
+	return found
+}
+
+// replicaProblem goes by a master's view. It returns "" for a sound replica, and for an agent.
+func replicaProblem(m *wire.MemberStatus) string {
+	switch {
+	case m.Role == "agent":
+	case !m.Alive:
+		return "is down"
+	case m.CatchingUp:
+		return "is catching up"
+	case m.LagEntries == nil:
+		return "has yet to take the master's log"
+	case *m.LagEntries > maxHealthyLag:
+		return fmt.Sprintf("is %d log entries behind", *m.LagEntries)
+	}
+	return ""
+}
