@@ -61,8 +61,8 @@ test-race: all examples-c
 test-installed: test-c-installed test-python-installed
 
 # Three hosts in network namespaces. It needs root and iproute2.
-test-hosts: all
-	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 -tags netns -run ThreeHosts ./tests/operations
+test-hosts: all $(NOTICES)
+	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 -tags netns -run 'ThreeHosts|StatefulSet' ./tests/operations
 
 # Thirty minutes of churn, and five with every core busy.
 test-soak:

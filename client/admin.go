@@ -36,7 +36,9 @@ func askStatus(ctx context.Context, opts *Options, endpoints *endpoints) (*CellS
 		return nil, err
 	}
 	c.link.Close()
-	if status := c.reply.GetStatus(); status != nil {
+	if status := c.reply.GetStatus(); status.GetWaitingFor() != "" {
+		return nil, wire.Errorf(wire.Code_UNAVAILABLE, "this host is in no cell yet, and waits for %s", status.WaitingFor)
+	} else if status != nil {
 		return status, nil
 	}
 	return nil, refusal(c.reply)

@@ -19,6 +19,7 @@ type Invitation struct {
 	ID      string
 	Agent   bool
 	Expires time.Time
+	Uses    int // that are left; 0 for any number
 }
 
 // Credential describes a credentials file that was issued.
@@ -32,6 +33,14 @@ type Credential struct {
 // Invite returns a token with which one replica, or any number of agents, can join.
 // The cell keeps only a hash of its secret.
 func (a Admin) Invite(ctx context.Context, agent bool, ttl time.Duration) (token string, err error) {
+	return a.InviteSome(ctx, agent, ttl, 0)
+}
+
+// InviteSome is Invite for a number of hosts, which needs cell version 2. With 0 it is Invite.
+func (a Admin) InviteSome(ctx context.Context, agent bool, ttl time.Duration, uses int) (token string, err error) {
+	if uses < 0 || uses > wire.MaxMembers {
+		return "", wire.Errorf(wire.Code_INVALID_ARGUMENT, "an invitation can have 1 to %d uses", wire.MaxMembers)
+	}
 	if ttl < time.Millisecond {
 		return "", wire.Errorf(wire.Code_INVALID_ARGUMENT, "an invitation needs a positive time to live, such as 1h")
 	}
@@ -45,7 +54,7 @@ func (a Admin) Invite(ctx context.Context, agent bool, ttl time.Duration) (token
 	}
 	invitation := pki.NewInvitation(fingerprint, addresses, role, time.Now().Add(ttl))
 	hash := sha256.Sum256(invitation.Secret)
-	record := &wire.Invitation{Id: invitation.ID, SecretHash: hash[:], Agent: agent, TtlMs: uint64(ttl.Milliseconds())}
+	record := &wire.Invitation{Id: invitation.ID, SecretHash: hash[:], Agent: agent, TtlMs: uint64(ttl.Milliseconds()), Uses: uint32(uses)}
 	if _, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_AddInvitation{AddInvitation: record}}); err != nil {
 		return "", err
 	}
@@ -75,7 +84,11 @@ func (a Admin) Invitations(ctx context.Context) ([]Invitation, error) {
 	answer, err := a.session.query(ctx, &wire.Query{Kind: wire.Query_ROSTER})
 	var invitations []Invitation
 	for _, i := range answer.GetRoster().GetInvitations() {
-		invitations = append(invitations, Invitation{i.Id, i.Agent, time.UnixMilli(i.ExpiresUnixMs)})
+		uses := int(i.Uses)
+		if !i.Agent {
+			uses = max(uses, 1)
+		}
+		invitations = append(invitations, Invitation{i.Id, i.Agent, time.UnixMilli(i.ExpiresUnixMs), uses})
 	}
 	return invitations, err
 }

@@ -6,6 +6,7 @@
 //	config     the settings, and how they are written
 //	datadir    the data folder: its lock, its layout, and the member's identity
 //	provision  makes a member: init, join, restore and recover
+//	founding   decides whether hosts that share a secret may found a cell
 //	preflight  refuses to make a second cell, or to run a second copy of a member
 //	advertise  chooses the address that others are told
 //

@@ -298,8 +298,3 @@ func (m *member) revoke(list []string) {
 
 // fail ends the run. Only the first error counts, and none that comes once the member is stopping.
 func (m *member) fail(err error) { wait.Offer(m.failure, err) }
-
-func (m *member) failRemoved() {
-	m.fail(wire.Errorf(wire.Code_PERMISSION_DENIED,
-		"the member %q was removed from its cell; to bring this host back, empty its data folder and join with a new invitation", m.self.Name))
-}

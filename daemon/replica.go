@@ -74,7 +74,7 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 	})
 	r.enroller = enrol.NewServer(enrol.Config{
 		Identity: m.identity, Cell: r.server, Master: &m.master, Replicas: m.peers.Replicas, Addresses: r.tracker.Addresses,
-		Confirm: r.confirm, Logger: m.logger,
+		Confirm: r.confirm, Retire: r.retire, Logger: m.logger,
 	})
 	return nil
 }
@@ -127,6 +127,7 @@ func (r *replica) lead() {
 			r.term.Store(term)
 			ctx, cancel := context.WithCancel(m.ctx)
 			m.tasks.Go(func() { r.voters.Run(ctx) })
+			r.tendRoster(ctx)
 			m.tasks.Go(func() { reconcile.CellVersion(ctx, r.server, m.peers.AskVersions, m.logger) })
 			m.tasks.Go(func() {
 				r.verifier.Run(ctx, time.Duration(m.settings.VerifyEvery), func() bool { return r.server.Version() >= wire.CellVersion2 })

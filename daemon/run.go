@@ -29,6 +29,8 @@ var errSpaceFreed = errors.New("the disk has space again")
 // nil, once the port is served, and the socket too unless its group is slow to look up; that needs no quorum, and ready must not block.
 // A master hands over before it stops. When Run returns, the port and the files are free.
 //
+// With a secret in the settings the folder may be empty. Run then first waits to found a cell or to join one.
+//
 // A full disk is no failure. The replica is started again as an agent, so that its host's programs keep
 // their sessions, and once more as a replica when there is space.
 func Run(ctx context.Context, dir string, settings config.Settings, ready func()) error {
@@ -37,26 +39,37 @@ func Run(ctx context.Context, dir string, settings config.Settings, ready func()
 	}
 	log := observe.NewLog(settings)
 	defer log.Flush() // last, when the port and the folder are free
-	folder, err := datadir.Open(dir)
+	folder, err := openFolder(dir, settings)
 	if err != nil {
 		return rescue.MentionSaved(dir, err)
 	}
 	defer folder.Close()
-	if err := preflight.CheckNotACopy(folder.Member()); err != nil {
-		return err
-	}
 	if ready != nil {
 		ready = sync.OnceFunc(ready)
+	}
+	if datadir.Prepared(dir) {
+		if err := preflight.CheckNotACopy(folder.Member()); err != nil {
+			return err
+		}
 	}
 	// The state is also kept while the disk is full, since an operator may delete the wrong file to make room.
 	var last *rescue.State
 	for diskFull := false; ; {
+		if err := awaitMember(ctx, folder, settings, log.Logger(), ready); errors.Is(err, context.Canceled) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 		m := newMember(folder.Member(), settings, settings.SocketAddress(dir), log, diskFull)
 		err := m.run(ctx, ready)
 		if m.replica != nil && (datadir.IsLost(err) || fsutil.IsDiskFull(err)) {
 			last = m.replica.lastState()
 		}
+		if errors.Is(err, errTurnedAway) {
+			err = m.leave(ctx, folder)
+		}
 		switch {
+		case errors.Is(err, errForgotten):
 		case errors.Is(err, errSpaceFreed):
 			log.Logger().Info("the disk has space again")
 			diskFull, last = false, nil

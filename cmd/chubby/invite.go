@@ -16,6 +16,7 @@ type invitationResult struct {
 	ID      string    `json:"id"`
 	Role    string    `json:"role"`
 	Expires time.Time `json:"expires"`
+	Uses    *int      `json:"uses"` // that are left; null for any number
 }
 
 func invitationResultOf(i client.Invitation) invitationResult {
@@ -23,7 +24,11 @@ func invitationResultOf(i client.Invitation) invitationResult {
 	if i.Agent {
 		role = "agent"
 	}
-	return invitationResult{i.ID, role, i.Expires.UTC()}
+	result := invitationResult{ID: i.ID, Role: role, Expires: i.Expires.UTC()}
+	if i.Uses > 0 {
+		result.Uses = &i.Uses
+	}
+	return result
 }
 
 func newInviteCommand() *cobra.Command {
@@ -57,18 +62,22 @@ func newInviteCommand() *cobra.Command {
 
 func newInviteRoleCommand(role, short string) *cobra.Command {
 	var ttl time.Duration
+	var uses int
 	cmd := &cobra.Command{
 		Use:     role,
 		Short:   short,
 		Long:    short + ". Only the token is printed; keep it secret.",
 		Example: "  chubby invite " + role + " --ttl 10m",
 		Args:    arguments(0, 0),
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("uses") && uses < 1 {
+				return usagef("--uses must be at least 1")
+			}
 			if ttl == 0 {
 				return usagef("--ttl must be above 0: every invitation expires")
 			}
 			return withSession(func(ctx context.Context, s *client.Session) error {
-				token, err := s.Invite(ctx, role == "agent", ttl)
+				token, err := s.InviteSome(ctx, role == "agent", ttl, uses)
 				if err == nil {
 					_, err = fmt.Println(token)
 				}
@@ -77,12 +86,17 @@ func newInviteRoleCommand(role, short string) *cobra.Command {
 		},
 	}
 	durationFlag(cmd, &ttl, "ttl", time.Hour, "how long the token works")
+	cmd.Flags().IntVar(&uses, "uses", 0, "admit this `NUMBER` of hosts; needs cell version 2")
 	return cmd
 }
 
 func fillInvitations(t *table, invitations []client.Invitation) {
-	t.heading("ID", "ROLE", "EXPIRES")
+	t.heading("ID", "ROLE", "EXPIRES", "USES LEFT")
 	for _, i := range convert(invitations, invitationResultOf) {
-		t.row(i.ID, i.Role, i.Expires.Format(time.RFC3339))
+		uses := "any"
+		if i.Uses != nil {
+			uses = fmt.Sprint(*i.Uses)
+		}
+		t.row(i.ID, i.Role, i.Expires.Format(time.RFC3339), uses)
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"chubby/daemon/config"
 	"chubby/daemon/datadir"
 	"chubby/daemon/provision"
+	"chubby/internal/pki"
 	"chubby/internal/shell"
 )
 
@@ -22,26 +24,29 @@ func init() { register(newServeCommand) }
 
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "serve --data DIR",
+		Use:   "serve --data DIR [--secret-file FILE --seeds A,B,C --expect N]",
 		Short: "Run a member in the foreground",
 		Long: `Serve runs the member that init, join or restore has prepared in a data folder, until Ctrl-C or
 SIGTERM. A master hands over before it stops. This host's programs reach it at DIR/chubby.sock.
 
+With a secret the folder may be empty, and the command is the same on every host, every time. The host
+joins the cell at the seeds, or founds one once all the expected replicas are there and empty.
+
 Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the file, and a flag
 (--log-level) beats both; neither is saved.`,
-		Example: "  chubby serve --data /var/lib/chubby\n  chubby serve --data ./r1 --metrics 127.0.0.1:7471",
+		Example: "  chubby serve --data /var/lib/chubby\n  chubby serve --data ./r1 --metrics 127.0.0.1:7471\n  chubby serve --data /var/lib/chubby --secret-file /etc/chubby.secret --seeds ash,birch,cedar --expect 3",
 		GroupID: groupRun,
 		Args:    arguments(0, 0),
 	}
 	member := addMemberFlags(cmd)
-	cmd.Flags().StringVar(&member.name, "name", "", "refuse to run a member of any other `NAME`")
+	cmd.Flags().StringVar(&member.name, "name", "", "refuse to run a member of any other `NAME`; with a secret, also the name for a new one (default $CHUBBY_NAME, else the host's)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings, err := member.settings()
 		if err != nil {
 			return err
 		}
-		if info, err := datadir.Inspect(member.dir); err == nil && member.name != "" && member.name != info.Name {
-			return usagef("%s holds the member %q, and a member's name cannot change; leave out --name", member.dir, info.Name)
+		if err := member.checkHeld(settings); err != nil {
+			return err
 		}
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
@@ -50,6 +55,18 @@ Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the fil
 		return reportBriefly(daemon.Run(ctx, member.dir, settings, onReady))
 	}
 	return cmd
+}
+
+// checkHeld refuses flags that ask for another member than the folder holds.
+func (f *memberFlags) checkHeld(settings config.Settings) error {
+	switch info, err := datadir.Inspect(f.dir); {
+	case err != nil: // it holds none, or the start will say what is wrong
+	case f.name != "" && f.name != info.Name:
+		return usagef("%s holds the member %q, and a member's name cannot change; leave out --name", f.dir, info.Name)
+	case bool(settings.Agent) && info.Role == pki.RoleReplica:
+		return usagef("%s holds the replica %q, and a member's role cannot change; leave out --agent", f.dir, info.Name)
+	}
+	return nil
 }
 
 // notifyReady tells systemd, if it is listening, that the member serves.
@@ -95,6 +112,9 @@ func addMemberFlags(cmd *cobra.Command, leftOut ...string) *memberFlags {
 	for _, option := range f.given.Options() {
 		if !slices.Contains(leftOut, option.Key) {
 			cmd.Flags().Var(option.Value, option.Flag(), option.Summary)
+			if _, isSwitch := option.Value.(*config.Switch); isSwitch {
+				cmd.Flags().Lookup(option.Flag()).NoOptDefVal = "true"
+			}
 		}
 	}
 	return f
@@ -130,6 +150,12 @@ func (f *memberFlags) settings() (config.Settings, error) {
 			if err := option.Value.Set(flag.Value.String()); err != nil {
 				return settings, usagef("--%s: %v", flag.Name, err)
 			}
+		}
+	}
+	if settings.SecretFile != "" {
+		settings.Name = cmp.Or(f.name, strings.TrimSpace(os.Getenv("CHUBBY_NAME")))
+		if settings.Listen == config.Default().Listen && !f.cmd.Flags().Changed("listen") && os.Getenv("CHUBBY_LISTEN") == "" {
+			settings.Listen = settings.ListenForSeeds()
 		}
 	}
 	return settings, nil

@@ -31,6 +31,23 @@ func (s Settings) SeedAddresses() (seeds []string) {
 	return seeds
 }
 
+// ListenForSeeds returns where a host with a secret listens unless it is told: on every interface if a seed may
+// be another host, and on the port that all the seeds have.
+func (s Settings) ListenForSeeds() Address {
+	host, ports := "127.0.0.1", map[string]bool{}
+	for _, seed := range s.Seeds {
+		name, port := hostport.Split(string(seed), wire.DefaultPort)
+		if ports[port] = true; name != "localhost" && !net.ParseIP(name).IsLoopback() {
+			host = "0.0.0.0"
+		}
+	}
+	if len(ports) == 1 {
+		_, port := hostport.Split(s.SeedAddresses()[0], "")
+		return Address(net.JoinHostPort(host, port))
+	}
+	return Address(net.JoinHostPort(host, wire.DefaultPort))
+}
+
 // BoundTo returns the settings with the port that listening really got, since 0 asks for any.
 func (s Settings) BoundTo(addr net.Addr) Settings {
 	s.Listen = Address(net.JoinHostPort(hostport.Host(string(s.Listen)), strconv.Itoa(addr.(*net.TCPAddr).Port)))

@@ -25,10 +25,14 @@ type Settings struct {
 	Listen            Address
 	Advertise         Address
 	Seeds             Addresses
+	SecretFile        Text
+	Expect            Count
+	Agent             Switch
 	Socket            Text
 	SocketGroup       Text
 	FailoverTimeout   Duration
 	ReplaceVoterAfter Duration
+	ForgetAgentAfter  Duration
 	Quota             Size
 	SnapshotAfter     Size
 	VerifyEvery       Duration
@@ -36,6 +40,7 @@ type Settings struct {
 	LogLevel          LogLevel
 	LogFormat         LogFormat
 
+	Name  string    // for the member that a secret makes in an empty folder; empty for the host's
 	LogTo io.Writer // in place of standard error; each record is one Write
 }
 
@@ -45,6 +50,7 @@ func Default() Settings {
 		Listen:            "127.0.0.1:" + wire.DefaultPort,
 		FailoverTimeout:   Duration(consensus.DefaultFailoverTimeout),
 		ReplaceVoterAfter: Duration(10 * time.Minute),
+		ForgetAgentAfter:  Duration(72 * time.Hour),
 		Quota:             wire.DefaultQuotaBytes,
 		SnapshotAfter:     consensus.DefaultSnapshotBytes,
 		VerifyEvery:       Duration(5 * time.Minute),
@@ -75,7 +81,12 @@ func (s *Settings) Options() []Option {
 		{"advertise", "the address at which others reach this member",
 			"Empty means the listening address. Set it behind NAT, or on a host with several networks.", &s.Advertise},
 		{"seeds", "addresses of other members, beside those that this one remembers",
-			"Needed only when all the others have moved; one is enough.", &s.Seeds},
+			"With a secret, list every replica. Otherwise one is enough, and is needed only when all the others have moved.", &s.Seeds},
+		{"secret_file", "the file from chubby secret, by which an empty folder founds or joins the cell at the seeds",
+			"Empty means that the member is made by init or join.", &s.SecretFile},
+		{"expect", "how many empty replicas must answer at the seeds before they found a cell",
+			"With 0, this host only ever joins.", &s.Expect},
+		{"agent", "have the secret make an agent, and not a replica", "An agent stores nothing.", &s.Agent},
 		{"socket", "the local socket (a named pipe on Windows) for this host's programs",
 			"Empty means one that belongs to the data folder.", &s.Socket},
 		{"socket_group", "the group whose users may use the local socket",
@@ -84,6 +95,8 @@ func (s *Settings) Options() []Option {
 			"Raise it on every replica if slow links or disks cause needless elections. Safety never depends on it.", &s.FailoverTimeout},
 		{"replace_voter_after", "how long a voter may be out of reach before a standby takes its vote",
 			"Shorter restores the margin of failures sooner; longer rides out a reboot.", &s.ReplaceVoterAfter},
+		{"forget_agent_after", "how long an agent that joined by the secret may be away before the cell forgets it",
+			"The master's value counts. A forgotten agent that comes back joins again by itself.", &s.ForgetAgentAfter},
 		{"quota", "the most data that the cell stores",
 			"The master's value counts. Every replica holds all of the data in memory.", &s.Quota},
 		{"snapshot_after", "how much log is written between snapshots",
@@ -138,6 +151,10 @@ func (s *Settings) set(key string, value any) error {
 	switch value := value.(type) {
 	case string, int64, float64:
 		return setting.Set(fmt.Sprint(value))
+	case bool:
+		if _, isSwitch := setting.(*Switch); isSwitch {
+			return setting.Set(fmt.Sprint(value))
+		}
 	case []any:
 		if _, isList := setting.(*Addresses); isList {
 			return setting.Set(strings.TrimSpace(fmt.Sprintln(value...)))
@@ -199,6 +216,10 @@ func (s Settings) Check() error {
 		return invalid("a failover_timeout of %v is out of range; choose %v to %v", timeout, minFailoverTimeout, maxFailoverTimeout)
 	case s.ReplaceVoterAfter < s.FailoverTimeout:
 		return invalid("replace_voter_after (%v) cannot be shorter than failover_timeout (%v)", &s.ReplaceVoterAfter, timeout)
+	case time.Duration(s.ForgetAgentAfter) < time.Second:
+		return invalid("a forget_agent_after of %v is too short; choose at least 1s", &s.ForgetAgentAfter)
+	case s.SecretFile == "" && (s.Expect > 0 || bool(s.Agent)):
+		return invalid("--expect and --agent need --secret-file; make one with `chubby secret`")
 	case time.Duration(s.VerifyEvery) < minVerifyEvery:
 		return invalid("a verify_every of %v is too short; choose at least %v", &s.VerifyEvery, minVerifyEvery)
 	}

@@ -28,6 +28,7 @@ func changedSettings() Settings {
 		Listen: "[::]:1", Advertise: "db-1.example:2", Seeds: Addresses{"a", "[fd00::1]:3"}, Socket: "C:\\it's \"odd\"\nquota = 1", SocketGroup: "g",
 		FailoverTimeout: Duration(1500 * time.Microsecond), ReplaceVoterAfter: Duration(time.Hour), Quota: 1e9, SnapshotAfter: 1025,
 		VerifyEvery: Duration(48 * time.Hour), Metrics: ":9", LogLevel: "warn", LogFormat: "json",
+		SecretFile: "/etc/secret", Expect: 3, Agent: true, ForgetAgentAfter: Duration(time.Hour),
 	}
 }
 

@@ -28,6 +28,36 @@ func (t *Text) Set(text string) error { *t = Text(text); return nil }
 func (t *Text) String() string        { return string(*t) }
 func (t *Text) Type() string          { return "string" }
 
+// Count is a number of hosts.
+type Count uint8
+
+func (c *Count) Set(text string) error {
+	number, err := strconv.ParseUint(strings.TrimSpace(text), 10, 8)
+	if err != nil {
+		return fmt.Errorf("%q is no number of hosts; write one such as 3", text)
+	}
+	*c = Count(number)
+	return nil
+}
+
+func (c *Count) String() string { return strconv.Itoa(int(*c)) }
+func (c *Count) Type() string   { return "number" }
+
+// Switch is true or false. As a flag it needs no value.
+type Switch bool
+
+func (s *Switch) Set(text string) error {
+	on, err := strconv.ParseBool(strings.TrimSpace(text))
+	if err != nil {
+		return fmt.Errorf("%q is neither true nor false", text)
+	}
+	*s = Switch(on)
+	return nil
+}
+
+func (s *Switch) String() string { return strconv.FormatBool(bool(*s)) }
+func (s *Switch) Type() string   { return "bool" }
+
 // Address is HOST:PORT, HOST alone, or empty.
 type Address string
 

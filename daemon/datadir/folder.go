@@ -7,6 +7,7 @@
 //	member.old/            the member that a restore replaces, during the swap
 //	member.replaced-TIME/  that member afterwards, until the operator deletes it
 //	joining                the claim of a join whose outcome is not known yet
+//	secret, name           what `service install` keeps for a member that a secret makes
 //	rescue/                the state of a replica that lost its files
 //	chubby.sock            the local socket, unless the settings name another
 //
@@ -36,6 +37,8 @@ const (
 	setAsideDir = "member.replaced-"
 	claimFile   = "joining"
 	socketFile  = "chubby.sock"
+	secretFile  = "secret"
+	nameFile    = "name"
 
 	// RescueDir is where package rescue writes, within a data folder.
 	RescueDir = "rescue"
@@ -68,7 +71,7 @@ func Open(dir string) (*Folder, error) {
 		return nil, wire.Errorf(wire.Code_NOT_FOUND, "the join in %s did not finish; run the same `chubby join` again", dir)
 	}
 	return nil, wire.Errorf(wire.Code_NOT_FOUND,
-		"%s holds no member; found a new cell with `chubby init --data DIR`, or enter one with `chubby join TOKEN --data DIR`", dir)
+		"%s holds no member; found a new cell with `chubby init --data DIR`, or enter one with `chubby join TOKEN --data DIR`, or give --secret-file and --seeds", dir)
 }
 
 // Create takes a folder that holds no member and nothing of anyone else's, and creates it if need be.
@@ -123,7 +126,8 @@ func checkVacant(dir string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return explainAccess(err)
 	}
-	ours := []string{lockFile, stagingDir, claimFile, claimFile + fsutil.TempSuffix, SettingsFile, SettingsFile + fsutil.TempSuffix, socketFile, RescueDir, "lost+found"}
+	ours := []string{lockFile, stagingDir, claimFile, claimFile + fsutil.TempSuffix, SettingsFile, SettingsFile + fsutil.TempSuffix, socketFile, RescueDir, "lost+found",
+		secretFile, secretFile + fsutil.TempSuffix, nameFile, nameFile + fsutil.TempSuffix}
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), setAsideDir) && !slices.Contains(ours, entry.Name()) {
 			return wire.Errorf(wire.Code_NOT_EMPTY, "%s is not empty (it holds %q); choose an empty or new folder", dir, entry.Name())
@@ -194,7 +198,7 @@ func (f *Folder) Install(settings config.Settings, build func(MemberDir) error) 
 	if err := f.saveSettings(settings); err != nil {
 		return err
 	}
-	restrict(f.dir, settings.Socket == "" && settings.SocketGroup != "")
+	f.Restrict(settings)
 	if err := errors.Join(inheritOwner(f.dir), fsutil.SyncDir(staging)); err != nil {
 		return err
 	}
@@ -211,6 +215,11 @@ func (f *Folder) Install(settings config.Settings, build func(MemberDir) error) 
 		return err
 	}
 	return f.tidy()
+}
+
+// Restrict closes the folder to other users, but for a socket in it that the settings open to a group.
+func (f *Folder) Restrict(settings config.Settings) {
+	restrict(f.dir, settings.Socket == "" && settings.SocketGroup != "")
 }
 
 // Close lets go of the folder. One that never got a member is left as it was found.

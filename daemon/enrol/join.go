@@ -53,10 +53,15 @@ func Join(ctx context.Context, folder *datadir.Folder, invitation pki.Invitation
 		}
 		return datadir.Identity{}, err
 	}
-	id := datadir.Identity{GossipKey: answer.GossipKey, FirstContacts: answer.Replicas, FolderVersion: answer.Version}
-	id.Credentials, err = pki.NewCredentials(answer.CA, answer.Certificate, key, invitation.Addresses)
+	return answer.identity(key, invitation.Addresses)
+}
+
+// identity puts an admission together with the key that it certifies.
+func (r reply) identity(key pki.Key, addresses []string) (id datadir.Identity, err error) {
+	id = datadir.Identity{GossipKey: r.GossipKey, FirstContacts: r.Replicas, FolderVersion: r.Version}
+	id.Credentials, err = pki.NewCredentials(r.CA, r.Certificate, key, addresses)
 	if err == nil && id.Self().Role == pki.RoleReplica {
-		id.Authority, err = pki.ParseAuthority(answer.Authority)
+		id.Authority, err = pki.ParseAuthority(r.Authority)
 	}
 	return id, err
 }
@@ -108,22 +113,35 @@ func (j *joiner) gaveUp(failure error) error {
 	return wire.Errorf(wire.Code_UNAVAILABLE, "cannot join the cell at %s (%v); %s", strings.Join(j.invitation.Addresses, ", "), failure, advice)
 }
 
-func (j *joiner) ask(ctx context.Context, address string) (answer reply, err error) {
-	dialing, cancel := context.WithTimeout(ctx, joinDialTimeout)
-	defer cancel()
-	conn, err := (&tls.Dialer{Config: j.invitation.DialConfig()}).DialContext(dialing, "tcp", address)
+func (j *joiner) ask(ctx context.Context, address string) (reply, error) {
+	conn, err := dial(ctx, address, j.invitation.DialConfig())
 	if err != nil {
-		return answer, pki.Explain(err)
+		return reply{}, err
 	}
+	answer, err := exchange(ctx, conn, j.request)
+	j.maybeAdmitted = j.maybeAdmitted || answer.Code == wire.Code_OUTCOME_UNKNOWN || err != nil && answer.Code == wire.Code_OK
+	return answer, err
+}
+
+func dial(ctx context.Context, address string, config *tls.Config) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, joinDialTimeout)
+	defer cancel()
+	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, pki.Explain(err)
+	}
+	return conn.(*tls.Conn), nil
+}
+
+// exchange sends a request, reads its reply and closes the connection. A refusal is returned as an error too.
+func exchange(ctx context.Context, conn *tls.Conn, r request) (answer reply, err error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	_ = conn.SetDeadline(time.Now().Add(requestTimeout + time.Second))
-	if err := cmp.Or(json.NewEncoder(conn).Encode(j.request), json.NewDecoder(io.LimitReader(conn, maxMessageBytes)).Decode(&answer)); err != nil {
-		j.maybeAdmitted = true
+	if err := cmp.Or(json.NewEncoder(conn).Encode(r), json.NewDecoder(io.LimitReader(conn, maxMessageBytes)).Decode(&answer)); err != nil {
 		return reply{}, err
 	}
 	if answer.Code != wire.Code_OK {
-		j.maybeAdmitted = j.maybeAdmitted || answer.Code == wire.Code_OUTCOME_UNKNOWN
 		return answer, wire.Errorf(answer.Code, "%s", answer.Message)
 	}
 	return answer, nil

@@ -1,8 +1,9 @@
-// Package enrol lets newcomers into a cell: a member by its invitation, and a program by credentials that
+// Package enrol lets newcomers into a cell: a member by its invitation or the cell's secret, and a program by credentials that
 // an administrator asks for. It has both ends of a join: Join for the new member, and Server for the replicas.
 //
 // A join is one JSON request and one reply. The joiner has no certificate yet, so only the replica is
-// authenticated, by the fingerprint in the invitation.
+// authenticated, by the fingerprint in the invitation. A joiner with the secret sends a proof that is good for
+// that connection alone, and trusts the replica once the reply has shown that the secret endorses its authority.
 //
 // The master may commit a join and die before it replies. The invitation is then spent, but the joiner must
 // be able to ask again, and nobody else who has seen the invitation may. So the joiner makes up a secret, its
@@ -34,7 +35,11 @@ type request struct {
 	Agent      bool   `json:"agent"`
 	Address    string `json:"address"`
 	PublicKey  []byte `json:"public_key"`
-	Version    uint32 `json:"version"` // the newest cell version that the joiner can run
+	Version    uint32 `json:"version"`         // the newest cell version that the joiner can run
+	Proof      []byte `json:"proof,omitempty"` // in place of an invitation
+
+	// Former stands alone. It is the ID of a member that has been turned away, and asks why.
+	Former string `json:"former,omitempty"`
 }
 
 // reply is a refusal, a redirection or an admission.
@@ -48,7 +53,10 @@ type reply struct {
 	Authority   []byte              `json:"authority,omitempty"` // for replicas
 	GossipKey   []byte              `json:"gossip_key,omitempty"`
 	Replicas    []membership.Member `json:"replicas,omitempty"`
-	Version     uint32              `json:"version,omitempty"` // the cell's, for replicas
+	Version     uint32              `json:"version,omitempty"`     // the cell's, for replicas
+	Endorsement []byte              `json:"endorsement,omitempty"` // for a joiner with the secret
+
+	Fate Fate `json:"fate,omitempty"` // in answer to Former
 }
 
 func (r request) memberID() string {

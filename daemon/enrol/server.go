@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"crypto/tls"
 	"encoding/json"
 	"io"
 	"log/slog"
@@ -34,7 +35,9 @@ type Config struct {
 	Addresses func() []string            // of the replicas, for new credentials
 	// Confirm runs a quorum round, and reports whether this member is the master.
 	Confirm func(context.Context) bool
-	Logger  *slog.Logger
+	// Retire refuses while a member still answers, and otherwise readies the cell for its removal.
+	Retire func(ctx context.Context, old *wire.Member, successorAddress string) error
+	Logger *slog.Logger
 }
 
 // Server is a replica's end of enrolment. It is safe for concurrent use.
@@ -53,7 +56,7 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	answer, err := s.enrol(ctx, r)
+	answer, err := s.enrol(ctx, r, conn.(*tls.Conn).ConnectionState())
 	if err != nil {
 		s.config.Logger.Debug("refused a join", "from", conn.RemoteAddr(), "error", err)
 		answer.Code, answer.Message = wire.CodeOf(err), err.Error()
@@ -61,24 +64,34 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn) {
 	_ = json.NewEncoder(conn).Encode(answer) // the joiner asks again
 }
 
-func (s *Server) enrol(ctx context.Context, r request) (reply, error) {
+func (s *Server) enrol(ctx context.Context, r request, conn tls.ConnectionState) (reply, error) {
+	if r.Former != "" {
+		return reply{Fate: fateIn(s.roster(), r.Former)}, nil
+	}
 	if err := r.check(); err != nil {
 		return reply{}, err
 	}
 	if master, _ := s.config.Master.Get(); master.Member != s.config.Identity.Self().ID {
 		return reply{Master: master.Address}, wire.Errorf(wire.Code_UNAVAILABLE, "the cell has no master")
 	}
-	hash := sha256.Sum256(r.Secret)
 	candidate := &wire.Member{Id: r.memberID(), Name: r.Name, Agent: r.Agent, Address: r.Address}
+	if r.Proof != nil {
+		return s.enrolBySecret(ctx, r, candidate, conn)
+	}
+	hash := sha256.Sum256(r.Secret)
 	// Anybody can send a request, and those without an invitation must not fill the log. The state machine checks again.
 	if !s.invited(r.Invitation, hash[:]) && s.roster().Member(candidate.Id) == nil {
 		return reply{}, s.refuseUninvited(ctx, r.Invitation, hash[:])
 	}
+	return s.commit(ctx, r, &wire.Enrol{Invitation: r.Invitation, SecretHash: hash[:], Member: candidate})
+}
+
+func (s *Server) commit(ctx context.Context, r request, enrol *wire.Enrol) (reply, error) {
+	candidate := enrol.Member
 	certificate, err := s.sign(pki.Identity{ID: candidate.Id, Name: candidate.Name, Role: pki.MemberRole(r.Agent)}, r.PublicKey)
 	if err != nil {
 		return reply{}, err
 	}
-	enrol := &wire.Enrol{Invitation: r.Invitation, SecretHash: hash[:], Member: candidate}
 	result, err := s.config.Cell.Propose(ctx, &wire.Command{Op: &wire.Command_Enrol{Enrol: enrol}}, r.checkVersion)
 	if refusal := result.GetError(); refusal != nil {
 		return reply{}, refusal

@@ -1,5 +1,5 @@
 // Package provision makes a member in a data folder, for daemon.Run to serve. Init founds a cell, and Join
-// enters one. Restore and Recover found a cell that has the files of an old one.
+// enters one. BySecret waits until it can do either. Restore and Recover found a cell that has the files of an old one.
 //
 // In all of them the member appears whole or not at all. For Init and Join an empty name means the host's.
 package provision
@@ -81,6 +81,10 @@ func found(folder *datadir.Folder, name string, settings config.Settings, begin 
 		return Result{}, err
 	}
 	defer n.releasePort()
+	return n.found(folder, begin)
+}
+
+func (n *newcomer) found(folder *datadir.Folder, begin func(first *wire.Member) *state.Machine) (_ Result, err error) {
 	id := datadir.Identity{GossipKey: membership.NewKey(), FolderVersion: wire.NewestCellVersion}
 	if id.Authority, err = pki.NewAuthority(); err != nil {
 		return Result{}, err
@@ -112,11 +116,9 @@ type newcomer struct {
 }
 
 func newNewcomer(name string, settings config.Settings, peers []string) (*newcomer, error) {
-	if name == "" {
-		name, _ = os.Hostname() // an empty one is refused below
-	}
-	if err := pki.ValidName(name); err != nil {
-		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v; choose another with --name", err)
+	name, err := nameOrHost(name)
+	if err != nil {
+		return nil, err
 	}
 	if err := settings.Check(); err != nil {
 		return nil, err
@@ -131,4 +133,14 @@ func newNewcomer(name string, settings config.Settings, peers []string) (*newcom
 		return nil, err
 	}
 	return n, nil
+}
+
+func nameOrHost(name string) (string, error) {
+	if name == "" {
+		name, _ = os.Hostname() // an empty one is refused below
+	}
+	if err := pki.ValidName(name); err != nil {
+		return "", wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v; choose another with --name", err)
+	}
+	return name, nil
 }

@@ -3,6 +3,8 @@
 //   - Voters brings Raft's configuration into line with it, one change at a time.
 //   - CellVersion raises the cell's version once every replica in it can run the next.
 //   - FolderVersion notes that version in each replica's data folder.
+//   - Secret gives the cell the master's secret, if it has none.
+//   - Agents takes out of the roster the agents that are gone for good.
 package reconcile
 
 import (

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -68,7 +67,7 @@ func Save(ctx context.Context, dataDir string, state *State, cause error, log *s
 // saveAnywhere also tries the folder that systemd provides. A service's view of the file system is
 // read-only but for its own folders, so it can never use a data folder that was deleted and made again.
 func (s *State) saveAnywhere(dataDir, name string) (path string, err error) {
-	for _, dir := range append([]string{dataDir}, filepath.SplitList(os.Getenv("STATE_DIRECTORY"))...) {
+	for _, dir := range datadir.RescuePlaces(dataDir) {
 		path = filepath.Join(dir, datadir.RescueDir, name)
 		failure := fsutil.MakePrivateDir(dir)
 		if failure == nil {
@@ -109,8 +108,7 @@ func (s *State) save(path string) error {
 // MentionSaved adds to the error of a start, if a state has been saved in the data folder. After a rescue, a
 // supervisor starts the member every second, and those errors would bury the one that said what to do.
 func MentionSaved(dataDir string, err error) error {
-	saved, _ := fs.Glob(os.DirFS(dataDir), datadir.RescueDir+"/*.backup")
-	if err == nil || len(saved) == 0 {
+	if err == nil || !datadir.HasRescued(dataDir) {
 		return err
 	}
 	return fmt.Errorf("%w\na replica that lost its files here has saved its state in %s, for `chubby restore`", err, filepath.Join(dataDir, datadir.RescueDir))

@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -109,10 +110,15 @@ func (v Invitation) DialConfig() *tls.Config {
 		if len(chain) != 2 || fingerprintOf(chain[1]) != v.Fingerprint {
 			return fmt.Errorf("%w than the one that made this invitation", ErrWrongCell)
 		}
-		peer, err := verify(chain[1], chain[0])
-		if err == nil && peer.Role != RoleReplica {
-			return fmt.Errorf("%w: it is the %s %q, and only a replica can enrol", ErrWrongMember, peer.Role, peer.Name)
-		}
-		return err
+		return checkEnroller(chain)
 	})
+}
+
+// checkEnroller is for a certificate followed by its authority's, once that is trusted.
+func checkEnroller(chain []*x509.Certificate) error {
+	peer, err := verify(chain[1], chain[0])
+	if err == nil && peer.Role != RoleReplica {
+		return fmt.Errorf("%w: it is the %s %q, and only a replica can enrol", ErrWrongMember, peer.Role, peer.Name)
+	}
+	return err
 }

@@ -62,7 +62,7 @@ func mayUse(role Role, service string) bool {
 // mayServe says which roles a dialler accepts at the other end. An agent could claim in gossip to be a replica.
 // Its certificate keeps it from then posing as the master.
 func mayServe(role Role, service string) bool {
-	if service == ServiceRaft || service == ServiceRelay || service == ServiceTunnel {
+	if service == ServiceRaft || service == ServiceRelay || service == ServiceTunnel || service == ServiceEnrol {
 		return role == RoleReplica
 	}
 	return role.IsMember()

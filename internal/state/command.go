@@ -97,6 +97,10 @@ func (m *Machine) runForMasterSince2(c *wire.Command) *wire.Result {
 	case *wire.Command_Verdict:
 		m.effects.Verdict = op.Verdict
 	case *wire.Command_RecordAct: // there is only the record to make
+	case *wire.Command_AdoptSecret:
+		m.adoptSecret(op.AdoptSecret)
+	case *wire.Command_Absences:
+		m.recordAbsences(op.Absences)
 	default:
 		return nil
 	}

@@ -33,7 +33,7 @@ func (m *Machine) addInvitation(i *wire.Invitation) *wire.Result {
 		return failure(wire.Code_LIMIT_EXCEEDED, "the cell has its limit of %d open invitations; revoke some first", wire.MaxInvitations)
 	}
 	r.Invitations = with(r.Invitations, &wire.Invitation{
-		Id: i.Id, SecretHash: i.SecretHash, Agent: i.Agent, TtlMs: i.TtlMs, ExpiresUnixMs: m.unixMs + int64(i.TtlMs),
+		Id: i.Id, SecretHash: i.SecretHash, Agent: i.Agent, TtlMs: i.TtlMs, ExpiresUnixMs: m.unixMs + int64(i.TtlMs), Uses: i.Uses,
 	})
 	m.setRoster(r)
 	return done
@@ -55,6 +55,9 @@ func (m *Machine) enrol(e *wire.Enrol) *wire.Result {
 	if e.GetMember() == nil {
 		return failure(wire.Code_INVALID_ARGUMENT, "an enrolment needs a member")
 	}
+	if len(e.SecretKey) > 0 {
+		return m.enrolBySecret(e)
+	}
 	if m.enrolledAlready(e) {
 		return done
 	}
@@ -64,7 +67,10 @@ func (m *Machine) enrol(e *wire.Enrol) *wire.Result {
 	}
 	r := m.draftRoster()
 	r.Members = with(r.Members, e.Member)
-	if !invitation.Agent {
+	switch {
+	case invitation.Uses > 1:
+		r.Invitations = changed(r.Invitations, invitation, func(i *wire.Invitation) { i.Uses-- })
+	case invitation.Uses == 1 || !invitation.Agent:
 		r.Invitations = without(r.Invitations, func(i *wire.Invitation) bool { return i == invitation })
 	}
 	m.admissions = with(m.admissions, admission{member: e.Member.Id, invitation: invitation})
@@ -93,6 +99,10 @@ func (m *Machine) checkEnrolment(invitation *wire.Invitation, member *wire.Membe
 	case invitation.Agent != member.Agent:
 		return wire.Errorf(wire.Code_PERMISSION_DENIED, "the invitation is for another role; get the right one with chubby invite")
 	}
+	return m.checkNewMember(member)
+}
+
+func (m *Machine) checkNewMember(member *wire.Member) *wire.Error {
 	if err := m.checkIdentity(member.Id, member.Name); err != nil {
 		return err
 	}

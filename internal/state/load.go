@@ -48,7 +48,7 @@ func (l *Load) workOf(m *Machine, c *wire.Command) int {
 		work += 2 * c.SizeVT()
 	case *wire.Command_AddInvitation, *wire.Command_RevokeInvitation, *wire.Command_AddCredential, *wire.Command_Enrol:
 		work += len(m.roster.Members) + len(m.roster.Credentials) + len(m.roster.Invitations)
-	case *wire.Command_RevokeCredential, *wire.Command_RemoveMember, *wire.Command_RaiseVersion, *wire.Command_Checkpoint:
+	case *wire.Command_RevokeCredential, *wire.Command_RemoveMember, *wire.Command_Absences, *wire.Command_RaiseVersion, *wire.Command_Checkpoint:
 		work = maxLoad
 	}
 	return work

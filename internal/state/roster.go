@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"chubby/internal/pki"
 	"chubby/internal/wire"
 )
@@ -28,7 +30,10 @@ func (m *Machine) setRoster(r *wire.Roster) {
 // draftRoster returns a copy of the roster to change, with its lists still shared.
 func (m *Machine) draftRoster() *wire.Roster {
 	r := m.roster
-	return &wire.Roster{Members: r.Members, Credentials: r.Credentials, Invitations: r.Invitations, Revoked: r.Revoked, FormerReplicas: r.FormerReplicas}
+	return &wire.Roster{
+		Members: r.Members, Credentials: r.Credentials, Invitations: r.Invitations, Revoked: r.Revoked, FormerReplicas: r.FormerReplicas,
+		Secret: r.Secret, Forgotten: r.Forgotten,
+	}
 }
 
 // with and without return a changed copy of a list that others may be reading.
@@ -36,6 +41,15 @@ func with[T any](list []T, items ...T) []T { return slices.Concat(list, items) }
 
 func without[T any](list []T, drop func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(list), drop)
+}
+
+// changed returns a copy of a list in which one item has given way to a changed copy of it.
+func changed[T proto.Message](list []T, item T, change func(T)) []T {
+	list = slices.Clone(list)
+	i := slices.IndexFunc(list, func(other T) bool { return any(other) == any(item) })
+	list[i] = proto.CloneOf(item)
+	change(list[i])
+	return list
 }
 
 // first returns the first match in a list, or nil.
@@ -173,7 +187,7 @@ func (m *Machine) publicRoster() *wire.Roster {
 		r.Credentials = append(r.Credentials, publicCredential(c))
 	}
 	for _, i := range m.roster.Invitations {
-		r.Invitations = append(r.Invitations, &wire.Invitation{Id: i.Id, Agent: i.Agent, ExpiresUnixMs: i.ExpiresUnixMs, TtlMs: i.TtlMs})
+		r.Invitations = append(r.Invitations, &wire.Invitation{Id: i.Id, Agent: i.Agent, ExpiresUnixMs: i.ExpiresUnixMs, TtlMs: i.TtlMs, Uses: i.Uses})
 	}
 	return r
 }

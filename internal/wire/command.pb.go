@@ -360,6 +360,8 @@ type Command struct {
 	//	*Command_Checkpoint
 	//	*Command_Verdict
 	//	*Command_RecordAct
+	//	*Command_AdoptSecret
+	//	*Command_Absences
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -684,6 +686,24 @@ func (x *Command) GetRecordAct() *Act {
 	return nil
 }
 
+func (x *Command) GetAdoptSecret() *Secret {
+	if x != nil {
+		if x, ok := x.Op.(*Command_AdoptSecret); ok {
+			return x.AdoptSecret
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAbsences() *Absences {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Absences); ok {
+			return x.Absences
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -809,6 +829,14 @@ type Command_RecordAct struct {
 	RecordAct *Act `protobuf:"bytes,69,opt,name=record_act,json=recordAct,proto3,oneof"`
 }
 
+type Command_AdoptSecret struct {
+	AdoptSecret *Secret `protobuf:"bytes,80,opt,name=adopt_secret,json=adoptSecret,proto3,oneof"` // unless the cell has one
+}
+
+type Command_Absences struct {
+	Absences *Absences `protobuf:"bytes,81,opt,name=absences,proto3,oneof"`
+}
+
 func (*Command_Edit) isCommand_Op() {}
 
 func (*Command_Acquire) isCommand_Op() {}
@@ -866,6 +894,10 @@ func (*Command_Checkpoint) isCommand_Op() {}
 func (*Command_Verdict) isCommand_Op() {}
 
 func (*Command_RecordAct) isCommand_Op() {}
+
+func (*Command_AdoptSecret) isCommand_Op() {}
+
+func (*Command_Absences) isCommand_Op() {}
 
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2730,6 +2762,8 @@ type Roster struct {
 	Invitations    []*Invitation          `protobuf:"bytes,3,rep,name=invitations,proto3" json:"invitations,omitempty"`
 	Revoked        []string               `protobuf:"bytes,4,rep,name=revoked,proto3" json:"revoked,omitempty"`                                     // IDs of revoked credentials and removed members
 	FormerReplicas []string               `protobuf:"bytes,5,rep,name=former_replicas,json=formerReplicas,proto3" json:"former_replicas,omitempty"` // names that no agent may take
+	Secret         *Secret                `protobuf:"bytes,6,opt,name=secret,proto3" json:"secret,omitempty"`                                       // Version 2.
+	Forgotten      []string               `protobuf:"bytes,7,rep,name=forgotten,proto3" json:"forgotten,omitempty"`                                 // the latest of the revoked that were only absent, and may join again. Version 2.
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -2799,14 +2833,30 @@ func (x *Roster) GetFormerReplicas() []string {
 	return nil
 }
 
+func (x *Roster) GetSecret() *Secret {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *Roster) GetForgotten() []string {
+	if x != nil {
+		return x.Forgotten
+	}
+	return nil
+}
+
 type Member struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Agent         bool                   `protobuf:"varint,3,opt,name=agent,proto3" json:"agent,omitempty"`
-	Address       string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"` // at enrolment; gossip knows the current one
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Id                string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name              string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Agent             bool                   `protobuf:"varint,3,opt,name=agent,proto3" json:"agent,omitempty"`
+	Address           string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`                                                   // at enrolment; gossip knows the current one
+	BySecret          bool                   `protobuf:"varint,5,opt,name=by_secret,json=bySecret,proto3" json:"by_secret,omitempty"`                                // it joined by the cell's secret, and so can do that again. Version 2.
+	AbsentSinceUnixMs int64                  `protobuf:"varint,6,opt,name=absent_since_unix_ms,json=absentSinceUnixMs,proto3" json:"absent_since_unix_ms,omitempty"` // for such an agent; 0 while it is there. Version 2.
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
@@ -2867,6 +2917,142 @@ func (x *Member) GetAddress() string {
 	return ""
 }
 
+func (x *Member) GetBySecret() bool {
+	if x != nil {
+		return x.BySecret
+	}
+	return false
+}
+
+func (x *Member) GetAbsentSinceUnixMs() int64 {
+	if x != nil {
+		return x.AbsentSinceUnixMs
+	}
+	return 0
+}
+
+// Secret is the public side of the cell's secret: enough to check a newcomer, and not to pass as one.
+type Secret struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ReplicaKey    []byte                 `protobuf:"bytes,1,opt,name=replica_key,json=replicaKey,proto3" json:"replica_key,omitempty"` // Ed25519
+	AgentKey      []byte                 `protobuf:"bytes,2,opt,name=agent_key,json=agentKey,proto3" json:"agent_key,omitempty"`
+	Endorsement   []byte                 `protobuf:"bytes,3,opt,name=endorsement,proto3" json:"endorsement,omitempty"` // the replica key's signature of the cell's authority, by which a newcomer knows the cell
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Secret) Reset() {
+	*x = Secret{}
+	mi := &file_command_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Secret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Secret) ProtoMessage() {}
+
+func (x *Secret) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Secret.ProtoReflect.Descriptor instead.
+func (*Secret) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *Secret) GetReplicaKey() []byte {
+	if x != nil {
+		return x.ReplicaKey
+	}
+	return nil
+}
+
+func (x *Secret) GetAgentKey() []byte {
+	if x != nil {
+		return x.AgentKey
+	}
+	return nil
+}
+
+func (x *Secret) GetEndorsement() []byte {
+	if x != nil {
+		return x.Endorsement
+	}
+	return nil
+}
+
+// Absences is what the master has seen of the agents that joined by the secret. Each list has their IDs.
+type Absences struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Gone          []string               `protobuf:"bytes,1,rep,name=gone,proto3" json:"gone,omitempty"`
+	Back          []string               `protobuf:"bytes,2,rep,name=back,proto3" json:"back,omitempty"`
+	Forget        []string               `protobuf:"bytes,3,rep,name=forget,proto3" json:"forget,omitempty"` // removes those that have no session
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Absences) Reset() {
+	*x = Absences{}
+	mi := &file_command_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Absences) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Absences) ProtoMessage() {}
+
+func (x *Absences) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Absences.ProtoReflect.Descriptor instead.
+func (*Absences) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *Absences) GetGone() []string {
+	if x != nil {
+		return x.Gone
+	}
+	return nil
+}
+
+func (x *Absences) GetBack() []string {
+	if x != nil {
+		return x.Back
+	}
+	return nil
+}
+
+func (x *Absences) GetForget() []string {
+	if x != nil {
+		return x.Forget
+	}
+	return nil
+}
+
 type Credential struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2882,7 +3068,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_command_proto_msgTypes[36]
+	mi := &file_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2894,7 +3080,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[36]
+	mi := &file_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2907,7 +3093,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{36}
+	return file_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Credential) GetId() string {
@@ -2966,13 +3152,14 @@ type Invitation struct {
 	Agent         bool                   `protobuf:"varint,3,opt,name=agent,proto3" json:"agent,omitempty"`
 	ExpiresUnixMs int64                  `protobuf:"varint,4,opt,name=expires_unix_ms,json=expiresUnixMs,proto3" json:"expires_unix_ms,omitempty"`
 	TtlMs         uint64                 `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"` // from the client; the machine sets the expiry by the batch's clock
+	Uses          uint32                 `protobuf:"varint,6,opt,name=uses,proto3" json:"uses,omitempty"`                // that are left; 0 for one replica, or any number of agents. Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Invitation) Reset() {
 	*x = Invitation{}
-	mi := &file_command_proto_msgTypes[37]
+	mi := &file_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2984,7 +3171,7 @@ func (x *Invitation) String() string {
 func (*Invitation) ProtoMessage() {}
 
 func (x *Invitation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[37]
+	mi := &file_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2997,7 +3184,7 @@ func (x *Invitation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invitation.ProtoReflect.Descriptor instead.
 func (*Invitation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{37}
+	return file_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Invitation) GetId() string {
@@ -3035,6 +3222,13 @@ func (x *Invitation) GetTtlMs() uint64 {
 	return 0
 }
 
+func (x *Invitation) GetUses() uint32 {
+	if x != nil {
+		return x.Uses
+	}
+	return 0
+}
+
 // Revoke names an invitation (by ID), credentials (all of that name) or a member (by name or ID).
 // The sessions that came through revoked credentials or a removed member become expiring.
 type Revoke struct {
@@ -3046,7 +3240,7 @@ type Revoke struct {
 
 func (x *Revoke) Reset() {
 	*x = Revoke{}
-	mi := &file_command_proto_msgTypes[38]
+	mi := &file_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3058,7 +3252,7 @@ func (x *Revoke) String() string {
 func (*Revoke) ProtoMessage() {}
 
 func (x *Revoke) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[38]
+	mi := &file_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3071,7 +3265,7 @@ func (x *Revoke) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoke.ProtoReflect.Descriptor instead.
 func (*Revoke) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{38}
+	return file_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Revoke) GetName() string {
@@ -3087,13 +3281,14 @@ type Enrol struct {
 	Invitation    string                 `protobuf:"bytes,1,opt,name=invitation,proto3" json:"invitation,omitempty"`
 	SecretHash    []byte                 `protobuf:"bytes,2,opt,name=secret_hash,json=secretHash,proto3" json:"secret_hash,omitempty"`
 	Member        *Member                `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	SecretKey     []byte                 `protobuf:"bytes,4,opt,name=secret_key,json=secretKey,proto3" json:"secret_key,omitempty"` // in place of an invitation: the key in Secret that the master has checked it by. Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Enrol) Reset() {
 	*x = Enrol{}
-	mi := &file_command_proto_msgTypes[39]
+	mi := &file_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3105,7 +3300,7 @@ func (x *Enrol) String() string {
 func (*Enrol) ProtoMessage() {}
 
 func (x *Enrol) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[39]
+	mi := &file_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3118,7 +3313,7 @@ func (x *Enrol) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrol.ProtoReflect.Descriptor instead.
 func (*Enrol) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{39}
+	return file_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Enrol) GetInvitation() string {
@@ -3142,6 +3337,13 @@ func (x *Enrol) GetMember() *Member {
 	return nil
 }
 
+func (x *Enrol) GetSecretKey() []byte {
+	if x != nil {
+		return x.SecretKey
+	}
+	return nil
+}
+
 var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
@@ -3156,7 +3358,7 @@ const file_command_proto_rawDesc = "" +
 	"\vquota_bytes\x18\x03 \x01(\x04R\n" +
 	"quotaBytes\x12+\n" +
 	"\bcommands\x18\x04 \x03(\v2\x0f.chubby.CommandR\bcommands\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\rR\aversion\"\x9a\f\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\"\xff\f\n" +
 	"\aCommand\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x12\n" +
@@ -3195,7 +3397,9 @@ const file_command_proto_rawDesc = "" +
 	"checkpoint\x12*\n" +
 	"\averdict\x184 \x01(\v2\x0e.chubby.DigestH\x00R\averdict\x12,\n" +
 	"\n" +
-	"record_act\x18E \x01(\v2\v.chubby.ActH\x00R\trecordActB\x04\n" +
+	"record_act\x18E \x01(\v2\v.chubby.ActH\x00R\trecordAct\x123\n" +
+	"\fadopt_secret\x18P \x01(\v2\x0e.chubby.SecretH\x00R\vadoptSecret\x12.\n" +
+	"\babsences\x18Q \x01(\v2\x10.chubby.AbsencesH\x00R\babsencesB\x04\n" +
 	"\x02op\"\xe5\x01\n" +
 	"\x06Result\x12#\n" +
 	"\x05error\x18\x01 \x01(\v2\r.chubby.ErrorR\x05error\x12\"\n" +
@@ -3340,18 +3544,31 @@ const file_command_proto_rawDesc = "" +
 	"Checkpoint\"0\n" +
 	"\x06Digest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x10\n" +
-	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xe1\x01\n" +
+	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xa7\x02\n" +
 	"\x06Roster\x12(\n" +
 	"\amembers\x18\x01 \x03(\v2\x0e.chubby.MemberR\amembers\x124\n" +
 	"\vcredentials\x18\x02 \x03(\v2\x12.chubby.CredentialR\vcredentials\x124\n" +
 	"\vinvitations\x18\x03 \x03(\v2\x12.chubby.InvitationR\vinvitations\x12\x18\n" +
 	"\arevoked\x18\x04 \x03(\tR\arevoked\x12'\n" +
-	"\x0fformer_replicas\x18\x05 \x03(\tR\x0eformerReplicas\"\\\n" +
+	"\x0fformer_replicas\x18\x05 \x03(\tR\x0eformerReplicas\x12&\n" +
+	"\x06secret\x18\x06 \x01(\v2\x0e.chubby.SecretR\x06secret\x12\x1c\n" +
+	"\tforgotten\x18\a \x03(\tR\tforgotten\"\xaa\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05agent\x18\x03 \x01(\bR\x05agent\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xcb\x01\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1b\n" +
+	"\tby_secret\x18\x05 \x01(\bR\bbySecret\x12/\n" +
+	"\x14absent_since_unix_ms\x18\x06 \x01(\x03R\x11absentSinceUnixMs\"h\n" +
+	"\x06Secret\x12\x1f\n" +
+	"\vreplica_key\x18\x01 \x01(\fR\n" +
+	"replicaKey\x12\x1b\n" +
+	"\tagent_key\x18\x02 \x01(\fR\bagentKey\x12 \n" +
+	"\vendorsement\x18\x03 \x01(\fR\vendorsement\"J\n" +
+	"\bAbsences\x12\x12\n" +
+	"\x04gone\x18\x01 \x03(\tR\x04gone\x12\x12\n" +
+	"\x04back\x18\x02 \x03(\tR\x04back\x12\x16\n" +
+	"\x06forget\x18\x03 \x03(\tR\x06forget\"\xcb\x01\n" +
 	"\n" +
 	"Credential\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -3361,7 +3578,7 @@ const file_command_proto_rawDesc = "" +
 	"public_key\x18\x04 \x01(\fR\tpublicKey\x12 \n" +
 	"\vcertificate\x18\x05 \x01(\fR\vcertificate\x12$\n" +
 	"\x0eissued_unix_ms\x18\x06 \x01(\x03R\fissuedUnixMs\x12\x1c\n" +
-	"\taddresses\x18\a \x03(\tR\taddresses\"\x92\x01\n" +
+	"\taddresses\x18\a \x03(\tR\taddresses\"\xa6\x01\n" +
 	"\n" +
 	"Invitation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
@@ -3369,16 +3586,19 @@ const file_command_proto_rawDesc = "" +
 	"secretHash\x12\x14\n" +
 	"\x05agent\x18\x03 \x01(\bR\x05agent\x12&\n" +
 	"\x0fexpires_unix_ms\x18\x04 \x01(\x03R\rexpiresUnixMs\x12\x15\n" +
-	"\x06ttl_ms\x18\x05 \x01(\x04R\x05ttlMs\"\x1c\n" +
+	"\x06ttl_ms\x18\x05 \x01(\x04R\x05ttlMs\x12\x12\n" +
+	"\x04uses\x18\x06 \x01(\rR\x04uses\"\x1c\n" +
 	"\x06Revoke\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"p\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x8f\x01\n" +
 	"\x05Enrol\x12\x1e\n" +
 	"\n" +
 	"invitation\x18\x01 \x01(\tR\n" +
 	"invitation\x12\x1f\n" +
 	"\vsecret_hash\x18\x02 \x01(\fR\n" +
 	"secretHash\x12&\n" +
-	"\x06member\x18\x03 \x01(\v2\x0e.chubby.MemberR\x06member*\xbf\x02\n" +
+	"\x06member\x18\x03 \x01(\v2\x0e.chubby.MemberR\x06member\x12\x1d\n" +
+	"\n" +
+	"secret_key\x18\x04 \x01(\fR\tsecretKey*\xbf\x02\n" +
 	"\x04Code\x12\x06\n" +
 	"\x02OK\x10\x00\x12\r\n" +
 	"\tNOT_FOUND\x10\x01\x12\x12\n" +
@@ -3416,7 +3636,7 @@ func file_command_proto_rawDescGZIP() []byte {
 }
 
 var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_command_proto_goTypes = []any{
 	(Code)(0),             // 0: chubby.Code
 	(Step_Kind)(0),        // 1: chubby.Step.Kind
@@ -3456,10 +3676,12 @@ var file_command_proto_goTypes = []any{
 	(*Digest)(nil),        // 35: chubby.Digest
 	(*Roster)(nil),        // 36: chubby.Roster
 	(*Member)(nil),        // 37: chubby.Member
-	(*Credential)(nil),    // 38: chubby.Credential
-	(*Invitation)(nil),    // 39: chubby.Invitation
-	(*Revoke)(nil),        // 40: chubby.Revoke
-	(*Enrol)(nil),         // 41: chubby.Enrol
+	(*Secret)(nil),        // 38: chubby.Secret
+	(*Absences)(nil),      // 39: chubby.Absences
+	(*Credential)(nil),    // 40: chubby.Credential
+	(*Invitation)(nil),    // 41: chubby.Invitation
+	(*Revoke)(nil),        // 42: chubby.Revoke
+	(*Enrol)(nil),         // 43: chubby.Enrol
 }
 var file_command_proto_depIdxs = []int32{
 	0,  // 0: chubby.Error.code:type_name -> chubby.Code
@@ -3472,11 +3694,11 @@ var file_command_proto_depIdxs = []int32{
 	17, // 7: chubby.Command.close_session:type_name -> chubby.CloseSession
 	18, // 8: chubby.Command.force_release:type_name -> chubby.ForceRelease
 	19, // 9: chubby.Command.expire_session:type_name -> chubby.ExpireSession
-	39, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
-	40, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
-	38, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
-	40, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
-	40, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
+	41, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
+	42, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
+	40, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
+	42, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
+	42, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
 	22, // 15: chubby.Command.transfer:type_name -> chubby.Transfer
 	23, // 16: chubby.Command.backup_saved:type_name -> chubby.BackupSaved
 	20, // 17: chubby.Command.open_session:type_name -> chubby.OpenSession
@@ -3486,33 +3708,36 @@ var file_command_proto_depIdxs = []int32{
 	27, // 21: chubby.Command.end_delay:type_name -> chubby.EndDelay
 	28, // 22: chubby.Command.thaw:type_name -> chubby.Thaw
 	29, // 23: chubby.Command.set_caching:type_name -> chubby.SetCaching
-	41, // 24: chubby.Command.enrol:type_name -> chubby.Enrol
+	43, // 24: chubby.Command.enrol:type_name -> chubby.Enrol
 	30, // 25: chubby.Command.raise_version:type_name -> chubby.RaiseVersion
 	31, // 26: chubby.Command.elapse:type_name -> chubby.Elapse
 	33, // 27: chubby.Command.continue:type_name -> chubby.Continue
 	34, // 28: chubby.Command.checkpoint:type_name -> chubby.Checkpoint
 	35, // 29: chubby.Command.verdict:type_name -> chubby.Digest
 	24, // 30: chubby.Command.record_act:type_name -> chubby.Act
-	2,  // 31: chubby.Result.error:type_name -> chubby.Error
-	9,  // 32: chubby.Result.stats:type_name -> chubby.Stat
-	7,  // 33: chubby.Edit.steps:type_name -> chubby.Step
-	8,  // 34: chubby.Edit.guards:type_name -> chubby.Guard
-	1,  // 35: chubby.Step.kind:type_name -> chubby.Step.Kind
-	11, // 36: chubby.Step.acl:type_name -> chubby.AclChange
-	12, // 37: chubby.AclChange.read:type_name -> chubby.Principals
-	12, // 38: chubby.AclChange.write:type_name -> chubby.Principals
-	12, // 39: chubby.AclChange.admin:type_name -> chubby.Principals
-	20, // 40: chubby.Act.by:type_name -> chubby.OpenSession
-	32, // 41: chubby.Elapse.started:type_name -> chubby.Timer
-	37, // 42: chubby.Roster.members:type_name -> chubby.Member
-	38, // 43: chubby.Roster.credentials:type_name -> chubby.Credential
-	39, // 44: chubby.Roster.invitations:type_name -> chubby.Invitation
-	37, // 45: chubby.Enrol.member:type_name -> chubby.Member
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	38, // 31: chubby.Command.adopt_secret:type_name -> chubby.Secret
+	39, // 32: chubby.Command.absences:type_name -> chubby.Absences
+	2,  // 33: chubby.Result.error:type_name -> chubby.Error
+	9,  // 34: chubby.Result.stats:type_name -> chubby.Stat
+	7,  // 35: chubby.Edit.steps:type_name -> chubby.Step
+	8,  // 36: chubby.Edit.guards:type_name -> chubby.Guard
+	1,  // 37: chubby.Step.kind:type_name -> chubby.Step.Kind
+	11, // 38: chubby.Step.acl:type_name -> chubby.AclChange
+	12, // 39: chubby.AclChange.read:type_name -> chubby.Principals
+	12, // 40: chubby.AclChange.write:type_name -> chubby.Principals
+	12, // 41: chubby.AclChange.admin:type_name -> chubby.Principals
+	20, // 42: chubby.Act.by:type_name -> chubby.OpenSession
+	32, // 43: chubby.Elapse.started:type_name -> chubby.Timer
+	37, // 44: chubby.Roster.members:type_name -> chubby.Member
+	40, // 45: chubby.Roster.credentials:type_name -> chubby.Credential
+	41, // 46: chubby.Roster.invitations:type_name -> chubby.Invitation
+	38, // 47: chubby.Roster.secret:type_name -> chubby.Secret
+	37, // 48: chubby.Enrol.member:type_name -> chubby.Member
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -3550,6 +3775,8 @@ func file_command_proto_init() {
 		(*Command_Checkpoint)(nil),
 		(*Command_Verdict)(nil),
 		(*Command_RecordAct)(nil),
+		(*Command_AdoptSecret)(nil),
+		(*Command_Absences)(nil),
 	}
 	file_command_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
@@ -3558,7 +3785,7 @@ func file_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   40,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

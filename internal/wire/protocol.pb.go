@@ -3111,6 +3111,7 @@ type Status struct {
 	SessionBytes     uint64                 `protobuf:"varint,17,opt,name=session_bytes,json=sessionBytes,proto3" json:"session_bytes,omitempty"`                 // the replicated state that is outside the quota: sessions, locks, replies, the roster
 	Verification     *Verification          `protobuf:"bytes,18,opt,name=verification,proto3" json:"verification,omitempty"`                                      // the master's latest
 	LastBackupUnixMs int64                  `protobuf:"varint,30,opt,name=last_backup_unix_ms,json=lastBackupUnixMs,proto3" json:"last_backup_unix_ms,omitempty"` // 0 if the cell knows of none
+	WaitingFor       string                 `protobuf:"bytes,40,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`                        // from a host that is in no cell yet, and says nothing else
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -3276,6 +3277,13 @@ func (x *Status) GetLastBackupUnixMs() int64 {
 		return x.LastBackupUnixMs
 	}
 	return 0
+}
+
+func (x *Status) GetWaitingFor() string {
+	if x != nil {
+		return x.WaitingFor
+	}
+	return ""
 }
 
 type MemberStatus struct {
@@ -3653,7 +3661,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\bJEOPARDY\x10\x06\x12\b\n" +
 	"\x04SAFE\x10\a\x12\n" +
 	"\n" +
-	"\x06RESYNC\x10\b\"\xea\x04\n" +
+	"\x06RESYNC\x10\b\"\x8b\x05\n" +
 	"\x06Status\x12\x17\n" +
 	"\acell_id\x18\x01 \x01(\tR\x06cellId\x12\x16\n" +
 	"\x06quorum\x18\x02 \x01(\bR\x06quorum\x12\x16\n" +
@@ -3676,7 +3684,9 @@ const file_protocol_proto_rawDesc = "" +
 	"\aversion\x18\x10 \x01(\rR\aversion\x12#\n" +
 	"\rsession_bytes\x18\x11 \x01(\x04R\fsessionBytes\x128\n" +
 	"\fverification\x18\x12 \x01(\v2\x14.chubby.VerificationR\fverification\x12-\n" +
-	"\x13last_backup_unix_ms\x18\x1e \x01(\x03R\x10lastBackupUnixMs\"\xe7\x01\n" +
+	"\x13last_backup_unix_ms\x18\x1e \x01(\x03R\x10lastBackupUnixMs\x12\x1f\n" +
+	"\vwaiting_for\x18( \x01(\tR\n" +
+	"waitingFor\"\xe7\x01\n" +
 	"\fMemberStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +

@@ -30,7 +30,7 @@ func (c *Command) Needs() uint32 {
 	case c.GetEndSession().GetDied():
 		return CellVersion2
 	}
-	if slices.ContainsFunc(c.GetEdit().GetSteps(), (*Step).needsVersion2) {
+	if slices.ContainsFunc(c.GetEdit().GetSteps(), (*Step).needsVersion2) || c.changesRosterSince2() {
 		return CellVersion2
 	}
 	switch c.Op.(type) {

@@ -42,8 +42,10 @@ type Cell struct {
 	*Tool       // runs the command as an administrator, over the network
 	Members     []*Member
 	Credentials string // the path of an administrator's credentials, named "admin"
+	Secret      string // the path of the replicas' secret, after Plan or ShareSecret
 
 	options Options
+	seeds   []string // that go with the secret
 
 	mu      sync.Mutex // held from a daemon's start until it is listed
 	daemons []*Process

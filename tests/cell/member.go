@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -77,7 +78,7 @@ func (m *Member) Launch(flags ...string) *Process {
 	if m.Proxy != nil {
 		m.Proxy.serve(m.Address, m.Listen)
 	}
-	p := m.cell.launchDaemon(m.Command(append([]string{"serve", "--data", m.Dir}, flags...)...))
+	p := m.cell.launchDaemon(m.Command(slices.Concat([]string{"serve", "--data", m.Dir}, m.secretFlags(), flags)...))
 	m.process.Store(p)
 	m.paused = false
 	return p

@@ -47,20 +47,28 @@ func startNameServer(t *testing.T) *nameServer {
 }
 
 func (s *nameServer) serve(conn net.PacketConn, host netip.Addr) {
+	serveNames(conn, func(m *dnsmessage.Message) bool {
+		mood := s.mood.Load()
+		if answerWith(m, host); mood == denying {
+			m.Answers, m.RCode = nil, dnsmessage.RCodeNameError
+		}
+		return mood != silent
+	})
+}
+
+// serveNames lets answer turn each question into its reply, and say whether to send that.
+func serveNames(conn net.PacketConn, answer func(*dnsmessage.Message) bool) {
 	for buffer := make([]byte, 4096); ; {
 		n, from, err := conn.ReadFrom(buffer)
 		if err != nil {
 			return
 		}
 		var m dnsmessage.Message
-		if m.Unpack(buffer[:n]) != nil || s.mood.Load() == silent {
+		if m.Unpack(buffer[:n]) != nil || !answer(&m) {
 			continue
 		}
-		if answerWith(&m, host); s.mood.Load() == denying {
-			m.Answers, m.RCode = nil, dnsmessage.RCodeNameError
-		}
-		if answer, err := m.Pack(); err == nil {
-			_, _ = conn.WriteTo(answer, from)
+		if reply, err := m.Pack(); err == nil {
+			_, _ = conn.WriteTo(reply, from)
 		}
 	}
 }
