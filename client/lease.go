@@ -23,6 +23,8 @@ type leaseTimer struct {
 	clock  func() time.Duration
 	length time.Duration
 	grace  time.Duration
+	// elsewhere is set if there may be another member to go to. An overdue renewal then starts the probes.
+	elsewhere bool
 
 	deadline    atomic.Int64 // the end of the lease; 0 before the first
 	timer       *time.Timer  // runs Session.tick
@@ -51,7 +53,8 @@ func (l *leaseTimer) lapsed(now time.Duration) bool { return l.end() != 0 && now
 // extend counts a lease from when it was asked for. The master counts from when the request arrived, which is later.
 func (l *leaseTimer) extend(askedAt time.Duration) {
 	l.deadline.Store(int64(max(askedAt+trusted(l.length), l.end())))
-	l.nextKeepAlive, l.renewing = askedAt+l.length/4, false
+	// All the programs on a host renew at the same few instants, so that its daemon wakes once for many.
+	l.nextKeepAlive, l.renewing = (askedAt + l.length/4).Truncate(l.length/32), false
 }
 
 // graceStart is when the session's jeopardy began. A Hello may wait longer for a master than the first lease
@@ -81,7 +84,7 @@ func (l *leaseTimer) keepAlive(now time.Duration) (silent bool) {
 		return !crossing
 	}
 	l.renewing, l.arrivalsAtKeepAlive = true, arrivals
-	if l.nextProbe == 0 { // a relay may keep it for a while
+	if l.nextProbe == 0 && l.elsewhere { // a relay may keep it for a while
 		l.nextProbe, l.heard, l.pinged = now+wire.KeepAliveDelay(l.length)+l.probeInterval(), false, false
 	}
 	l.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: &wire.Renew{Stamp: int64(now)}}})

@@ -17,6 +17,8 @@ func (s *Session) moveLocked(m *wire.Move) {
 	switch {
 	case s.endpoints.local:
 		addresses = s.endpoints.given
+	case m.GetAddress() == "" && m.GetBusy():
+		addresses = []string{s.conn.address}
 	case m.GetAddress() == "":
 		addresses = slices.DeleteFunc(s.endpoints.otherReplicas(), func(address string) bool { return address == s.conn.address })
 	}

@@ -2,6 +2,9 @@ package client
 
 import "time"
 
+// crowdPatience is what a member asks for when it has some hundreds of clients.
+const crowdPatience = 20 * time.Millisecond
+
 // pace is how a session's search for the master spends the time that the lease leaves it.
 // The zero value is for a search that has no session.
 type pace struct {
@@ -13,6 +16,8 @@ type pace struct {
 	slack time.Duration
 	// patience is what the session's last member asked for. Its other clients may all be searching too.
 	patience time.Duration
+	// jitter puts off the first attempt. A member that had thousands of clients has died, and nobody waits for a call.
+	jitter time.Duration
 	// leaseLeft is negative once the session's lease has run out. It is nil if there is no session.
 	leaseLeft func() time.Duration
 }
@@ -36,3 +41,12 @@ func (p pace) paced(d time.Duration) time.Duration {
 }
 
 func (p pace) leaseRuns() bool { return p.leaseLeft != nil && p.leaseLeft() > 0 }
+
+// handshakeTime is how long a member that has taken the connection may need for the handshake, since all the
+// clients of the session's last member may be ahead in its queue.
+func (p pace) handshakeTime() time.Duration {
+	if !p.leaseRuns() {
+		return handshakeDelay + 8*p.patience
+	}
+	return handshakeDelay + min(16*p.patience, p.leaseLeft()/2)
+}

@@ -91,7 +91,11 @@ func (s *Session) searchLocked() {
 func (s *Session) paceLocked() pace {
 	p := pace{leaseLeft: s.lease.left, patience: s.conn.patience}
 	spare := s.lease.left() - s.opts.Lease/3
-	awaited := s.closing != nil || s.calls.inFlight() > 0 || s.calls.unanswered() || len(s.watches.byID) > 0 || s.opts.Clock() < s.cache.readingUntil
+	called := s.closing != nil || s.calls.inFlight() > 0 || s.calls.unanswered()
+	awaited := called || len(s.watches.byID) > 0 || s.opts.Clock() < s.cache.readingUntil
+	if !called && !s.endpoints.local && p.patience > crowdPatience {
+		p.jitter = min(3*p.patience, spare/2)
+	}
 	switch {
 	case s.conn.up():
 		p.avoid = s.conn.address

@@ -83,6 +83,8 @@ func helloMessage(hello *wire.Hello) *wire.ClientMessage {
 func (s *search) run(ctx context.Context) (*contact, error) {
 	if s.unhurried() {
 		wait.SleepOrWake(ctx, rand.N(s.slack), s.hurry)
+	} else if s.jitter > 0 {
+		wait.Sleep(ctx, rand.N(s.jitter))
 	}
 	untried := s.endpoints.all()
 	for {
@@ -131,7 +133,7 @@ func (s *search) await(ctx context.Context, stagger <-chan time.Time, triedAll b
 				// The host is there, and its member is likely just busy with others' handshakes. A second
 				// one elsewhere would only make the crowd larger.
 				if stagger != nil {
-					stagger = time.After(s.paced(handshakeDelay + min(4*s.patience, s.opts.Lease/6)))
+					stagger = time.After(s.paced(s.handshakeTime()))
 				}
 				continue
 			case r.redirect == nil:
@@ -160,7 +162,7 @@ func (s *search) try(ctx context.Context, address string) {
 
 // dialLoop tries one address until it answers or the search ends.
 func (s *search) dialLoop(ctx context.Context, address string, wake <-chan struct{}) {
-	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt+8*s.patience, s.paced(0)*3/2)
+	pause, limit := min(avoidDelay, s.opts.Lease/6), max(firstAttempt+32*s.patience, s.paced(0)*3/2)
 	if s.endpoints.local {
 		// The daemon follows the master itself. When it is slow, more connections make it slower.
 		pause, limit = s.opts.Lease/3, longestAttempt
@@ -180,7 +182,7 @@ func (s *search) dialLoop(ctx context.Context, address string, wake <-chan struc
 			return
 		}
 		if timedOut {
-			limit, err = min(2*limit, longestAttempt), errNoAnswer
+			limit, err = max(limit, min(2*limit, longestAttempt)), errNoAnswer
 		}
 		if s.endpoints.guessed.Load() {
 			delay = min(delay, devRetryDelay)

@@ -49,7 +49,7 @@ func newSession(opts Options, endpoints *endpoints) *Session {
 	s := &Session{opts: opts, endpoints: endpoints, key: binary.BigEndian.Uint64(key[:]), hungUp: make(chan struct{})}
 	s.Admin = Admin{s}
 	s.status = status{mu: &s.mu, onState: opts.OnState, done: make(chan struct{}), changed: make(chan struct{})}
-	s.lease = leaseTimer{conn: &s.conn, status: &s.status, clock: opts.Clock, length: opts.Lease, grace: opts.Grace}
+	s.lease = leaseTimer{conn: &s.conn, status: &s.status, clock: opts.Clock, length: opts.Lease, grace: opts.Grace, elsewhere: !s.endpoints.local}
 	s.cache = cache{conn: &s.conn, status: &s.status, lease: &s.lease}
 	s.calls = callQueue{conn: &s.conn, status: &s.status, lease: &s.lease, cache: &s.cache, commands: map[uint64]*call{}, queries: map[uint64]*call{}}
 	s.holds = holdTable{status: &s.status, lease: &s.lease, calls: &s.calls, byRequest: map[uint64]*Hold{}}

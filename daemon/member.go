@@ -245,7 +245,11 @@ func (m *member) startGossip(ctx context.Context) (err error) {
 // startRelay opens no socket until its group is known. Without the group, the socket would refuse that
 // group's programs, which would end their sessions. Without a socket, they wait.
 func (m *member) startRelay(r role) (err error) {
-	m.relay = relay.Start(relay.Config{Upstream: upstream{r, m}, Status: r.Status, Budget: m.buffers, LastBacklog: m.port.LastBacklog, Logger: m.logger})
+	relayConfig := relay.Config{Upstream: upstream{r, m}, Status: r.Status, Budget: m.buffers, LastBacklog: m.port.LastBacklog, Logger: m.logger}
+	if _, isReplica := r.(*replica); isReplica {
+		relayConfig.Address = m.address
+	}
+	m.relay = relay.Start(relayConfig)
 	m.closeSocket, err = openAfterLookUp(m.fail, func(ctx context.Context) (string, error) {
 		return awaitGroup(ctx, string(m.settings.SocketGroup), m.logger)
 	}, func(group string) (func(), error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"chubby/daemon/master/watch"
 	"chubby/internal/state"
@@ -60,7 +61,7 @@ func newLeader(s *Server, term Term) *leader {
 	l.rounds = &rounds{tenure: t, wake: newWakeup()}
 	l.crowd = &crowd{lastBacklog: s.config.LastBacklog}
 	l.timers = &timers{tenure: t, alarms: l.alarms, proposer: l.proposer, rounds: l.rounds, crowd: l.crowd}
-	l.leases = &leases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, crowd: l.crowd, sessions: map[uint64]*session{}, counts: map[string]int{}}
+	l.leases = &leases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, crowd: l.crowd, sessions: map[uint64]*session{}, counts: map[string]int{}, began: time.Now(), checks: map[time.Duration]*[]uint64{}}
 	l.cacheLeases = &cacheLeases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, leases: l.leases, inherited: map[*cacher]struct{}{}}
 	l.gate = &gate{tenure: t, proposer: l.proposer, cacheLeases: l.cacheLeases, sweeps: sweeps{}}
 	l.watches = &watches{tenure: t, rounds: l.rounds, gate: l.gate, history: &s.history}

@@ -11,6 +11,8 @@ import (
 // timers for those that have not come.
 const resumeTime = 50 * time.Microsecond
 
+const checksAtOnce = 512
+
 // leases renews sessions, and ends those that fall silent.
 type leases struct {
 	*tenure
@@ -20,6 +22,9 @@ type leases struct {
 	crowd    *crowd
 	sessions map[uint64]*session
 	counts   map[string]int // of the sessions, by principal
+
+	began  time.Time
+	checks map[time.Duration]*[]uint64 // the sessions that share an alarm, by its time since began
 }
 
 // start begins the lease of a new session, or of any under a new master. That is a full lease, since the
@@ -34,7 +39,7 @@ func (l *leases) start(id uint64, info state.SessionInfo) *session {
 	l.sessions[id] = s
 	l.counts[s.Principal]++
 	s.deadline = l.alarms.served.now() + remaining
-	l.checkAfter(min(remaining, firstElapse+min(time.Duration(len(l.sessions))*resumeTime, time.Second)), id)
+	l.checkAfter(min(remaining, firstElapse+min(time.Duration(len(l.sessions))*resumeTime, time.Second)), min(remaining/64, time.Millisecond), id)
 	return s
 }
 
@@ -61,26 +66,55 @@ func (l *leases) extend(s *session, lease time.Duration) {
 	s.deadline = max(s.deadline, l.alarms.served.now()+lease)
 }
 
-// checkAfter keeps only the ID, so that a session which has ended takes no memory until its alarm.
-func (l *leases) checkAfter(wait time.Duration, id uint64) {
-	l.alarms.after(wait, func() {
-		s := l.sessions[id]
-		if s == nil || s.ending {
-			return
-		}
-		now := l.alarms.served.now()
-		left, wait := l.crowd.spare(s, s.deadline-now), s.untilSilent(now)
-		if left <= 0 {
-			l.counters.Expiries++
-			l.end(s, false, nil)
-			return
-		}
-		if wait <= 0 {
-			l.timers.start(s)
-			wait = s.lease() / 4
-		}
-		l.checkAfter(min(wait, left), id)
-	})
+// checkAfter has a session checked after a wait. The check may be up to some slack late. Those that are due at about
+// the same time then share an alarm, where 10,000 sessions would wake the master 3,000 times a second.
+//
+// It keeps only the ID, so that a session which has ended takes no memory until its alarm.
+func (l *leases) checkAfter(wait, slack time.Duration, id uint64) {
+	due := time.Since(l.began) + wait
+	if slack > 0 {
+		due = (due + slack - 1) / slack * slack
+	}
+	ids := l.checks[due]
+	if ids == nil || len(*ids) >= checksAtOnce {
+		ids = new([]uint64)
+		l.checks[due] = ids
+		l.alarms.at(l.began.Add(due), func() {
+			delete(l.checks, due)
+			now := l.alarms.served.now()
+			for _, id := range *ids {
+				l.check(id, now)
+			}
+		})
+	}
+	*ids = append(*ids, id)
+}
+
+func (l *leases) check(id uint64, now time.Duration) {
+	s := l.sessions[id]
+	if s == nil || s.ending {
+		return
+	}
+	left, wait := l.crowd.spare(s, s.deadline-now), s.untilSilent(now)
+	if left <= 0 {
+		l.counters.Expiries++
+		l.end(s, false, nil)
+		return
+	}
+	if wait <= 0 {
+		l.timers.start(s)
+		wait = s.lease() / 4
+	}
+	l.checkBefore(wait, left, s)
+}
+
+// checkBefore checks a session after a wait, or else just as its lease runs out.
+func (l *leases) checkBefore(wait, left time.Duration, s *session) {
+	if slack := s.lease() / 64; wait+slack < left {
+		l.checkAfter(wait, slack, s.id)
+	} else {
+		l.checkAfter(min(wait, left), 0, s.id)
+	}
 }
 
 // end proposes the end of a session that has failed. If then is not nil, it gets the result.

@@ -120,6 +120,9 @@ func (l *leader) attach(st *stream, number uint64) {
 	l.greeter.forget(s)
 	s.takeStream(st, number)
 	l.cacheLeases.drop(s)
+	if s.flagged && st.link.sharing != nil { // its leases are now its relay's, and the next master need not wait for it
+		l.cacheLeases.unflag(&s.cacher, nil)
+	}
 }
 
 // resume makes st the session's stream again, for a relay that has kept the client's connection open. It needs no

@@ -20,7 +20,8 @@ type relays struct {
 	leases      *leases
 	cacheLeases *cacheLeases
 
-	runs map[uint64]*relayRun
+	runs     map[uint64]*relayRun
+	replicas []*sharing // the open links of the other replicas
 }
 
 // relayRun is a relay from one start to its stop.
@@ -35,6 +36,9 @@ type sharing struct {
 	number  uint64 // higher for the run's later links
 	control *stream
 	cache   *clientCache
+
+	address       string // empty unless it is another replica's
+	remoteClients int
 
 	subscriptions int
 	lagging       int // subscriptions whose events wait for the relay to read what it has been sent
@@ -83,6 +87,9 @@ func (r *relays) share(st *stream) {
 		run := r.run(asked.Run)
 		link.sharing = &sharing{run: run, number: asked.Number, control: st, cache: &clientCache{Client: st}}
 		run.links, st.hello = append(run.links, link.sharing), nil
+		if link.origin.Replica && asked.Address != "" {
+			link.sharing.address, r.replicas = shorten(asked.Address), append(r.replicas, link.sharing)
+		}
 		link.TakeTurns()
 		st.send(&wire.ServerMessage{Body: &wire.ServerMessage_Welcome{Welcome: &wire.Welcome{Term: r.term.Number(), NewestVersion: wire.NewestCellVersion}}})
 	})
@@ -90,6 +97,7 @@ func (r *relays) share(st *stream) {
 
 func (r *relays) onClosed(shared *sharing) {
 	shared.control.link.Finish()
+	r.replicas = slices.DeleteFunc(r.replicas, func(other *sharing) bool { return other == shared })
 	r.alarms.at(shared.cache.LeaseEnd(), func() {
 		r.cacheLeases.forget(shared.cache)
 		shared.run.links = slices.DeleteFunc(shared.run.links, func(other *sharing) bool { return other == shared })
@@ -102,6 +110,7 @@ func (r *relays) onKeepAlives(shared *sharing, asked *wire.KeepAlives) {
 	if asked.Queueing && link.origin.Replica {
 		r.crowd.relayQueued = time.Now()
 	}
+	shared.remoteClients = int(asked.RemoteClients)
 	heard := make([]*stream, min(len(asked.Streams), len(asked.Stamps)))
 	for i := range heard {
 		switch st := link.streams[asked.Streams[i]]; {
@@ -117,7 +126,7 @@ func (r *relays) onKeepAlives(shared *sharing, asked *wire.KeepAlives) {
 }
 
 func (r *relays) sendRenewals(shared *sharing, heard []*stream, stamps []int64) {
-	renewals := &wire.KeepAlives{Streams: make([]uint32, 0, len(heard)), Stamps: stamps[:0]}
+	renewals := &wire.KeepAlives{Streams: make([]uint32, 0, len(heard)), Stamps: stamps[:0], Emptier: r.emptierThan(shared)}
 	for i, st := range heard {
 		switch {
 		case st == nil || st.closed || !st.session.renewable():
@@ -131,6 +140,19 @@ func (r *relays) sendRenewals(shared *sharing, heard []*stream, stamps []int64) 
 		renewals.Index = r.machine.Index()
 	}
 	shared.control.send(&wire.ServerMessage{Body: &wire.ServerMessage_Renewals{Renewals: renewals}})
+}
+
+// emptierThan returns the address of a replica that has far fewer clients, if there is one. One that has been
+// restarted has none, and if the others kept theirs, the next failure would send twice as many to their handshakes.
+func (r *relays) emptierThan(shared *sharing) (address string) {
+	const leastGap = 512
+	fewest := shared.remoteClients - max(leastGap, shared.remoteClients/4)
+	for _, other := range r.replicas {
+		if shared.address != "" && other.remoteClients < fewest && other.run != shared.run {
+			address, fewest = other.address, other.remoteClients
+		}
+	}
+	return address
 }
 
 // onRenewCache is cacheLeases.onRenew for a relay.

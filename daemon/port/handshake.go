@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"chubby/internal/descriptors"
@@ -35,13 +36,14 @@ func (p *Port) acceptLoop() {
 			time.Sleep(acceptPause)
 		default:
 			ctx, evict := context.WithCancel(p.ctx)
-			leave := p.strangers.add(raw.RemoteAddr().(*net.TCPAddr).AddrPort().Addr(), evict)
+			s := &socket{Conn: raw, port: p, onClose: evict}
+			leave := p.strangers.add(raw.RemoteAddr().(*net.TCPAddr).AddrPort().Addr(), &s.queued, evict)
 			open <- struct{}{}
 			p.running.Go(func() {
 				defer func() { <-open }()
 				defer leave()
 				defer evict()
-				p.admit(ctx, &socket{Conn: raw, port: p, onClose: evict})
+				p.admit(ctx, s)
 			})
 		}
 		failing = err != nil
@@ -130,9 +132,11 @@ func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			p.backlogged.Store(&now)
 		}
 	}(time.Now())
+	s := hello.Conn.(*socket)
+	s.queued.Store(true)
 	select {
 	case p.turns <- struct{}{}:
-		hello.Conn.(*socket).hasTurn = true
+		s.hasTurn = true
 		return nil, nil
 	case <-hello.Context().Done():
 		return nil, hello.Context().Err()
@@ -151,7 +155,8 @@ func (p *Port) LastBacklog() time.Time {
 type socket struct {
 	net.Conn
 	port    *Port
-	onClose func() // may be nil
+	onClose func()      // may be nil
+	queued  atomic.Bool // it has begun its handshake, and asked for a turn
 
 	// These change only during the handshake, on its goroutine.
 	handshaking    bool

@@ -216,7 +216,7 @@ func TestTheBusiestHostIsEvictedFirst(t *testing.T) {
 	var evicted []int
 	var leaves []func()
 	for i, host := range []string{"10.0.0.1", "10.0.0.2", "10.0.0.2", "10.0.0.2", "10.0.0.3"} {
-		leaves = append(leaves, s.add(netip.MustParseAddr(host), func() { evicted = append(evicted, i) }))
+		leaves = append(leaves, s.add(netip.MustParseAddr(host), new(atomic.Bool), func() { evicted = append(evicted, i) }))
 	}
 	for _, leave := range leaves {
 		leave()

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 )
 
 // maxEvicted is how many connections may be open still, although they have been evicted.
@@ -12,7 +13,8 @@ const maxEvicted = 16
 // strangers bounds the connections that have not yet shown a certificate.
 //
 // If new ones were turned away at the limit, anybody could lock the members out with idle connections. So room
-// is made instead, by evicting the oldest connection of the host that has the most.
+// is made instead, by evicting the oldest connection of the host that has the most. But if that one has begun its
+// handshake, there is a crowd, and it is about to be served. The last in that queue goes instead.
 type strangers struct {
 	mu     sync.Mutex // guards the rest
 	limit  int
@@ -23,15 +25,16 @@ type strangers struct {
 type stranger struct {
 	host    netip.Addr
 	evict   func()
+	queued  *atomic.Bool
 	element *list.Element // nil once removed
 }
 
 // add counts a connection until leave is called, or until it calls evict.
-func (s *strangers) add(host netip.Addr, evict func()) (leave func()) {
+func (s *strangers) add(host netip.Addr, queued *atomic.Bool, evict func()) (leave func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.count >= s.limit {
-		victim := s.oldestOfBusiestHostLocked()
+		victim := s.victimLocked()
 		s.removeLocked(victim)
 		victim.evict()
 	}
@@ -41,7 +44,7 @@ func (s *strangers) add(host netip.Addr, evict func()) (leave func()) {
 	if s.byHost[host] == nil {
 		s.byHost[host] = list.New()
 	}
-	added := &stranger{host: host, evict: evict}
+	added := &stranger{host: host, evict: evict, queued: queued}
 	added.element = s.byHost[host].PushBack(added)
 	s.count++
 	return func() {
@@ -51,14 +54,20 @@ func (s *strangers) add(host netip.Addr, evict func()) (leave func()) {
 	}
 }
 
-func (s *strangers) oldestOfBusiestHostLocked() *stranger {
+func (s *strangers) victimLocked() *stranger {
 	var busiest *list.List
 	for _, queue := range s.byHost {
 		if busiest == nil || queue.Len() > busiest.Len() {
 			busiest = queue
 		}
 	}
-	return busiest.Front().Value.(*stranger)
+	oldest := busiest.Front().Value.(*stranger)
+	for e := busiest.Back(); e != nil && oldest.queued.Load(); e = e.Prev() {
+		if x := e.Value.(*stranger); x.queued.Load() {
+			return x
+		}
+	}
+	return oldest
 }
 
 func (s *strangers) removeLocked(x *stranger) {

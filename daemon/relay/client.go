@@ -166,7 +166,9 @@ func (c *client) serve() {
 		direct()
 		return
 	}
-	r.clients[c] = struct{}{}
+	if r.clients[c] = struct{}{}; c.remote != nil {
+		r.remotes++
+	}
 	stream := u.open(c, helloMessage(c.hello))
 	c.uplink, c.stream = u, stream
 	r.mu.Unlock()
@@ -233,6 +235,9 @@ func (c *client) forget() {
 		return
 	}
 	r := c.relay
+	if _, served := r.clients[c]; served && c.remote != nil {
+		r.remotes--
+	}
 	delete(r.clients, c)
 	if c.gone = true; c.uplink != nil {
 		c.uplink.hangUp(c.principal, c.stream)

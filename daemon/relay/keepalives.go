@@ -77,9 +77,7 @@ func (k *keepAlives) flush() {
 	k.sentAt = time.Now()
 	for some := range slices.Chunk(k.queue, maxKeepAlives) {
 		m := &wire.KeepAlives{Streams: make([]uint32, 0, len(some)), Stamps: make([]int64, 0, len(some))}
-		if lastBacklog := k.relay.config.LastBacklog; lastBacklog != nil {
-			m.Queueing = time.Since(lastBacklog()) < time.Second
-		}
+		m.Queueing, m.RemoteClients = k.relay.queueing(), uint32(k.relay.remotes)
 		for _, c := range some {
 			if c.keepAlive.queued = false; c.uplink == u {
 				m.Streams, m.Stamps = append(m.Streams, c.stream), append(m.Stamps, c.keepAlive.stamp)
@@ -97,6 +95,9 @@ func (k *keepAlives) onRenewals(u *uplink, m *wire.KeepAlives) {
 		if c, ok := u.streams[m.Streams[i]].(*client); ok {
 			k.renew(c, &wire.Renewal{Stamp: m.Stamps[i]})
 		}
+	}
+	if m.GetEmptier() != "" {
+		k.relay.placement.shed(m.Emptier)
 	}
 }
 

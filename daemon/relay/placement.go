@@ -30,6 +30,7 @@ type placement struct {
 	direct, busy int       // clients that the server has, by what they said in their Hellos
 	leaving      []*client // to be sent away from this master
 	drifting     bool
+	shedAt       time.Time
 }
 
 // trips counts a client's calls to the master.
@@ -49,7 +50,7 @@ func (p *placement) handOver(c *client, u *uplink) func() {
 	}
 	switch isMaster := u.route.Adopt != nil; {
 	case !u.isShared() && (isMaster || c.remote != nil): // a replica then sends clients on to the master
-	case !isMaster || *count >= limit:
+	case !isMaster || *count >= limit || c.willDrift():
 		return nil
 	}
 	*count++
@@ -65,6 +66,11 @@ func (p *placement) handOver(c *client, u *uplink) func() {
 		defer p.relay.mu.Unlock()
 		*count--
 	}
+}
+
+// willDrift reports whether a master would send the client to another replica.
+func (c *client) willDrift() bool {
+	return c.remote != nil && !c.hello.Busy && c.hello.NewestVersion >= wire.CellVersion2 && len(c.remote.Replica.Addresses()) > 1
 }
 
 func (c *client) mayMove() bool {
@@ -95,7 +101,7 @@ func (p *placement) countTrip(c *client) {
 	case route.Adopt != nil && p.busy >= maxDirectBusy:
 	case c.remote != nil && route.Address != "":
 		c.move(&wire.Move{Address: route.Address, Busy: true})
-	case c.remote == nil && route.Adopt != nil:
+	case route.Adopt != nil:
 		c.move(&wire.Move{Busy: true})
 	}
 }
@@ -108,7 +114,7 @@ func (p *placement) onUplink() {
 }
 
 func (p *placement) onAttach(c *client) {
-	if c.remote == nil || c.hello.Busy || !c.mayMove() || c.uplink.route.Adopt == nil || len(c.remote.Replica.Addresses()) < 2 {
+	if !c.mayMove() || c.uplink.route.Adopt == nil || !c.willDrift() {
 		return
 	}
 	if p.leaving = append(p.leaving, c); !p.drifting {
@@ -118,7 +124,7 @@ func (p *placement) onAttach(c *client) {
 }
 
 func (p *placement) drift() {
-	for sent := 0; sent < driftAtOnce && len(p.leaving) > 0; p.leaving = p.leaving[1:] {
+	for sent := 0; sent < driftAtOnce && len(p.leaving) > 0 && !p.relay.queueing(); p.leaving = p.leaving[1:] {
 		if c := p.leaving[0]; c.mayMove() && c.uplink.route.Adopt != nil {
 			c.move(&wire.Move{})
 			sent++
@@ -127,5 +133,22 @@ func (p *placement) drift() {
 	}
 	if p.drifting = len(p.leaving) > 0; p.drifting {
 		p.relay.after(driftInterval, p.drift)
+	}
+}
+
+// shed sends a few clients to a replica that has far fewer.
+func (p *placement) shed(address string) {
+	left := min(4*driftAtOnce, int(time.Since(p.shedAt)/driftInterval)*driftAtOnce)
+	if left == 0 || p.relay.queueing() {
+		return
+	}
+	p.shedAt = time.Now()
+	for c := range p.relay.clients {
+		if c.mayMove() && c.willDrift() {
+			if c.move(&wire.Move{Address: address}); left == 1 {
+				return
+			}
+			left--
+		}
 	}
 }

@@ -22,6 +22,7 @@ const retireTimeout = 50 * time.Millisecond
 // Config is what Start needs.
 type Config struct {
 	Upstream Upstream
+	Address  string                             // at which this member takes clients from the network; empty for an agent
 	Status   func(context.Context) *wire.Status // answers with or without a master
 	Budget   *wire.Budget                       // for clients' links; may be nil
 	Logger   *slog.Logger                       // nil is silent
@@ -68,6 +69,7 @@ type Relay struct {
 	term      uint64     // of the last shared one
 	links     uint64     // attempts at one so far
 	clients   map[*client]struct{}
+	remotes   int       // how many of them are on the network
 	unponged  []*client // whose pings wait for a sign of the master
 	witnessed map[sessionKey]*witnessed
 	stats     Stats
@@ -212,6 +214,11 @@ func (r *Relay) loseUplink(u *uplink) {
 func (r *Relay) patience() time.Duration {
 	const perClient = 100 * time.Microsecond
 	return time.Duration(len(r.clients)) * perClient
+}
+
+// queueing reports whether clients have lately had to queue for their handshakes.
+func (r *Relay) queueing() bool {
+	return r.config.LastBacklog != nil && time.Since(r.config.LastBacklog()) < time.Second
 }
 
 // onPing answers for the master, unless that has been out of touch for a part of the client's lease. The

@@ -112,7 +112,11 @@ func (r *Relay) greetMaster(ctx context.Context, u *uplink) error {
 	keep := context.AfterFunc(ctx, u.cancel)
 	r.mu.Lock()
 	r.links++
-	u.link.Send(controlStream, helloMessage(&wire.Hello{Version: wire.Version, Share: &wire.Share{Run: r.run, Number: r.links}}))
+	share := &wire.Share{Run: r.run, Number: r.links}
+	if u.route.Adopt == nil {
+		share.Address = r.config.Address
+	}
+	u.link.Send(controlStream, helloMessage(&wire.Hello{Version: wire.Version, Share: share}))
 	r.mu.Unlock()
 	_, payload, err := u.link.Receive()
 	var answer wire.ServerMessage

@@ -1027,8 +1027,9 @@ func (x *Hello) GetResume() *Resume {
 // Share asks for a shared link. The master agrees with a Welcome that has its term, after a quorum round.
 type Share struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           uint64                 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`      // random for each start of the relay
-	Number        uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"` // higher for each link of that run
+	Run           uint64                 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`       // random for each start of the relay
+	Number        uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`  // higher for each link of that run
+	Address       string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"` // of a replica that is not the master, at which it takes clients
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1075,6 +1076,13 @@ func (x *Share) GetNumber() uint64 {
 		return x.Number
 	}
 	return 0
+}
+
+func (x *Share) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
 }
 
 // Resume takes up a stream that the relay has kept open for its client since an earlier link. The master answers
@@ -1138,8 +1146,10 @@ type KeepAlives struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Streams       []uint32               `protobuf:"varint,1,rep,packed,name=streams,proto3" json:"streams,omitempty"`
 	Stamps        []int64                `protobuf:"fixed64,2,rep,packed,name=stamps,proto3" json:"stamps,omitempty"`
-	Queueing      bool                   `protobuf:"varint,3,opt,name=queueing,proto3" json:"queueing,omitempty"` // clients are queueing for their handshakes at the relay
-	Index         uint64                 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`       // in answer: every subscription has been sent its events up to this log index
+	Queueing      bool                   `protobuf:"varint,3,opt,name=queueing,proto3" json:"queueing,omitempty"`                                // clients are queueing for their handshakes at the relay
+	Index         uint64                 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`                                      // in answer: every subscription has been sent its events up to this log index
+	RemoteClients uint32                 `protobuf:"varint,5,opt,name=remote_clients,json=remoteClients,proto3" json:"remote_clients,omitempty"` // how many the relay has on the network
+	Emptier       string                 `protobuf:"bytes,6,opt,name=emptier,proto3" json:"emptier,omitempty"`                                   // in answer: the address of a replica that has far fewer, to which it should send some
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1202,6 +1212,20 @@ func (x *KeepAlives) GetIndex() uint64 {
 	return 0
 }
 
+func (x *KeepAlives) GetRemoteClients() uint32 {
+	if x != nil {
+		return x.RemoteClients
+	}
+	return 0
+}
+
+func (x *KeepAlives) GetEmptier() string {
+	if x != nil {
+		return x.Emptier
+	}
+	return ""
+}
+
 // SharedQuery is a READ, STAT or first LIST to fetch, or a WATCH, FOLLOW or FOLLOW_TREE to subscribe to.
 type SharedQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1258,7 +1282,7 @@ func (x *SharedQuery) GetPrincipal() string {
 // Move asks a client to go on at another address when that suits it. The present stream stays in service.
 type Move struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"` // empty for any other replica, or on a local socket for the same one
+	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"` // empty for any other replica, or with busy for the same member
 	Busy          bool                   `protobuf:"varint,2,opt,name=busy,proto3" json:"busy,omitempty"`      // it makes so many calls that it should be served by the master itself
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3454,19 +3478,22 @@ const file_protocol_proto_rawDesc = "" +
 	"\x0enewest_version\x18\x0f \x01(\rR\rnewestVersion\x12\x12\n" +
 	"\x04busy\x18\x10 \x01(\bR\x04busy\x12#\n" +
 	"\x05share\x18\x11 \x01(\v2\r.chubby.ShareR\x05share\x12&\n" +
-	"\x06resume\x18\x12 \x01(\v2\x0e.chubby.ResumeR\x06resume\"1\n" +
+	"\x06resume\x18\x12 \x01(\v2\x0e.chubby.ResumeR\x06resume\"K\n" +
 	"\x05Share\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\x04R\x06number\"=\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"=\n" +
 	"\x06Resume\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1b\n" +
-	"\tsilent_ms\x18\x02 \x01(\rR\bsilentMs\"p\n" +
+	"\tsilent_ms\x18\x02 \x01(\rR\bsilentMs\"\xb1\x01\n" +
 	"\n" +
 	"KeepAlives\x12\x18\n" +
 	"\astreams\x18\x01 \x03(\rR\astreams\x12\x16\n" +
 	"\x06stamps\x18\x02 \x03(\x10R\x06stamps\x12\x1a\n" +
 	"\bqueueing\x18\x03 \x01(\bR\bqueueing\x12\x14\n" +
-	"\x05index\x18\x04 \x01(\x04R\x05index\"P\n" +
+	"\x05index\x18\x04 \x01(\x04R\x05index\x12%\n" +
+	"\x0eremote_clients\x18\x05 \x01(\rR\rremoteClients\x12\x18\n" +
+	"\aemptier\x18\x06 \x01(\tR\aemptier\"P\n" +
 	"\vSharedQuery\x12#\n" +
 	"\x05query\x18\x01 \x01(\v2\r.chubby.QueryR\x05query\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\"4\n" +
