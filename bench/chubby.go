@@ -163,3 +163,14 @@ func (c chubbyConn) writeAll(first, end int, path func(int) string) {
 func (c chubbyConn) remove(path string) {
 	must(c.Delete(ctx, path, client.DeleteOptions{Recursive: true}))
 }
+
+// awaitBalance returns once the replicas that do not lead have stopped evening out their clients.
+func awaitBalance(followers []*server) {
+	for least := 0; ; time.Sleep(time.Second) {
+		now := min(followers[0].descriptors(), followers[1].descriptors())
+		if now < least+50 && least > 0 {
+			return
+		}
+		least = now
+	}
+}

@@ -190,6 +190,7 @@ func (k *crowd) settle() bool {
 	}
 	if k.name == "chubby" && len(k.agents) == 0 {
 		awaitDrift(master)
+		awaitBalance(k.followers())
 	}
 	return true
 }

@@ -210,15 +210,35 @@ func busiestFollower(k *crowd) *server {
 	return slices.MaxFunc(k.followers(), func(a, b *server) int { return cmp.Compare(a.descriptors(), b.descriptors()) })
 }
 
-// restartOfAll goes on to the next replica as soon as all serve again, as an operator's script would.
+// restartOfAll goes on to the next replica as soon as all serve again, as an operator's script would. A replica
+// sends a crowd away before it stops, so changes are timed all through each restart.
 func restartOfAll(k *crowd, o *outage) bool {
+	const pause = time.Second / 2
 	for _, s := range k.servers {
-		if !k.strike(o, s, func() {
+		master := k.master()
+		if s == master {
+			o.elections++
+		}
+		writer := k.writerAt(k.servers[slices.IndexFunc(k.servers, func(other *server) bool { return other != s && other != master })])
+		restarted := make(chan struct{})
+		go func() {
+			defer close(restarted)
 			s.stop(syscall.SIGTERM)
 			k.launch(s)
-		}) {
-			return false
+		}()
+		for over := false; !over; {
+			select {
+			case <-restarted:
+				over = true
+			case <-time.After(pause):
+			}
+			took := k.change(writer, valueBytes, nil)
+			if o.longest = max(o.longest, took); took == 0 {
+				<-restarted
+				return false
+			}
 		}
+		writer.close()
 	}
 	k.awaitRenewals()
 	return true

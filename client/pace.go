@@ -46,7 +46,10 @@ func (p pace) leaseRuns() bool { return p.leaseLeft != nil && p.leaseLeft() > 0 
 // clients of the session's last member may be ahead in its queue.
 func (p pace) handshakeTime() time.Duration {
 	if !p.leaseRuns() {
-		return handshakeDelay + 8*p.patience
+		return handshakeDelay + 16*p.patience
 	}
-	return handshakeDelay + min(16*p.patience, p.leaseLeft()/2)
+	return handshakeDelay + min(16*p.patience, p.leaseLeft()*2/3)
 }
+
+// inCrowd reports whether hundreds of others may be searching too.
+func (p pace) inCrowd() bool { return p.patience > crowdPatience }

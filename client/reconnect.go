@@ -89,12 +89,15 @@ func (s *Session) searchLocked() {
 // Several such waits can add up, as when the old master's host has fallen silent and is tried first.
 // `chubby lock` ends its command with a quarter of the lease left, so the search hurries at a third.
 func (s *Session) paceLocked() pace {
-	p := pace{leaseLeft: s.lease.left, patience: s.conn.patience}
+	p := pace{leaseLeft: s.lease.left}
+	if !s.endpoints.local {
+		p.patience = s.conn.patience
+	}
 	spare := s.lease.left() - s.opts.Lease/3
 	called := s.closing != nil || s.calls.inFlight() > 0 || s.calls.unanswered()
 	awaited := called || len(s.watches.byID) > 0 || s.opts.Clock() < s.cache.readingUntil
-	if !called && !s.endpoints.local && p.patience > crowdPatience {
-		p.jitter = min(3*p.patience, spare/2)
+	if !called && p.inCrowd() {
+		p.jitter = min(4*p.patience, spare*2/3)
 	}
 	switch {
 	case s.conn.up():

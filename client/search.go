@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"chubby/internal/pki"
@@ -61,6 +62,7 @@ type search struct {
 	reached    bool                     // a member has sent a redirect
 	metSilence bool                     // an address has been silent for a whole slack, so the rest are tried without one
 	began      time.Time
+	underWay   atomic.Int32 // attempts whose host has taken the connection
 }
 
 func findMember(ctx context.Context, opts *Options, e *endpoints, hello *wire.Hello, p pace) (*contact, error) {
@@ -91,7 +93,7 @@ func (s *search) run(ctx context.Context) (*contact, error) {
 		var stagger <-chan time.Time
 		if len(untried) > 0 {
 			s.try(ctx, untried[0])
-			delay := staggerDelay
+			delay := staggerDelay + 2*s.patience
 			if !s.metSilence {
 				delay = s.paced(delay)
 			}
@@ -195,6 +197,17 @@ func (s *search) dialLoop(ctx context.Context, address string, wake <-chan struc
 			wait.SleepOrWake(ctx, rand.N(min(s.slack, time.Second)), s.hurry)
 		}
 		wait.SleepOrWake(ctx, delay/2+rand.N(delay/2), wake)
+		if s.inCrowd() {
+			s.giveWay(ctx)
+		}
+	}
+}
+
+// giveWay comes before a further attempt at an address. If ten thousand clients each dialled a dead replica three
+// times a second, and at once dialled again a live one whose queue was full, no time would be left for handshakes.
+func (s *search) giveWay(ctx context.Context) {
+	wait.Sleep(ctx, rand.N(min(2*s.patience, s.opts.Lease/6)))
+	for end := time.Now().Add(s.handshakeTime()); s.underWay.Load() > 0 && time.Now().Before(end) && wait.Sleep(ctx, s.patience); { //nolint:revive // it only waits
 	}
 }
 
@@ -207,7 +220,15 @@ func (s *search) longestRetryDelay() time.Duration {
 }
 
 func (s *search) greet(ctx context.Context, address string) (*contact, error) {
-	c, err := greet(ctx, s.opts, s.endpoints, address, s.hello, func(r report) { s.tell(ctx, r) })
+	var counted int32
+	c, err := greet(ctx, s.opts, s.endpoints, address, s.hello, func(r report) {
+		if r.handshaking {
+			counted = 1
+			s.underWay.Add(counted)
+		}
+		s.tell(ctx, r)
+	})
+	s.underWay.Add(-counted)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"chubby/internal/wire"
@@ -21,7 +22,12 @@ const (
 	// sends a few at a time. They then keep their connections when it fails.
 	driftDelay    = 2 * time.Second
 	driftInterval = 100 * time.Millisecond
-	driftAtOnce   = 50
+	driftAtOnce   = 32
+
+	// A replica that is stopping gives up sending its clients away after drainTimeout, or if none has gone for drainPatience.
+	drainAtOnce   = 256
+	drainTimeout  = 15 * time.Second
+	drainPatience = time.Second
 )
 
 // placement decides who serves a client: this relay, another replica's, or the master's own server.
@@ -133,6 +139,33 @@ func (p *placement) drift() {
 	}
 	if p.drifting = len(p.leaving) > 0; p.drifting {
 		p.relay.after(driftInterval, p.drift)
+	}
+}
+
+// drain sends a crowd on the network to the other replicas, since this one is about to stop. They are served until
+// they have gone, and go only as fast as the others can take them. It takes the mutex.
+func (p *placement) drain() {
+	r := p.relay
+	r.mu.Lock()
+	var staying, leaving []*client
+	for c := range r.clients {
+		if r.remotes > drainAtOnce && c.willDrift() {
+			staying = append(staying, c)
+		}
+	}
+	r.mu.Unlock()
+	lastLeft := time.Now()
+	for end := lastLeft.Add(drainTimeout); len(staying) > 0 && time.Now().Before(end) && time.Since(lastLeft) < drainPatience; time.Sleep(driftInterval / 20) {
+		r.mu.Lock()
+		before := len(leaving)
+		if leaving = slices.DeleteFunc(leaving, func(c *client) bool { return c.gone }); len(leaving) < before {
+			lastLeft = time.Now()
+		}
+		for ; len(staying) > 0 && len(leaving) < drainAtOnce; staying = staying[1:] {
+			staying[0].send(&wire.ServerMessage{Body: &wire.ServerMessage_Move{Move: &wire.Move{}}})
+			leaving = append(leaving, staying[0])
+		}
+		r.mu.Unlock()
 	}
 }
 

@@ -105,9 +105,10 @@ func Start(config Config) *Relay {
 	return r
 }
 
-// Retire is for a member that is about to stop. It gives back the cache lease, which changes to the files that
-// were cached here would otherwise have to wait out.
+// Retire is for a member that is about to stop. It sends a crowd to the other replicas. Then it gives back the cache
+// lease, which changes to the files that were cached here would otherwise have to wait out.
 func (r *Relay) Retire() {
+	r.placement.drain()
 	r.mu.Lock()
 	u := r.uplink
 	if u != nil && u.isShared() {
