@@ -17,6 +17,7 @@ const (
 	fewWatchers = 16
 	// watchersPerTurn are told without letting go of the mutex.
 	watchersPerTurn = 128
+	bytesPerTurn    = 1 << 20
 )
 
 // news is one thing to tell some watchers.
@@ -85,6 +86,9 @@ func (sub *subscription) deliverSome() {
 	}
 	// A thousand events take as long to send as many watchers do.
 	count := min(len(n.left), 1+watchersPerTurn*64/(64+len(n.events.events)+n.missed.count()))
+	if sub.file != nil { // each has a goroutine encrypt the file, and a reply to another client would queue behind them all
+		count = min(count, 1+bytesPerTurn/(1+len(sub.file.fields)))
+	}
 	for _, w := range n.left[:count] {
 		if !w.stopped {
 			sub.tell(w, n)

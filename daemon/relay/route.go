@@ -48,7 +48,7 @@ func (r *Relay) routeLoop() {
 	for pause, slowness := time.Duration(0), 1; ; {
 		if next == nil {
 			wait.Sleep(r.ctx, pause)
-			next = r.find(r.ctx, 2*r.config.timing.probe)
+			next = r.find(r.ctx, 4*r.config.timing.probe)
 		}
 		u := next
 		if u == nil {
@@ -119,6 +119,7 @@ func (r *Relay) greetMaster(ctx context.Context, u *uplink) error {
 	u.link.Send(controlStream, helloMessage(&wire.Hello{Version: wire.Version, Share: share}))
 	r.mu.Unlock()
 	_, payload, err := u.link.Receive()
+	u.roundTrip = min(time.Since(u.since), 5*r.config.timing.probe)
 	var answer wire.ServerMessage
 	switch {
 	case !keep():
@@ -171,7 +172,7 @@ func (r *Relay) monitor(u *uplink, slowness int) *uplink {
 			return nil
 		}
 		r.mu.Lock()
-		interval := (r.config.timing.probe + r.patience()) * time.Duration(slowness)
+		interval := (max(r.config.timing.probe, 2*u.roundTrip) + r.patience()) * time.Duration(slowness)
 		r.mu.Unlock()
 		if u.staysSilent(u.ctx, interval) && u.probe() && u.staysSilent(u.ctx, interval) {
 			if next := r.findWhileSilent(u, interval); next != nil {

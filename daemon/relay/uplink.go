@@ -23,15 +23,16 @@ type stream interface {
 
 // uplink is the one link to the master.
 type uplink struct {
-	relay  *Relay
-	route  Route
-	link   *wire.Link
-	term   uint64 // the master's; 0 unless the link is shared
-	since  time.Time
-	ctx    context.Context // ends with the link
-	cancel context.CancelFunc
-	asked  chan struct{} // owed has been set
-	bulk   sync.Mutex    // guards nothing; see passMessages
+	relay     *Relay
+	route     Route
+	link      *wire.Link
+	term      uint64 // the master's; 0 unless the link is shared
+	since     time.Time
+	roundTrip time.Duration   // that its greeting took, within reason
+	ctx       context.Context // ends with the link
+	cancel    context.CancelFunc
+	asked     chan struct{} // owed has been set
+	bulk      sync.Mutex    // guards nothing; see passMessages
 
 	streams  map[uint32]stream
 	last     uint32
