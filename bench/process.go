@@ -21,6 +21,7 @@ import (
 
 const (
 	patience      = 3 * time.Minute // bounds every wait
+	shownLogs     = 9               // the replicas come last, and there may be hundreds of agents
 	shownLogBytes = 1000
 )
 
@@ -95,10 +96,10 @@ func converse(args ...string) *process {
 
 // expect returns the rest of the next line, which must begin with prefix.
 func (p *process) expect(prefix string) string {
-	defer watchdog(fmt.Sprintf("%q from %q", prefix, p.Args)).Stop()
+	defer watchdog(fmt.Sprintf("%q from %.60q", prefix, p.Args)).Stop()
 	p.lines.Scan()
 	rest, ok := strings.CutPrefix(p.lines.Text(), prefix)
-	check(ok, "%q said %q instead of %q", p.Args, p.lines.Text(), prefix)
+	check(ok, "got %q instead of %q from %.60q", p.lines.Text(), prefix, p.Args)
 	return rest
 }
 
@@ -154,7 +155,7 @@ func printLogs() {
 		return
 	}
 	paths, _ := filepath.Glob(filepath.Join(scratch, "*", "*.log"))
-	for _, path := range paths {
+	for _, path := range paths[max(0, len(paths)-shownLogs):] {
 		text, _ := os.ReadFile(path)
 		log.Printf("--- %s\n%s", path, text[max(0, len(text)-shownLogBytes):])
 	}
