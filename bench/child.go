@@ -28,6 +28,8 @@ func runChild(role string, args []string) {
 		var sh share
 		must(json.Unmarshal([]byte(args[0]), &sh))
 		sh.serve(input)
+	case "agents":
+		serveAgents(input)
 	case "read": // ADDRESS PATH
 		session := dialChubby(args[0], true)
 		get(session.read(args[1]))

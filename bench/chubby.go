@@ -47,8 +47,14 @@ func (c *cluster) invite(role string) string {
 	return strings.TrimSpace(run(nil, *chubbyBinary, "--cell", c.servers[0].local, "invite", role))
 }
 
-// addMember prepares a member with init or join, and starts it.
 func (c *cluster) addMember(name string, command ...string) *server {
+	s := c.prepareMember(name, command...)
+	c.launch(s)
+	return s
+}
+
+// prepareMember makes a member's folder with init or join.
+func (c *cluster) prepareMember(name string, command ...string) *server {
 	s := c.newServer(name)
 	listen, reach := c.port()
 	s.address, s.local = reach, local.DataAddress(s.dir)
@@ -59,18 +65,7 @@ func (c *cluster) addMember(name string, command ...string) *server {
 	}
 	run(nil, slices.Concat([]string{*chubbyBinary}, command,
 		[]string{"--data", s.dir, "--name", name, "--listen", listen, "--advertise", reach})...)
-	c.launch(s)
 	return s
-}
-
-// addAgents returns once they all relay.
-func (c *cluster) addAgents(n int) {
-	for range n {
-		c.agents = append(c.agents, c.addMember(fmt.Sprint("a", len(c.agents)+1), "join", c.invite("agent")))
-	}
-	for _, s := range c.agents {
-		eventually("an agent", func() bool { return status(s).GetQuorum() })
-	}
 }
 
 // awaitDrift returns once a master has stopped sending its idle clients on the network to the other replicas.

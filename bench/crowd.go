@@ -54,6 +54,7 @@ func (s stage) rowsOf(system string) []*row {
 type crowdPlan struct {
 	system           string
 	sessions, agents int
+	agentsInOne      bool // see addAgents
 	habit            habit
 
 	beforeAgents, beforeSessions func(*crowd) // may be nil
@@ -70,7 +71,7 @@ func (p crowdPlan) run(lists ...[]stage) {
 	if p.beforeAgents != nil {
 		p.beforeAgents(k)
 	}
-	k.addAgents(p.agents)
+	k.addAgents(p.agents, p.agentsInOne)
 	if p.beforeSessions != nil {
 		p.beforeSessions(k)
 	}
@@ -87,7 +88,7 @@ func (p crowdPlan) run(lists ...[]stage) {
 		}
 		var samples []sample
 		if joined && k.settle() {
-			stop := k.profile(same[0].rows[0])
+			stop := k.profile(same[0].rows[0].Case)
 			samples = same[0].measure(k)
 			stop()
 		}
@@ -132,8 +133,9 @@ func (k *crowd) gather() bool {
 		load.expect("ready")
 		k.loads = append(k.loads, load)
 	}
-	began := time.Now()
-	if late := sum(k.order("join", max(8, 2*dialers/n), 0)); late > 0 {
+	stop, began := k.profile(crowdName(k.sessions, len(k.agents) > 0)+"joining"), time.Now()
+	late := sum(k.order("join", max(8, 2*dialers/n), 0))
+	if stop(); late > 0 {
 		log.Printf("%s: %d of %d sessions have not joined in %v", k.name, late, k.sessions, joinLimit)
 		return false
 	}
@@ -237,7 +239,7 @@ func (k *crowd) collectGarbage() {
 }
 
 // profile has perf sample the daemons and the children, if -profile asks for that.
-func (k *crowd) profile(r *row) (stop func()) {
+func (k *crowd) profile(title string) (stop func()) {
 	if *profileFlag == "" {
 		return func() {}
 	}
@@ -249,5 +251,5 @@ func (k *crowd) profile(r *row) (stop func()) {
 		named[fmt.Sprint("load", i+1)] = load
 	}
 	log.Printf("%s: the master is %s", k.name, k.master().name)
-	return startPerf(k.name+" "+strings.ReplaceAll(r.Case, ",", ""), named)
+	return startPerf(k.name+" "+strings.ReplaceAll(title, ",", ""), named)
 }

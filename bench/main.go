@@ -48,7 +48,7 @@ var (
 	relayedSessions = flag.Int("relayed", 100_000, "scale: sessions through agents")
 	directSessions  = flag.Int("direct", 10_000, "scale: sessions on the network")
 	readingSessions = flag.Int("readers", 3000, "scale: sessions that read through their caches")
-	mostAgents      = flag.Int("agents", 500, "scale: agents, of which each is a process")
+	mostAgents      = flag.Int("agents", 500, "scale: agents, all in one process")
 	mostFiles       = flag.Int("files", 1_000_000, "scale: files")
 	mostLocks       = flag.Int("locks", 100_000, "scale: held locks")
 	syncDelay       = flag.Duration("sync-delay", 2*time.Millisecond, "cloud: added to every sync")

@@ -25,7 +25,9 @@ func startPerf(title string, processes map[string]*process) (stop func()) {
 	var pids, legend []string
 	for _, name := range slices.Sorted(maps.Keys(processes)) {
 		pid := strconv.Itoa(processes[name].Process.Pid)
-		pids, legend = append(pids, pid), append(legend, fmt.Sprint(name, "=", pid))
+		if !slices.Contains(pids, pid) {
+			pids, legend = append(pids, pid), append(legend, fmt.Sprint(name, "=", pid))
+		}
 	}
 	must(os.MkdirAll(*profileFlag, 0o755))
 	path := filepath.Join(*profileFlag, regexp.MustCompile(`\W+`).ReplaceAllString(title, "-")+".perf")

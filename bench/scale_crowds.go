@@ -128,13 +128,13 @@ func changeAndReads(k *crowd) []sample {
 	return []sample{milliseconds.of(took...), {value: quantile(reads, 0.5)}}
 }
 
-// manyAgents runs each agent as a process, with one busy session. What each costs the master is the difference from
+// manyAgents has one process for all the agents, and one busy session on each. What each costs the master is the difference from
 // a cell without them. Before the sessions come, the agents do nothing but gossip and keep up with the master.
 func manyAgents(n int) {
 	name := whole(n) + " agents: "
 	var masterAlone, restAlone, gossip float64
 	costs := stage{measure: func(k *crowd) []sample {
-		groups := [][]*server{{k.master()}, k.agents}
+		groups := [][]*server{{k.master()}, k.agents[:1]}
 		rest := restRates(groups...)
 		cost := k.changeCosts(groups[:1], rest)
 		if cost == nil {
@@ -147,25 +147,25 @@ func manyAgents(n int) {
 			{value: (rest[0] - restAlone) * microsInSecond / float64(n)},
 			milliseconds.of(cost[0].gross),
 			{value: (residentBytes(k.master()) - masterAlone) / 1024 / float64(n)},
-			{value: residentBytes(k.agents...) / 1e6 / float64(n)},
+			{value: residentBytes(k.agents[:1]...) / 1e6 / float64(n)},
 		}
 	}, rows: []*row{
 		newRow(name+"processor time of all together, with only gossip", percentOfCore, atMost(10)),
-		newRow(name+"an agent's processor time at rest", percentOfCore, nil),
+		newRow(name+"their processor time at rest, for each agent", percentOfCore, nil),
 		newRow(name+"master's processor time at rest", percentOfCore, atMost(10)),
 		newRow(name+"master's processor time at rest, for each agent", microsPerSecond, nil),
 		newRow(name+"master's processor time during a change, rest included", milliseconds, nil),
 		newRow(name+"master's memory for each agent", kibibytes, nil),
-		newRow(name+"an agent's memory", megabytes, nil),
+		newRow(name+"their memory, for each agent", megabytes, nil),
 	}}
-	plan := crowdPlan{system: "chubby", sessions: n, agents: n, habit: follows}
+	plan := crowdPlan{system: "chubby", sessions: n, agents: n, agentsInOne: true, habit: follows}
 	if wanted(costs.rows...) {
 		plan.beforeAgents = func(k *crowd) {
 			restAlone, masterAlone = restRates([]*server{k.master()})[0], residentBytes(k.master())
 		}
 		plan.beforeSessions = func(k *crowd) {
 			time.Sleep(restLength()) // for the news of the last agents to spread
-			gossip = restRates(k.agents)[0]
+			gossip = restRates(k.agents[:1])[0]
 		}
 	}
 	plan.run([]stage{
