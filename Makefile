@@ -14,6 +14,7 @@ include bindings/c/rules.mk
 include bindings/python/rules.mk
 include tests/faults/rules.mk
 include tests/upgrade/rules.mk
+include tests/cookbook/rules.mk
 include bench/rules.mk
 include packaging/rules.mk
 include tests/windows/rules.mk
@@ -72,7 +73,7 @@ lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
 	cd tools/protobuf && golangci-lint run ./...
-	golangci-lint run --build-tags linkname,netns,faults,soak,upgrade,wine ./...
+	golangci-lint run --build-tags cookbook,linkname,netns,faults,soak,upgrade,wine ./...
 	golangci-lint run --build-tags race ./tests/cell
 	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 

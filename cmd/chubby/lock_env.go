@@ -13,9 +13,13 @@ import (
 	"chubby/internal/local"
 )
 
-// exportHold sets the variables that give a command its hold, and that lead it to the same cell
-// even if it changes its folder.
+// exportHold sets the variables that give a command its hold and its cell.
 func exportHold(hold *client.Hold) error {
+	return errors.Join(export("CHUBBY_TOKEN", strconv.FormatUint(hold.Token(), 10)), export("CHUBBY_SEQUENCER", hold.Sequencer()), exportCell())
+}
+
+// exportCell sets the variables that lead a child to the same cell, even if it changes its folder.
+func exportCell() error {
 	cell := strings.TrimSpace(cmp.Or(cellFlags.cell, os.Getenv("CHUBBY_CELL")))
 	if cellFlags.cell == "" && cellFlags.credentials != "" && local.IsAddress(cell) {
 		// Here --credentials won over the socket in CHUBBY_CELL. The command gets the credentials as a
@@ -26,12 +30,7 @@ func exportHold(hold *client.Hold) error {
 		cell = "unix:" + absolutePath(path)
 	}
 	credentials := cmp.Or(cellFlags.credentials, strings.TrimSpace(os.Getenv("CHUBBY_CREDENTIALS")))
-	return errors.Join(
-		export("CHUBBY_TOKEN", strconv.FormatUint(hold.Token(), 10)),
-		export("CHUBBY_SEQUENCER", hold.Sequencer()),
-		export("CHUBBY_CELL", cell),
-		export("CHUBBY_CREDENTIALS", absolutePath(credentials)),
-	)
+	return errors.Join(export("CHUBBY_CELL", cell), export("CHUBBY_CREDENTIALS", absolutePath(credentials)))
 }
 
 func export(name, value string) error {

@@ -201,11 +201,7 @@ func (j *lockJob) supervise(guard *proctree.Guard, g grant) error {
 // explain turns the error that a job ended with into its message and exit code.
 func (j *lockJob) explain(err error) error {
 	if _, ok := errors.AsType[proctree.StartError](err); ok {
-		notef("%v", err)
-		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			return exitStatus(exitNoCommand)
-		}
-		return exitStatus(exitCannotRun)
+		return explainStart(err)
 	}
 	switch {
 	case errors.Is(err, errAlreadyDone):
@@ -217,4 +213,13 @@ func (j *lockJob) explain(err error) error {
 		return wire.Errorf(wire.Code_LOCK_LOST, "lost %s and ended the command: %v", j.path, err)
 	}
 	return err
+}
+
+// explainStart tells why a command did not start, and returns the shell's exit code for that.
+func explainStart(err error) error {
+	notef("%v", err)
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return exitStatus(exitNoCommand)
+	}
+	return exitStatus(exitCannotRun)
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"path"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"chubby/client"
 	"chubby/internal/wire"
@@ -14,14 +17,16 @@ import (
 func init() { register(newLsCommand) }
 
 type entryResult struct {
-	Name  string `json:"name"`
-	Path  string `json:"path"`
-	IsDir bool   `json:"is_dir"`
+	Name  string      `json:"name"`
+	Path  string      `json:"path"`
+	IsDir bool        `json:"is_dir"`
+	Stat  *statResult `json:"stat,omitempty"` // with -l
 }
 
 // listing gathers entries, parents first.
 type listing struct {
 	recursive bool
+	long      bool
 	entries   []entryResult
 	denied    error // for the directories that were left out
 }
@@ -33,7 +38,7 @@ func newLsCommand() *cobra.Command {
 		GroupID: groupFiles,
 		Short:   "List a directory",
 		Long:    "List a directory. The names of directories end in a slash; with -R, whole paths are shown.",
-		Example: `  chubby ls /app
+		Example: `  chubby ls -l /app
   chubby ls -R --json /`,
 		Args:              arguments(0, 1),
 		ValidArgsFunction: completePath,
@@ -48,9 +53,15 @@ func newLsCommand() *cobra.Command {
 		} else if err := l.add(ctx, s, root); err != nil {
 			return err
 		}
+		if l.long {
+			if err := l.addStats(ctx, s); err != nil {
+				return err
+			}
+		}
 		return errors.Join(show(cmd, l.entries, l.fill), l.denied)
 	})
 	cmd.Flags().BoolVarP(&l.recursive, "recursive", "R", false, "list everything below it")
+	cmd.Flags().BoolVarP(&l.long, "long", "l", false, "also show the type, the size, and who last wrote each node and when")
 	return jsonFlag(cmd)
 }
 
@@ -61,7 +72,7 @@ func (l *listing) add(ctx context.Context, s *client.Session, dir string) error 
 	}
 	for _, entry := range entries {
 		child := wire.Join(dir, entry.Name)
-		l.entries = append(l.entries, entryResult{entry.Name, child, entry.IsDir})
+		l.entries = append(l.entries, entryResult{Name: entry.Name, Path: child, IsDir: entry.IsDir})
 		if !l.recursive || !entry.IsDir {
 			continue
 		}
@@ -74,15 +85,52 @@ func (l *listing) add(ctx context.Context, s *client.Session, dir string) error 
 	return nil
 }
 
+// addStats fills in the metadata of the entries. One that has been deleted meanwhile, or may not be read, gets none.
+func (l *listing) addStats(ctx context.Context, s *client.Session) error {
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(wire.QueryWindow)
+	for i, entry := range l.entries {
+		calls.Go(func() error {
+			stat, err := s.Stat(ctx, entry.Path)
+			if err == nil {
+				l.entries[i].Stat = new(statResultOf(stat))
+			} else if errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrPermissionDenied) {
+				return nil
+			}
+			return err
+		})
+	}
+	return calls.Wait()
+}
+
 func (l *listing) fill(t *table) {
+	if l.long {
+		t.heading("TYPE", "SIZE", "GENERATION", "MODIFIED", "BY", "NAME")
+	}
 	for _, entry := range l.entries {
 		name := entry.Name
 		if l.recursive {
 			name = entry.Path
 		}
-		if entry.IsDir {
-			name += "/"
+		switch name, stat := shownPath(name, entry.IsDir), entry.Stat; {
+		case !l.long:
+			t.row(name)
+		case stat == nil:
+			t.row("", "", "", "", "", name)
+		default:
+			kind, modified := strings.TrimSuffix(nodeType(client.Stat(*stat)), " file"), ""
+			if !stat.Modified.IsZero() {
+				modified = stat.Modified.Format(time.RFC3339)
+			}
+			t.row(kind, stat.Size, stat.Generation, modified, stat.ModifiedBy, name)
 		}
-		t.row(name)
 	}
+}
+
+// shownPath marks a directory with a slash.
+func shownPath(path string, isDir bool) string {
+	if isDir && path != "/" {
+		return path + "/"
+	}
+	return path
 }

@@ -23,14 +23,8 @@ type sessionJob func(ctx context.Context, s *client.Session) error
 
 // withSession runs job in a session of its own, which it closes also after Ctrl-C or a broken pipe.
 func withSession(job sessionJob) error {
-	signals := make(chan os.Signal, 1)
-	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
+	signals := stopSignals()
 	defer signal.Stop(signals)
-	surviveBrokenPipes()
 	s, err := interruptible(signals, func(ctx context.Context) (*client.Session, error) {
 		return client.Connect(ctx, clientOptions())
 	})
@@ -41,6 +35,18 @@ func withSession(job sessionJob) error {
 		_, err = interruptible(signals, func(ctx context.Context) (any, error) { return nil, job(ctx, s) })
 	}
 	return err
+}
+
+// stopSignals catches the signals that would end the process before it has closed its session.
+func stopSignals() chan os.Signal {
+	signals := make(chan os.Signal, 1)
+	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	surviveBrokenPipes()
+	return signals
 }
 
 // onPath makes the RunE of a command whose first argument is a path: the root, if there is none.

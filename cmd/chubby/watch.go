@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/proctree"
+	"chubby/internal/wire"
 )
 
 func init() { register(newWatchCommand) }
@@ -22,6 +24,7 @@ type eventResult struct {
 func newWatchCommand() *cobra.Command {
 	var recursive bool
 	var limit uint
+	var hook proctree.Hook
 	cmd := &cobra.Command{
 		Use:     "watch PATH",
 		GroupID: groupFiles,
@@ -32,13 +35,17 @@ The kinds are created, changed, deleted, lock, failover, jeopardy, safe and resy
 changes may have been missed: read again. A line on standard error says when the watch is active.
 
 --count counts the path's events, and resync, which stands for those that were missed. It does not
-count failover, jeopardy and safe, which are news of the session.`,
+count failover, jeopardy and safe, which are news of the session.
+
+--exec prints no events. It runs a line at the start and after changes, through any outage or expiry,
+with the state as JSON on standard input. --count then counts the runs.`,
 		Example: `  chubby watch -r /app
-  chubby watch --json --count 1 /db/primary`,
+  chubby watch --json --count 1 /db/primary
+  chubby watch /services/web --exec 'jq -r ".files[]" > servers'`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completePath,
 	}
-	cmd.RunE = onPath(func(ctx context.Context, s *client.Session, path string) error {
+	printEvents := onPath(func(ctx context.Context, s *client.Session, path string) error {
 		watch, err := s.Watch(ctx, path, recursive)
 		if err != nil {
 			return err
@@ -58,6 +65,19 @@ count failover, jeopardy and safe, which are news of the session.`,
 		}
 		return nil
 	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if hook.Line == "" {
+			return printEvents(cmd, args)
+		}
+		path, invalid := wire.CleanPath(args[0])
+		if invalid != nil {
+			return invalid
+		} else if err := exportPath(path); err != nil {
+			return err
+		}
+		return withClient(clientOptions(), watchExec{path, recursive, limit, hook}.run)
+	}
+	hookFlag(cmd, &hook, "exec", "run this `LINE` with the shell, with the state on its standard input")
 	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "watch everything below it")
 	cmd.Flags().UintVarP(&limit, "count", "n", 0, "exit after `N` events of the path")
 	return jsonFlag(cmd)

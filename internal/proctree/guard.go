@@ -9,6 +9,8 @@
 // reaches both the watchdog and the holder.
 //
 // On Windows one process is enough: the system ends a job object's processes when its owner dies.
+//
+// The package also runs the processes of the other commands: a Hook, a Server, and the pair of a RoleGuard.
 package proctree
 
 import (
@@ -20,6 +22,11 @@ import (
 
 	"chubby/internal/clock"
 )
+
+// holderVariable tells a process that it is the holder. On Linux it names the descriptors of the shared
+// state and of the lifeline. That is a pipe between the two processes which carries nothing. When one
+// of them dies its end closes, and so the other learns of it.
+const holderVariable = "CHUBBY_LOCK_HOLDER"
 
 // Why a command was ended.
 var (
@@ -58,6 +65,10 @@ type sharedState struct {
 	killAt   atomic.Int64 // when KILL is due; set by whichever process sends TERM
 	started  atomic.Bool  // the command has been started
 	terminal terminalModes
+
+	// For a role.
+	inTerm    atomic.Bool
+	hookGroup atomic.Int64 // the process group of the hook that is running, or 0
 }
 
 // Guard supervises one command.

@@ -12,26 +12,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// holderVariable tells a process that it is the holder, and names the descriptors of the shared
-// state and of the lifeline. That is a pipe between the two processes which carries nothing. When one
-// of them dies its end closes, and so the other learns of it.
-const holderVariable = "CHUBBY_LOCK_HOLDER"
-
 var passedSignals = []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM}
 
 // Run calls hold in the holder, and returns its exit code in both processes. The holder is this
 // program run again with the same arguments, which must lead it to the same call.
 func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
+	return runPair(lease, hold, (*Guard).runWatchdog)
+}
+
+func runPair(lease time.Duration, hold func(*Guard) int, watch func(*Guard) (int, error)) (int, error) {
 	tree, err := newTree()
 	if err != nil {
 		return 0, err
 	}
-	g := &Guard{Signals: make(chan os.Signal, 16), lease: lease, tree: tree}
-	for _, sig := range passedSignals {
-		if !signal.Ignored(sig) { // under nohup, the command ignores it too
-			signal.Notify(g.Signals, sig)
-		}
-	}
+	g := &Guard{Signals: CatchSignals(), lease: lease, tree: tree}
 	if descriptors := os.Getenv(holderVariable); descriptors != "" {
 		if err := g.becomeHolder(descriptors); err != nil {
 			return 0, fmt.Errorf("cannot join the watching process (is %s set by mistake?): %w", holderVariable, err)
@@ -41,7 +35,7 @@ func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
 	if err := g.startHolder(); err != nil {
 		return 0, fmt.Errorf("cannot start the process that holds the lock: %w", err)
 	}
-	return g.runWatchdog()
+	return watch(g)
 }
 
 // startHolder lets the holder inherit its two descriptors under the numbers that they have. Passing them

@@ -80,12 +80,17 @@ func (t *tree) reap() bool {
 		}
 		delete(t.inherited, pid)
 		if pid == t.child {
-			t.child, t.code = 0, status.ExitStatus()
-			if status.Signaled() {
-				t.code = 128 + int(status.Signal())
-			}
+			t.child, t.code = 0, shellStatus(status)
 		}
 	}
+}
+
+// shellStatus is the exit code, or 128 plus the signal that ended the process.
+func shellStatus(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 func (t *tree) exited() bool {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"syscall"
 	"time"
 	"unsafe"
@@ -14,15 +13,15 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+var passedSignals = []syscall.Signal{syscall.SIGINT, syscall.SIGTERM}
+
 // Run calls hold in this process, and returns its exit code.
 func Run(lease time.Duration, hold func(*Guard) int) (int, error) {
 	tree, err := newTree()
 	if err != nil {
 		return 0, fmt.Errorf("cannot make a job object for the command: %w", err)
 	}
-	g := &Guard{Signals: make(chan os.Signal, 16), lease: lease, tree: tree, shared: new(sharedState)}
-	signal.Notify(g.Signals, os.Interrupt, syscall.SIGTERM)
-	return hold(g), nil
+	return hold(&Guard{Signals: CatchSignals(), lease: lease, tree: tree, shared: new(sharedState)}), nil
 }
 
 // tree is a job object, which dies with this process. It has all that the command starts itself,
@@ -39,13 +38,17 @@ func newTree() (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
-	return &tree{changed: make(chan struct{}, 1), done: make(chan struct{}), job: job}, err
+	t := &tree{changed: make(chan struct{}, 1), done: make(chan struct{}), job: job}
+	return t, t.setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
 }
 
-// startCommand lets the command run only once it is in the job.
+func (t *tree) setLimits(flags uint32) error {
+	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	limits.BasicLimitInformation.LimitFlags = flags
+	_, err := windows.SetInformationJobObject(t.job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	return err
+}
+
 func (t *tree) startCommand(command Command) error {
 	name := "the shell"
 	if len(command.Args) > 0 {
@@ -57,14 +60,9 @@ func (t *tree) startCommand(command Command) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot run %s: %w", name, err)
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.CreationFlags = os.Stdin, os.Stdout, os.Stderr, windows.CREATE_SUSPENDED
-	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("cannot run %s: %w", name, cmp.Or(errors.Unwrap(err), err))
-	}
-	var adoptErr error
-	err = cmd.Process.WithHandle(func(process uintptr) { adoptErr = t.adopt(windows.Handle(process)) })
-	if err = errors.Join(err, adoptErr); err != nil {
-		return fmt.Errorf("cannot put %s in a job object: %w", name, errors.Join(err, cmd.Process.Kill()))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := t.startInJob(cmd); err != nil {
+		return fmt.Errorf("cannot run %s: %w", name, err)
 	}
 	go func() {
 		_ = cmd.Wait()
@@ -72,6 +70,20 @@ func (t *tree) startCommand(command Command) error {
 		close(t.done)
 		t.changed <- struct{}{}
 	}()
+	return nil
+}
+
+// startInJob lets a command run only once it is in the job.
+func (t *tree) startInJob(cmd *exec.Cmd) error {
+	cmd.SysProcAttr.CreationFlags |= windows.CREATE_SUSPENDED
+	if err := cmd.Start(); err != nil {
+		return cmp.Or(errors.Unwrap(err), err)
+	}
+	var adoptErr error
+	err := cmd.Process.WithHandle(func(process uintptr) { adoptErr = t.adopt(windows.Handle(process)) })
+	if err = errors.Join(err, adoptErr); err != nil {
+		return fmt.Errorf("cannot put it in a job object: %w", errors.Join(err, cmd.Process.Kill()))
+	}
 	return nil
 }
 

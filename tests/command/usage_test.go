@@ -12,6 +12,11 @@ import (
 // toolWithoutCell names a socket that nothing listens on.
 func toolWithoutCell(t *testing.T) *cell.Tool {
 	t.Parallel()
+	return toolAlone(t)
+}
+
+// toolAlone is toolWithoutCell for a test that is parallel already.
+func toolAlone(t *testing.T) *cell.Tool {
 	tool := cell.NewTool(t)
 	return tool.With("CHUBBY_CELL=unix:" + filepath.Join(tool.TempDir(), "none.sock"))
 }
@@ -19,47 +24,60 @@ func toolWithoutCell(t *testing.T) *cell.Tool {
 func TestBadUsageIsRefusedWithoutACell(t *testing.T) {
 	tool := toolWithoutCell(t)
 	for line, message := range map[string]string{
-		"lokc":                                "chubby lock",
-		"--bogus":                             "unknown flag",
-		"invite":                              "replica",
-		"invite voter":                        "unknown command",
-		"invite agent --ttl 0":                "--ttl",
-		"invite revoke ":                      "empty",
-		"sessions expire abc":                 "session's ID",
-		"sessions kill":                       "unknown command",
-		"credentials issue web":               "output",
-		"completion tcsh":                     "tcsh",
-		"cat":                                 "usage: chubby cat PATH",
-		"cat relative":                        "slash",
-		"cat --cell= /a":                      "--cell",
-		"cat --timeout soon /a":               "500ms",
-		"put /a/../b v":                       "..",
-		"put --sequencer= /a v":               "not a sequencer",
-		"put --if-generation= /a v":           "generation",
-		"put /n -1":                           "-- before it",
-		"put /n -----BEGIN":                   "-- before it",
-		"cat --cell unix:/s,db1 /a":           "part of a list",
-		"lock --limit 2 -e /a true":           "-x",
-		"rm --sequencer= /a":                  "not a sequencer",
-		"check ":                              "not a sequencer",
-		"unlock /a":                           "--force",
-		"lock":                                "give a path",
-		"lock /a":                             "give a path",
-		"lock /a -c true true":                "either",
-		"lock /a --bogus true":                "unknown flag",
-		"lock a true":                         "slash",
-		"lock -w -1 /a true":                  "duration",
-		"lock -w NaN /a true":                 "duration",
-		"lock -E 256 /a true":                 "-E",
-		"lock --lease 500ms /a true":          "--lease",
-		"lock --lease 0 /a true":              "--lease",
-		"lock --lock-delay 2m /a true":        "--lock-delay",
-		"lock --limit 0 /a true":              "--limit",
-		"lock --limit 2 -x /a true":           "-x",
-		"lock --once= /a true":                "--once",
-		"lock --once two\nlines /a true":      "--once",
-		"lock --once today --shared /a true":  "exclusive",
-		"lock --once today --limit 2 /a true": "exclusive",
+		"lokc":                                     "chubby lock",
+		"--bogus":                                  "unknown flag",
+		"invite":                                   "replica",
+		"invite voter":                             "unknown command",
+		"invite agent --ttl 0":                     "--ttl",
+		"invite revoke ":                           "empty",
+		"sessions expire abc":                      "session's ID",
+		"sessions kill":                            "unknown command",
+		"credentials issue web":                    "output",
+		"completion tcsh":                          "tcsh",
+		"cat":                                      "usage: chubby cat PATH",
+		"cat relative":                             "slash",
+		"cat --cell= /a":                           "--cell",
+		"cat --timeout soon /a":                    "500ms",
+		"put /a/../b v":                            "..",
+		"put --sequencer= /a v":                    "not a sequencer",
+		"put --if-generation= /a v":                "generation",
+		"put /n -1":                                "-- before it",
+		"put /n -----BEGIN":                        "-- before it",
+		"cat --cell unix:/s,db1 /a":                "part of a list",
+		"lock --limit 2 -e /a true":                "-x",
+		"rm --sequencer= /a":                       "not a sequencer",
+		"check ":                                   "not a sequencer",
+		"unlock /a":                                "--force",
+		"lock":                                     "give a path",
+		"lock /a":                                  "give a path",
+		"lock /a -c true true":                     "either",
+		"lock /a --bogus true":                     "unknown flag",
+		"lock a true":                              "slash",
+		"lock -w -1 /a true":                       "duration",
+		"lock -w NaN /a true":                      "duration",
+		"lock -E 256 /a true":                      "-E",
+		"lock --lease 500ms /a true":               "--lease",
+		"lock --lease 0 /a true":                   "--lease",
+		"lock --lock-delay 2m /a true":             "--lock-delay",
+		"lock --limit 0 /a true":                   "--limit",
+		"lock --limit 2 -x /a true":                "-x",
+		"lock --once= /a true":                     "--once",
+		"lock --once two\nlines /a true":           "--once",
+		"lock --once today --shared /a true":       "exclusive",
+		"lock --once today --limit 2 /a true":      "exclusive",
+		"elect /a --on-elected true":               "--on-deposed",
+		"elect /a --on-elected true --on-deposed=": "--on-deposed",
+		"register /a ./server --port":              "unknown flag",
+		"register /a v ./server":                   "after --",
+		"register /a --check=":                     "--check",
+		"register /a --every 0":                    "--every",
+		"sync /a ":                                 "empty",
+		"import  /a":                               "empty",
+		"import . a":                               "slash",
+		"import --if-revision= . /a":               "revision",
+		"export --json /a -":                       "--json",
+		"wait --gone --children 1 /a":              "not both",
+		"holders --follow --waiters /a":            "--waiters",
 	} {
 		if r := tool.Run(strings.Split(line, " ")...); r.Code != 64 || r.Stdout != "" || !strings.Contains(r.Stderr, message) {
 			t.Errorf("chubby %s: got %+v; want exit code 64 and %q", line, r, message)
@@ -97,7 +115,7 @@ func TestEveryCommandHasAManPageWithExamples(t *testing.T) {
 	tool := toolWithoutCell(t)
 	dir := filepath.Join(tool.TempDir(), "man1")
 	tool.MustRun("man", dir)
-	for _, name := range strings.Fields("lock holders locks check unlock put cat stat ls mkdir rm watch acl status sessions members invite credentials credentials-issue backup completion version") {
+	for _, name := range strings.Fields("lock holders locks check unlock put cat stat ls mkdir rm watch register elect sync export import diff edit wait acl status sessions members invite credentials credentials-issue backup completion version") {
 		page, err := os.ReadFile(filepath.Join(dir, "chubby-"+name+".1"))
 		must(t, err)
 		contains(t, string(page), ".SH EXAMPLE")

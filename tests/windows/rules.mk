@@ -18,7 +18,7 @@ test-windows:
 	$(MINGW)gcc $(C_WARNINGS) -I$(C_DIR)/include -o '$(WINE_DIR)/client.exe' $(WINE_SOURCES)/client.c -L$(BUILD)/windows -l:libchubby.dll.a
 	$(MINGW)gcc $(C_WARNINGS) -I$(C_DIR)/include -o '$(WINE_DIR)/client-lib.exe' $(WINE_SOURCES)/client.c $(BUILD)/windows/chubby.lib
 	cp $(BUILD)/windows/chubby.dll '$(WINE_DIR)'
-	$(WINE_GO) test $(WINE_FLAGS) -c -o '$(WINE_DIR)/packages/' ./raftstore ./internal/fsutil ./internal/local \
+	$(WINE_GO) test $(WINE_FLAGS) -c -o '$(WINE_DIR)/packages/' ./raftstore ./internal/fsutil ./internal/local ./internal/mirror \
 		./daemon/advertise ./daemon/config ./daemon/datadir ./daemon/port ./daemon/provision ./daemon/relay
 	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' CHUBBY_WINE_PROGRAMS='$(WINE_DIR)' \
 		tests/windows/with-wine.sh '$(WINE_DIR)/bcryptprimitives.dll' go test -count=1 -timeout 15m -tags wine ./tests/windows

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+
+	"chubby/client"
+	"chubby/internal/transfer"
+)
+
+func init() { register(newDiffCommand) }
+
+func newDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "diff PATH DIR|-",
+		GroupID: groupFiles,
+		Short:   "Show how a folder differs from a directory",
+		Long: `Show what 'chubby import --delete DIR PATH' would do to the contents of a directory, as a unified
+diff. With - it reads a tar stream. The exit code is 0 if there is no difference, and otherwise 1.`,
+		Example: `  chubby diff /app ./config
+  chubby export /app - --from-backup monday.backup | chubby diff /app -`,
+		Args:              arguments(2, 2),
+		ValidArgsFunction: completePathThenFolder,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return onSource(args[0], args[1], func(ctx context.Context, s *client.Session, root string, want transfer.Tree) error {
+				have, revision, err := transfer.Read(ctx, s, root)
+				if err != nil {
+					return err
+				}
+				changes := transfer.Compare(root, have, want)
+				if wantsJSON(cmd) {
+					err = show(cmd, changesResult{revision, changes}, nil)
+				} else {
+					out := bufio.NewWriter(os.Stdout)
+					for _, change := range changes {
+						writeDiff(out, change, have[change.Name].Data, want[change.Name].Data)
+					}
+					err = out.Flush()
+				}
+				if err == nil && len(changes) > 0 {
+					return exitStatus(exitNo)
+				}
+				return err
+			})
+		},
+	}
+	return jsonFlag(cmd)
+}
+
+// writeDiff spells out control characters other than tabs, since anyone may have written them.
+func writeDiff(out io.Writer, change transfer.Change, before, after []byte) {
+	fmt.Fprintln(out, change.Kind, escape(shownPath(change.Path, change.IsDir)))
+	if change.IsDir {
+		return
+	}
+	if isBinary(before) || isBinary(after) {
+		fmt.Fprintf(out, "binary, from %d bytes to %d\n", len(before), len(after))
+		return
+	}
+	for line := range strings.Lines(udiff.Unified("a/"+change.Name, "b/"+change.Name, string(before), string(after))) {
+		fmt.Fprintln(out, strings.Join(convert(strings.Split(strings.TrimSuffix(line, "\n"), "\t"), printable), "\t"))
+	}
+}
+
+func isBinary(data []byte) bool { return !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 }

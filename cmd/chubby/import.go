@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"chubby/client"
+	"chubby/internal/transfer"
+	"chubby/internal/wire"
+)
+
+func init() { register(newImportCommand) }
+
+// changesResult is what import and diff print.
+type changesResult struct {
+	Revision uint64            `json:"revision"` // of the directory without the changes
+	Changes  []transfer.Change `json:"changes"`
+}
+
+func newImportCommand() *cobra.Command {
+	var job transfer.Import
+	cmd := &cobra.Command{
+		Use:     "import DIR|- PATH",
+		GroupID: groupFiles,
+		Short:   "Copy a folder or a tar stream into a directory, in one transaction",
+		Long: `Copy a folder, or with - a tar stream, into a directory, and list the changes. Only what differs is
+written, all in one transaction. If that would pass 999 steps or 4 MiB, nothing is.
+
+A .git is left out, and ephemeral files are left alone. A stream from 'chubby export' also sets the
+access rules.`,
+		Example: `  chubby import ./config /app --delete --dry-run
+  git archive HEAD:config | chubby import - /app --delete`,
+		Args: arguments(2, 2),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return nil, cobra.ShellCompDirectiveFilterDirs
+			}
+			return completePath(cmd, args[1:], typed)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return onSource(args[1], args[0], func(ctx context.Context, s *client.Session, root string, want transfer.Tree) error {
+				changes, revision, err := job.Run(ctx, s, root, want)
+				if err != nil {
+					return err
+				}
+				if job.DryRun && !wantsJSON(cmd) {
+					defer notef("nothing was changed; %s is at revision %d", root, revision)
+				}
+				return show(cmd, changesResult{revision, changes}, func(t *table) {
+					for _, change := range changes {
+						t.row(change.Kind, shownPath(change.Path, change.IsDir))
+					}
+				})
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&job.Delete, "delete", false, "also delete what the source lacks")
+	cmd.Flags().BoolVarP(&job.DryRun, "dry-run", "n", false, "list the changes, and make none")
+	cmd.Flags().Func("if-revision", "only if the directory is at revision `N`, where 0 means that it does not exist", func(text string) error {
+		n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+		if job.IfRevision = &n; err != nil {
+			return errors.New("pass a revision that 'chubby export' or --dry-run printed, or 0")
+		}
+		return nil
+	})
+	return jsonFlag(cmd)
+}
+
+// onSource reads a folder, or for - a tar stream, and only then opens a session.
+func onSource(path, source string, job func(ctx context.Context, s *client.Session, root string, tree transfer.Tree) error) error {
+	root, invalid := wire.CleanPath(path)
+	if invalid != nil {
+		return invalid
+	}
+	var tree transfer.Tree
+	var err error
+	switch {
+	case source == "":
+		err = usagef("the folder's name is empty")
+	case source != "-":
+		tree, err = transfer.ReadFolder(source)
+	case isTerminal(os.Stdin):
+		err = usagef("- reads a tar stream from standard input: give it a file or a pipe")
+	default:
+		tree, err = transfer.ReadTar(os.Stdin)
+	}
+	if err != nil {
+		return err
+	}
+	return withSession(func(ctx context.Context, s *client.Session) error { return job(ctx, s, root, tree) })
+}

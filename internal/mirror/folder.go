@@ -1,0 +1,187 @@
+// Package mirror writes subtrees into folders.
+//
+// A Folder changes from one whole version to the next. Each version has a directory of its own, which is
+// complete and on disk before anyone is told of it, and never changes after that:
+//
+//	DIR/.chubby/41/cert.pem
+//	DIR/.chubby/42/cert.pem
+//	DIR/.chubby/current -> 42
+//	DIR/cert.pem -> .chubby/current/cert.pem
+//
+// So renaming one link changes every file. Windows lets few users make links. There `current` is a file that
+// names the version, and DIR has copies, which are replaced one by one.
+//
+// All goes through an os.Root, so no name and no link can lead out of the folder.
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"chubby/internal/fsutil"
+	"chubby/internal/transfer"
+)
+
+// Names from the folder.
+const (
+	lockName    = transfer.SyncFolder + "/lock"
+	currentName = transfer.SyncFolder + "/current"
+	scratchName = transfer.SyncFolder + "/scratch" // what is about to be renamed into place
+)
+
+// A reader may be in the middle of a version that has been replaced. So that stays for keepFor, or until there are
+// keepAtMost newer ones.
+const (
+	keepFor    = 10 * time.Second
+	keepAtMost = 32
+)
+
+// front is how the current version shows in the folder itself.
+type front interface {
+	// admit fails if a tree has the name of something that is not the front's own.
+	admit(transfer.Tree) error
+	publish(*Version) error
+}
+
+// Folder is a folder that only this process syncs.
+type Folder struct {
+	root    *os.Root
+	lock    *os.File
+	front   front
+	current *Version // nil until this process has published one
+}
+
+// Open makes the folder if need be. It leaves the version that is there in place.
+func Open(dir string) (*Folder, error) { return open(dir, runtime.GOOS != "windows") }
+
+func open(dir string, withLinks bool) (*Folder, error) {
+	root, err := openFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{root: root, front: copies{root}}
+	if withLinks {
+		f.front = links{root}
+	}
+	if err := f.claim(); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("cannot sync into %s: %w", dir, err)
+	}
+	return f, nil
+}
+
+func (f *Folder) claim() (err error) {
+	if err := f.root.Mkdir(transfer.SyncFolder, 0o777); errors.Is(err, fs.ErrExist) {
+		info, statErr := f.root.Lstat(transfer.SyncFolder)
+		entries, _ := fs.ReadDir(f.root.FS(), transfer.SyncFolder)
+		if _, lockErr := f.root.Lstat(lockName); statErr != nil || !info.IsDir() || len(entries) > 0 && lockErr != nil {
+			return notOurs(transfer.SyncFolder)
+		}
+	} else if err != nil {
+		return err
+	}
+	if f.lock, err = f.root.OpenFile(lockName, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	busy, err := fsutil.TryLock(f.lock)
+	if busy {
+		return errors.New("another chubby sync is using it")
+	}
+	return err
+}
+
+// Close leaves the files as they are.
+func (f *Folder) Close() {
+	_ = f.lock.Close()
+	_ = f.root.Close()
+}
+
+// Current returns the last version that Update published, or nil.
+func (f *Folder) Current() *Version { return f.current }
+
+// Has reports whether a version, which may be nil, has the names and contents of a tree.
+func (v *Version) Has(t transfer.Tree) bool { return v != nil && v.tree.Same(t) }
+
+// Update writes a tree as a new version, and publishes that if check accepts it.
+func (f *Folder) Update(t transfer.Tree, check func(*Version) error) error {
+	if err := checkNames(t); err != nil {
+		return err
+	}
+	if err := f.front.admit(t); err != nil {
+		return err
+	}
+	numbers, err := versionNumbers(f.root)
+	if err != nil {
+		return err
+	}
+	v := &Version{name: versionName(slices.Max(append(numbers, 0)) + 1), tree: t}
+	v.Dir = filepath.Join(f.root.Name(), v.name)
+	if err := f.root.Mkdir(v.name, 0o777); err != nil {
+		return err
+	}
+	if err = cmp.Or(v.write(f.root, f.current), syncDir(f.root, transfer.SyncFolder)); err == nil {
+		err = check(v)
+	}
+	if err == nil {
+		err = f.front.admit(t) // again, since the check may have taken long
+	}
+	if err != nil {
+		return errors.Join(err, f.root.RemoveAll(v.name))
+	}
+	f.current = nil // if publishing fails half-way, no tree may count as being there
+	if err := f.front.publish(v); err != nil {
+		return err
+	}
+	f.current = v
+	return nil
+}
+
+// Prune removes the versions that readers have had time to leave.
+func (f *Folder) Prune() error {
+	numbers, err := versionNumbers(f.root)
+	if err != nil || f.current == nil {
+		return err
+	}
+	for i := 0; i < len(numbers)-2; i++ { // never the current one, or that before it
+		next, err := f.root.Lstat(versionName(numbers[i+1]))
+		if err == nil && len(numbers)-i <= keepAtMost && time.Since(next.ModTime()).Abs() < keepFor || versionName(numbers[i]) == f.current.name {
+			break
+		}
+		if err := f.root.RemoveAll(versionName(numbers[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func versionName(number int) string { return path.Join(transfer.SyncFolder, strconv.Itoa(number)) }
+
+// versionNumbers lists the versions on disk, oldest first.
+func versionNumbers(root *os.Root) (numbers []int, err error) {
+	entries, err := fs.ReadDir(root.FS(), transfer.SyncFolder)
+	for _, entry := range entries {
+		if number, err := strconv.Atoi(entry.Name()); err == nil && entry.IsDir() {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+// replace puts what make has made under a scratch name in the place of name, in one step.
+func replace(root *os.Root, name string, make func(scratch string) error) error {
+	_ = root.Remove(scratchName) // a crash may have left it
+	if err := make(scratchName); err != nil {
+		return err
+	}
+	return root.Rename(scratchName, name)
+}

@@ -1,0 +1,175 @@
+package mirror
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"chubby/internal/transfer"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func fails(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v; want an error with %q", err, text)
+	}
+}
+
+// treeOf takes NAME=CONTENTS for a file and NAME for a directory.
+func treeOf(nodes ...string) transfer.Tree {
+	tree := transfer.New()
+	for _, node := range nodes {
+		name, data, isFile := strings.Cut(node, "=")
+		tree[name] = transfer.Node{Dir: !isFile, Data: []byte(data)}
+		for name = path.Dir(name); name != "."; name = path.Dir(name) {
+			tree[name] = transfer.Node{Dir: true}
+		}
+	}
+	return tree
+}
+
+func holds(t *testing.T, dir string, nodes ...string) {
+	t.Helper()
+	got, err := transfer.ReadFolder(dir)
+	must(t, err)
+	if !got.Same(treeOf(nodes...)) {
+		t.Fatalf("the folder has %+v; want %q", got, nodes)
+	}
+}
+
+func accept(*Version) error { return nil }
+
+// eachFront runs a test with a new folder, for each front that this system can have.
+func eachFront(t *testing.T, test func(t *testing.T, dir string, reopen func() *Folder)) {
+	for name, withLinks := range map[string]bool{"links": true, "copies": false} {
+		if withLinks && runtime.GOOS == "windows" {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			dir := filepath.Join(t.TempDir(), "synced")
+			var f *Folder
+			t.Cleanup(func() { f.Close() })
+			test(t, dir, func() *Folder {
+				if f != nil {
+					f.Close()
+				}
+				var err error
+				f, err = open(dir, withLinks)
+				must(t, err)
+				return f
+			})
+		})
+	}
+}
+
+func TestFolderEqualsEachVersionAndSparesWhatIsNotItsOwn(t *testing.T) {
+	eachFront(t, func(t *testing.T, dir string, reopen func() *Folder) {
+		f := reopen()
+		must(t, os.WriteFile(filepath.Join(dir, "mine"), []byte("kept"), 0o600))
+		for i, nodes := range [][]string{{"a=1", "b/c=2", "empty"}, {"a=1", "b/c=3", "b/d/e=4"}, {"a/x=5", "b=6"}, {"A=7"}, {}} {
+			if i%2 == 0 {
+				f = reopen()
+			}
+			must(t, f.Update(treeOf(nodes...), accept))
+			holds(t, dir, append(nodes, "mine=kept")...)
+			holds(t, f.Current().Dir, nodes...)
+		}
+		fails(t, f.Update(treeOf("a=1", "mine=theirs"), accept), "did not make it")
+		fails(t, f.Update(treeOf("late=theirs"), func(*Version) error { return os.WriteFile(filepath.Join(dir, "late"), nil, 0o600) }), "did not make it")
+		holds(t, dir, "mine=kept", "late=")
+		_, err := Open(dir)
+		fails(t, err, "another chubby sync")
+	})
+}
+
+func TestCheckSeesAVersionBeforeItIsLive(t *testing.T) {
+	eachFront(t, func(t *testing.T, dir string, reopen func() *Folder) {
+		f := reopen()
+		must(t, f.Update(treeOf("a=good"), accept))
+		var staged string
+		fails(t, f.Update(treeOf("a=bad", "b=new"), func(v *Version) error {
+			staged = v.Dir
+			holds(t, staged, "a=bad", "b=new")
+			holds(t, dir, "a=good")
+			return errors.New("no")
+		}), "no")
+		holds(t, dir, "a=good")
+		if _, err := os.Stat(staged); !errors.Is(err, fs.ErrNotExist) {
+			t.Fatalf("the refused version is still there: %v", err)
+		}
+	})
+}
+
+func TestALocalEditDoesNotReachTheNextVersion(t *testing.T) {
+	eachFront(t, func(t *testing.T, dir string, reopen func() *Folder) {
+		f := reopen()
+		must(t, f.Update(treeOf("a=1", "b=1"), accept))
+		must(t, os.WriteFile(filepath.Join(dir, "a"), []byte("edited"), 0o600))
+		must(t, f.Update(treeOf("a=1", "b=2"), accept))
+		holds(t, dir, "a=1", "b=2")
+	})
+}
+
+func TestOldVersionsAreBounded(t *testing.T) {
+	eachFront(t, func(t *testing.T, _ string, reopen func() *Folder) {
+		f := reopen()
+		for i := range keepAtMost + 5 {
+			must(t, f.Update(treeOf("a="+strconv.Itoa(i)), accept))
+			must(t, f.Prune())
+		}
+		numbers, err := versionNumbers(f.root)
+		must(t, err)
+		if len(numbers) > keepAtMost || len(numbers) < 3 {
+			t.Fatalf("%d versions are kept", len(numbers))
+		}
+		for _, number := range numbers {
+			must(t, f.root.Chtimes(versionName(number), time.Time{}, time.Now().Add(-time.Hour)))
+		}
+		must(t, f.Prune())
+		if numbers, _ = versionNumbers(f.root); len(numbers) != 2 {
+			t.Fatalf("after an hour these are kept: %v", numbers)
+		}
+	})
+}
+
+func TestConfusingNamesAreRefused(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{".chubby/current=", ".CHUBBY=", "sub/.git/config=", "../out="} {
+		fails(t, Export(dir, treeOf("fine=", name)), "cannot write")
+	}
+	holds(t, dir)
+	for name, want := range map[string]bool{"a.": true, "d/a ": true, "GIT~1": true, "CHUBBY~1.x": true, "a*": true, "a~": false, "a.b": false, "v1": false} {
+		if changedByWindows(name) != want {
+			t.Errorf("%q: want %v", name, want)
+		}
+	}
+
+	// A name that is there already stands in for one that differs only in a way which the file system ignores.
+	root, err := os.OpenRoot(dir)
+	must(t, err)
+	defer root.Close()
+	must(t, root.WriteFile("readme", []byte("first"), 0o600))
+	fails(t, (&Version{name: ".", tree: treeOf("readme=second")}).write(root, nil), "cannot tell it from another")
+	holds(t, dir, "readme=first")
+}
+
+func TestAFolderThatOnlyLooksSyncedIsLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.MkdirAll(filepath.Join(dir, transfer.SyncFolder, "1"), 0o700))
+	_, err := Open(dir)
+	fails(t, err, "did not make it")
+}

@@ -1,0 +1,44 @@
+package proctree
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// gate holds a line back until its process group has been recorded. If this process were killed between the
+// start and the record, the watchdog could not find what the line had begun.
+const gate = `read -r _ <&3 && exec /bin/sh -c "$0" 3<&-`
+
+// start runs the line in a process group of its own, which kill ends.
+func (h Hook) start() (cmd *exec.Cmd, kill, done func(), err error) {
+	closed, open, err := os.Pipe()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	defer closed.Close()
+	defer open.Close()
+	cmd = exec.Command("/bin/sh", "-c", gate, h.Line)
+	h.connect(cmd)
+	cmd.ExtraFiles = []*os.File{closed}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return nil, nil, nil, err
+	}
+	group, done := cmd.Process.Pid, func() {}
+	if h.group != nil {
+		h.group(group)
+		done = func() { h.group(0) }
+	}
+	_, _ = open.WriteString("\n") // if this fails, so does the gate
+	return cmd, func() { killGroup(group) }, done, nil
+}
+
+func killGroup(id int) { _ = unix.Kill(-id, unix.SIGKILL) }
+
+// OnFile returns a command that runs a user's line, such as $EDITOR, with a file's path as its last argument.
+func OnFile(line, path string) *exec.Cmd {
+	return exec.Command("/bin/sh", "-c", line+` "$1"`, "sh", path)
+}

@@ -1,0 +1,115 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"chubby/client"
+	"chubby/internal/state"
+	"chubby/internal/wire"
+)
+
+// Access is who may use a node, and those below it that have no Access of their own. Only this file knows how
+// the cell keeps that.
+type Access struct {
+	Read  []string `json:"read"`
+	Write []string `json:"write"`
+	Admin []string `json:"admin"`
+}
+
+func (a Access) same(b Access) bool {
+	return slices.Equal(a.Read, b.Read) && slices.Equal(a.Write, b.Write) && slices.Equal(a.Admin, b.Admin)
+}
+
+// accessOf copies the lists so that none is nil, which to the cell would mean "leave it as it is".
+func accessOf(read, write, admin []string) Access {
+	return Access{append([]string{}, read...), append([]string{}, write...), append([]string{}, admin...)}
+}
+
+// takeAccess is given the lists of every node, and records those of Top and those that differ from their parent's.
+func (t Tree) takeAccess(lists map[string]Access) {
+	for name, n := range t {
+		if own := lists[name]; name == Top || !own.same(lists[parent(name)]) {
+			n.Access = &own
+			t[name] = n
+		}
+	}
+}
+
+func (t Tree) takeSavedAccess(machine *state.Machine, root string) {
+	lists := map[string]Access{}
+	for name := range t {
+		acl := machine.ACLAt(below(root, name))
+		lists[name] = accessOf(acl.Read, acl.Write, acl.Admin)
+	}
+	t.takeAccess(lists)
+}
+
+// readLists returns the lists of every node of a tree that was read at root. A node that has gone since is a conflict.
+func readLists(ctx context.Context, s *client.Session, root string, t Tree) (map[string]Access, error) {
+	var mu sync.Mutex
+	lists := map[string]Access{}
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(wire.QueryWindow)
+	for name := range t {
+		calls.Go(func() error {
+			acl, err := s.ACL(ctx, below(root, name))
+			mu.Lock()
+			defer mu.Unlock()
+			lists[name] = accessOf(acl.Read, acl.Write, acl.Admin)
+			return err
+		})
+	}
+	err := calls.Wait()
+	if errors.Is(err, client.ErrNotFound) {
+		err = wire.Errorf(wire.Code_CONFLICT, "%q is changing: %v", root, err)
+	}
+	return lists, err
+}
+
+// readAccess fills in the access rules of a tree that was read at root.
+func (t Tree) readAccess(ctx context.Context, s *client.Session, root string) error {
+	lists, err := readLists(ctx, s, root, t)
+	t.takeAccess(lists)
+	return err
+}
+
+// accessToSet returns the nodes of want whose lists must be set, if they are made or kept in the order of Names.
+// A source without access rules, such as a folder, sets none.
+func accessToSet(ctx context.Context, s *client.Session, root string, have, want Tree) (map[string]Access, error) {
+	if want[Top].Access == nil {
+		return nil, nil
+	}
+	lists, err := readLists(ctx, s, root, have.Lasting())
+	var inherited client.ACL // what a new Top starts with
+	for above := root; have == nil; {
+		above = wire.Parent(above)
+		if inherited, err = s.ACL(ctx, above); !errors.Is(err, client.ErrNotFound) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	wanted, toSet := map[string]Access{Top: accessOf(inherited.Read, inherited.Write, inherited.Admin)}, map[string]Access{}
+	for _, name := range append([]string{Top}, want.Names()...) {
+		n := want[name]
+		present, kept := lists[name]
+		if !kept || have[name].Dir != n.Dir {
+			present = wanted[parent(name)]
+		}
+		if wanted[name] = wanted[parent(name)]; n.Access != nil {
+			wanted[name] = accessOf(n.Access.Read, n.Access.Write, n.Access.Admin)
+		}
+		if !present.same(wanted[name]) {
+			toSet[name] = wanted[name]
+		}
+	}
+	return toSet, nil
+}
+
+func (a Access) set(txn *client.Txn, path string) { txn.SetACL(path, client.ACL(a)) }

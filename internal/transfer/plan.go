@@ -1,0 +1,99 @@
+package transfer
+
+import (
+	"slices"
+	"strings"
+
+	"chubby/client"
+)
+
+// The kinds of Change.
+const (
+	Create    = "create"
+	Update    = "update"
+	Delete    = "delete"
+	SetAccess = "access"
+)
+
+// Change is one difference between a directory of the cell and what it is to be.
+type Change struct {
+	Kind  string `json:"kind"`
+	Path  string `json:"path"`
+	IsDir bool   `json:"is_dir"`
+
+	Name string `json:"-"` // in the trees
+}
+
+// Compare lists what turns the directory at root into want: the deletions, and then the rest. Either part has
+// parents first. A missing directory is nil.
+//
+// What is Ignored is not deleted, since no source could have it. Nor is an ephemeral file, or a directory that holds either.
+func Compare(root string, have, want Tree) []Change {
+	spared := map[string]bool{}
+	for name, n := range have {
+		for spare := n.Ephemeral || Ignored(name); spare && !spared[name]; name = parent(name) {
+			spared[name] = true
+		}
+	}
+	changes := []Change{}
+	add := func(kind, name string, n Node) {
+		changes = append(changes, Change{kind, below(root, name), n.Dir, name})
+	}
+	if have == nil {
+		add(Create, Top, want[Top])
+		have = New()
+	}
+	for _, name := range have.Names() {
+		if n, wanted := want[name]; (!wanted || n.Dir != have[name].Dir) && !spared[name] {
+			add(Delete, name, have[name])
+		}
+	}
+	for _, name := range want.Names() {
+		if old, exists := have[name]; !exists || old.Dir != want[name].Dir {
+			add(Create, name, want[name])
+		} else if !old.Same(want[name]) {
+			add(Update, name, old)
+		}
+	}
+	return changes
+}
+
+// withAccess adds the changes of access. A node's lists are set straight after it is made, so that what is then made
+// in it inherits them.
+func withAccess(changes []Change, root string, want Tree, access map[string]Access) []Change {
+	for name := range access {
+		changes = append(changes, Change{SetAccess, below(root, name), want[name].Dir, name})
+	}
+	slices.SortStableFunc(changes, func(a, b Change) int { return strings.Compare(a.Name, b.Name) })
+	return changes
+}
+
+// addSteps adds changes to a transaction, and returns the number of steps that this took.
+func addSteps(txn *client.Txn, changes []Change, want Tree, access map[string]Access) (steps int) {
+	deleted, madeByChild := map[string]bool{}, map[string]bool{}
+	for _, c := range changes {
+		if c.Kind == Create && c.Name != Top {
+			madeByChild[parent(c.Name)] = true
+		}
+	}
+	for _, c := range changes {
+		_, getsAccess := access[c.Name]
+		switch {
+		case c.Kind == Delete:
+			if deleted[c.Name] = true; deleted[parent(c.Name)] {
+				continue
+			}
+			txn.Delete(c.Path, true, nil)
+		case c.Kind == SetAccess:
+			access[c.Name].set(txn, c.Path)
+		case !c.IsDir:
+			txn.Write(c.Path, want[c.Name].Data, nil)
+		case madeByChild[c.Name] && !getsAccess:
+			continue
+		default:
+			txn.Mkdir(c.Path)
+		}
+		steps++
+	}
+	return steps
+}
