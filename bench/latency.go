@@ -66,6 +66,8 @@ func latencySuite() {
 		newTrial(cachedRead("python", "busy-read"),
 			newRow("Cached read from Python, beside a busy thread", microseconds, atMost(3))),
 		newTrial(lockCommand, newRow("chubby lock PATH true", milliseconds, atMost(25))),
+		newTrial(syncedChange(10), newRow("A write, to a synced folder of 10 files", milliseconds, atMost(50))),
+		newTrial(syncedChange(1000), newRow("A write, to a synced folder of 1,000 files", milliseconds, atMost(50))),
 		newTrial(rollingRestart,
 			newRow("Rolling restart: longest call, direct", milliseconds, atMost(100)),
 			newRow("Rolling restart: longest call, through a restarting member", milliseconds, atMost(100))),

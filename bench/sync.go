@@ -1,0 +1,37 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// syncedChange times a write from its sending until a reader of a folder that `chubby sync` keeps has it.
+func syncedChange(files int) func(*cluster) []sample {
+	return func(c *cluster) []sample {
+		const changes = 50
+		writer, dir := dialChubby(c.follower().local, false), freshPath()
+		defer writer.close()
+		writer.writeAll(0, files, func(i int) string { return child(dir, i) })
+		folder := filepath.Join(scratch, "synced", dir)
+		syncer := start(exec.Command(*chubbyBinary, "--cell", c.follower().local, "sync", dir, folder))
+		defer syncer.stop(syscall.SIGTERM)
+		defer watchdog("a change to reach the folder").Stop()
+		var took []time.Duration
+		for i := range changes + 1 {
+			took = append(took, timed(func() {
+				must(writer.write(child(dir, 0), value(i)))
+				for data := []byte(nil); !bytes.Equal(data, value(i)); data, _ = os.ReadFile(filepath.Join(folder, "0")) {
+					time.Sleep(100 * time.Microsecond)
+				}
+			}))
+			time.Sleep(took[i]) // the command removes old versions meanwhile
+		}
+		return []sample{milliseconds.of(took[1:]...)} // the first includes the command's start
+	}
+}
