@@ -54,6 +54,8 @@ func (s *Sync) Follow(ctx context.Context, follower *client.TreeFollower) error 
 			s.Report("error", fmt.Sprintf("revision %d of %s: %v; trying again in %v", read.Revision, s.Path, err, retry))
 			if err = nextWithin(ctx, follower, retry); errors.Is(err, client.ErrTimeout) {
 				retry, err = min(2*retry, lastRetry), nil
+			} else {
+				retry = firstRetry
 			}
 		}
 		if err != nil {

@@ -22,13 +22,16 @@ func (h *host) installNginx(config string) {
 	h.write("bin/nginx", fmt.Sprintf("#!/bin/sh\nexec '%s/sbin/nginx' -p '%s' -c '%s' \"$@\"\n", *programs, h.dir, h.path(config)))
 }
 
-const runNginx = "exec nginx -g 'daemon off;'"
+const (
+	runNginx      = "exec nginx -g 'daemon off;'"
+	nginxPreamble = "user nobody nogroup; events {} " // nginx's default group is not one that Debian has
+)
 
 func TestNginxFollowsItsServers(t *testing.T) {
 	k := newKitchen(t, "nginx follows its servers")
 	front := k.host("front")
 	front.installNginx("nginx.conf")
-	front.write("nginx.conf", "events {} http { include web.conf; }")
+	front.write("nginx.conf", nginxPreamble+"http { include web.conf; }")
 	front.start(runNginx)
 	follow := front.start(". ./follow.sh")
 	hosts, servers := map[string]*host{}, map[string]*cell.Process{}
@@ -95,7 +98,7 @@ func TestGitReachesAProgramThatReloads(t *testing.T) {
 		commit(fmt.Sprintf("server { listen %s; return 200 %s; }", server.address, answer))
 		laptop.run(". ./deploy.sh")
 	}
-	laptop.write("origin/nginx.conf", "events {} http { include sites/*.conf; }")
+	laptop.write("origin/nginx.conf", nginxPreamble+"http { include sites/*.conf; }")
 	laptop.run("git init -q origin")
 	commit("")
 	laptop.run("git clone -q origin config")
