@@ -33,6 +33,8 @@ func (m *Machine) describeAct(c *wire.Command) (act history.Record, known bool) 
 		return cellAct("member-joined", "%s, %s, at %s%s", member.GetName(), roleOf(member.GetAgent()), member.GetAddress(), wordsIf(invitation != "", ", by invitation "+invitation))
 	case *wire.Command_RemoveMember:
 		return cellAct("member-removed", "%s", op.RemoveMember.GetName())
+	case *wire.Command_AdoptSecret:
+		return cellAct("secret-adopted", "")
 	case *wire.Command_Transfer:
 		return cellAct("master-transferred", "to %s", op.Transfer.GetName())
 	case *wire.Command_BackupSaved:
@@ -51,7 +53,7 @@ func isRoutine(c *wire.Command) bool {
 	case *wire.Command_Edit, *wire.Command_Acquire, *wire.Command_Release, *wire.Command_SetNote, *wire.Command_Abandon,
 		*wire.Command_CloseSession, *wire.Command_OpenSession, *wire.Command_EndSession, *wire.Command_Sweep,
 		*wire.Command_Evict, *wire.Command_EndDelay, *wire.Command_Thaw, *wire.Command_SetCaching, *wire.Command_Elapse,
-		*wire.Command_Continue, *wire.Command_Checkpoint, *wire.Command_Verdict:
+		*wire.Command_Absences, *wire.Command_Continue, *wire.Command_Checkpoint, *wire.Command_Verdict:
 		return true
 	}
 	return false
@@ -100,7 +102,7 @@ func (m *Machine) runAndRecord(s *session, c *wire.Command) (result *wire.Result
 	if isRoutine(c) || result.Error != nil || !m.since(wire.CellVersion2) {
 		return result
 	}
-	if c.GetEnrol() != nil && m.roster == roster || c.GetRaiseVersion() != nil && m.version == version { // a repeat
+	if (c.GetEnrol() != nil || c.GetAdoptSecret() != nil) && m.roster == roster || c.GetRaiseVersion() != nil && m.version == version { // a repeat
 		return result
 	}
 	if act := c.GetRecordAct(); act.GetBy() != nil {

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"chubby/internal/history"
 	"chubby/internal/wire"
 )
 
@@ -62,6 +63,7 @@ func (m *Machine) recordAbsences(a *wire.Absences) {
 		case !member.Agent || !member.BySecret:
 		case forget[member.Id]:
 			forgotten = append(forgotten, member.Id)
+			m.record(history.CellActs, theMaster, &history.Record{Action: "member-forgotten", Detail: member.Name})
 			continue
 		case gone[member.Id]:
 			member = proto.CloneOf(member)
