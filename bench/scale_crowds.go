@@ -164,7 +164,8 @@ func manyAgents(n int) {
 			restAlone, masterAlone = restRates([]*server{k.master()})[0], residentBytes(k.master())
 		}
 		plan.beforeSessions = func(k *crowd) {
-			time.Sleep(restLength()) // for the news of the last agents to spread
+			// Each agent repeats the news of each other several times, which takes it a quarter of a second.
+			time.Sleep(time.Duration(n) * time.Second / 4)
 			gossip = restRates(k.agents[:1])[0]
 		}
 	}

@@ -32,3 +32,6 @@ func (u upstream) Detour(ctx context.Context) (relay.Route, error) {
 	}()
 	return relay.Route{Conn: conn, Changed: over}, nil
 }
+
+// Stretch implements relay.Upstream.
+func (u upstream) Stretch(pause time.Duration) time.Duration { return u.member.gossip.Stretch(pause) }

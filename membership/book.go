@@ -2,6 +2,7 @@ package membership
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
@@ -21,10 +22,11 @@ const (
 
 // book is this member's address book of the others. memberlist forgets the dead, and this does not.
 type book struct {
-	self    Member
-	log     *slog.Logger
-	work    chan struct{} // holds a token when there is somebody new to seek
-	changed wait.Signal
+	self            Member
+	log             *slog.Logger
+	work            chan struct{} // holds a token when there is somebody new to seek
+	changed         wait.Signal
+	replicasChanged wait.Signal
 
 	mu        sync.Mutex // guards the rest, and every entry
 	entries   map[string]*entry
@@ -51,24 +53,35 @@ func newBook(self Member, known []Member, log *slog.Logger) *book {
 	return b
 }
 
-// snapshot returns copies of the other members' entries, in no order.
-func (b *book) snapshot() []entry {
+// snapshot returns copies of the other members' entries that are wanted, in no order.
+func (b *book) snapshot(wanted func(*entry) bool) (entries []entry) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	entries := make([]entry, 0, len(b.entries))
 	for _, e := range b.entries {
-		entries = append(entries, *e)
+		if wanted(e) {
+			entries = append(entries, *e)
+		}
 	}
 	return entries
 }
 
-func (b *book) members() []Member {
-	members := []Member{b.self}
-	for _, e := range b.snapshot() {
+func (b *book) members() []Member { return b.membersWith(func(pki.Role) bool { return true }) }
+
+func (b *book) membersWith(wanted func(pki.Role) bool) (members []Member) {
+	if wanted(b.self.Role) {
+		members = append(members, b.self)
+	}
+	for _, e := range b.snapshot(func(e *entry) bool { return wanted(e.Role) }) {
 		members = append(members, e.Member)
 	}
 	slices.SortFunc(members, func(x, y Member) int { return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.ID, y.ID)) })
 	return members
+}
+
+func (b *book) size() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return 1 + len(b.entries)
 }
 
 func (b *book) address(id string) (string, bool) {
@@ -96,7 +109,13 @@ func (b *book) edit(id string, change func(*entry)) {
 	change(e)
 	if e.Address != "" && e.Member != before {
 		b.entries[id] = e
-		b.changed.Fire()
+		b.announce(e.Role != pki.RoleAgent || before.Role == pki.RoleReplica)
+	}
+}
+
+func (b *book) announce(ofReplica bool) {
+	if b.changed.Fire(); ofReplica {
+		b.replicasChanged.Fire()
 	}
 }
 
@@ -108,15 +127,23 @@ func (b *book) alive(m Member) {
 			wait.Wake(b.work)
 		}
 		if !e.Alive {
-			b.log.Info("member is up", "name", m.Name, "address", m.Address)
+			b.log.Log(context.Background(), b.levelFor(m), "member is up", "name", m.Name, "address", m.Address)
 		}
 		e.Member, e.Alive = m, true
 	})
 }
 
+// levelFor keeps each of a thousand agents from logging the comings and goings of all the others.
+func (b *book) levelFor(m Member) slog.Level {
+	if b.self.Role == pki.RoleAgent && m.Role == pki.RoleAgent {
+		return slog.LevelDebug
+	}
+	return slog.LevelInfo
+}
+
 func (b *book) gone(id string) {
 	b.edit(id, func(e *entry) {
-		b.log.Info("member does not answer", "name", e.Name, "address", e.Address)
+		b.log.Log(context.Background(), b.levelFor(e.Member), "member does not answer", "name", e.Name, "address", e.Address)
 		e.Alive, e.goneAt = false, time.Now()
 		wait.Wake(b.work)
 	})
@@ -156,9 +183,9 @@ func (b *book) forget(id string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.forgotten[id] = id != b.self.ID
-	if b.entries[id] != nil {
+	if e := b.entries[id]; e != nil {
 		delete(b.entries, id)
-		b.changed.Fire()
+		b.announce(e.Role != pki.RoleAgent)
 	}
 }
 

@@ -52,7 +52,7 @@ func (g *Gossip) keepSaved(ctx context.Context) {
 	defer close(g.saved)
 	var saved []byte
 	for {
-		last, changed := ctx.Err() != nil, g.Changed()
+		last, changed, replicasChanged := ctx.Err() != nil, g.Changed(), g.ReplicasChanged()
 		text, _ := json.MarshalIndent(file{fileVersion, g.Members()}, "", "  ") // plain strings cannot fail
 		if !bytes.Equal(text, saved) {
 			if err := fsutil.WriteFile(g.config.File, text); err != nil {
@@ -68,6 +68,7 @@ func (g *Gossip) keepSaved(ctx context.Context) {
 		case <-changed:
 		case <-ctx.Done():
 		}
+		wait.SleepOrWake(ctx, 20*(g.Stretch(savePause)-savePause), replicasChanged) // news of agents can wait
 		wait.Sleep(ctx, savePause)
 	}
 }

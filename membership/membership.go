@@ -122,6 +122,11 @@ func (g *Gossip) create(ctx context.Context, advertised netip.AddrPort) (err err
 	c.UDPBufferSize -= sealOverheadBytes
 	c.EnableCompression = false             // costs more than it saves on a datagram
 	c.DeadNodeReclaimTime = time.Nanosecond // a member may come back at another address
+	if g.config.Self.Role == pki.RoleAgent {
+		// In a small cell the replicas notice a death soon enough, and a large one has many agents to do that.
+		c.ProbeInterval, c.GossipInterval, c.PushPullInterval = 5*c.ProbeInterval, 5*c.GossipInterval, 2*c.PushPullInterval
+		c.RetransmitMult /= 2
+	}
 	if g.config.tune != nil {
 		g.config.tune(c)
 	}
@@ -135,6 +140,21 @@ func (g *Gossip) create(ctx context.Context, advertised netip.AddrPort) (err err
 
 // Members returns every known member, alive or not and this one included, sorted by name.
 func (g *Gossip) Members() []Member { return g.book.members() }
+
+// Replicas is Members without the agents, of which there may be thousands.
+func (g *Gossip) Replicas() []Member {
+	return g.book.membersWith(func(role pki.Role) bool { return role == pki.RoleReplica })
+}
+
+// ReplicasChanged is Changed for Replicas.
+func (g *Gossip) ReplicasChanged() <-chan struct{} { return g.book.replicasChanged.Next() }
+
+// Stretch lengthens the pause between chores that every member does, so that the cell as a whole does no more
+// of them as it grows.
+func (g *Gossip) Stretch(pause time.Duration) time.Duration {
+	const membersPerStep, most = 50, 30
+	return pause * time.Duration(min(1+g.book.size()/membersPerStep, most))
+}
 
 // Address returns the last known address of a member, alive or not.
 func (g *Gossip) Address(id string) (address string, known bool) { return g.book.address(id) }

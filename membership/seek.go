@@ -3,6 +3,7 @@ package membership
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,7 +32,9 @@ func (g *Gossip) seek(ctx context.Context) {
 	}
 	for pause := firstSeekPause; ctx.Err() == nil; pause = min(2*pause, maxSeekPause) {
 		g.book.dropLongAbsentAgents(time.Now())
-		entries := g.book.snapshot()
+		entries := g.book.snapshot(func(e *entry) bool {
+			return e.Role != pki.RoleAgent || !e.Alive || e.gossiped != e.Address || e.candidate != ""
+		})
 		addresses, needSeeds := missing(entries)
 		for _, seed := range g.config.Seeds {
 			if _, done := reached.Load(seed); needSeeds || !done {
@@ -57,8 +60,17 @@ func (g *Gossip) seek(ctx context.Context) {
 				})
 			}
 		}
-		wait.SleepOrWake(ctx, pause, g.book.work)
+		wait.SleepOrWake(ctx, g.pauseFor(pause, entries), g.book.work)
 	}
+}
+
+// pauseFor is longer in a large cell, unless a replica is missing. There is always some agent down in such a cell,
+// and every other member looks for it.
+func (g *Gossip) pauseFor(pause time.Duration, entries []entry) time.Duration {
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.Role != pki.RoleAgent && (!e.Alive || e.candidate != "") }) {
+		return pause
+	}
+	return g.Stretch(pause)
 }
 
 // missing returns where to look for every missing replica and a few missing

@@ -46,7 +46,7 @@ func (l *Locator) MoreRevocations() <-chan struct{} { return l.moreRevocations }
 func (l *Locator) followReplicas(ctx context.Context) {
 	following := map[membership.Member]context.CancelFunc{}
 	for ctx.Err() == nil {
-		changed := l.peers.config.Gossip.Changed()
+		changed := l.peers.config.Gossip.ReplicasChanged()
 		wanted := map[membership.Member]bool{}
 		for _, replica := range l.peers.OtherReplicas() {
 			replica.Alive = false // a replica is followed whether or not gossip thinks it alive
@@ -70,11 +70,11 @@ func (l *Locator) followReplicas(ctx context.Context) {
 }
 
 func (l *Locator) follow(ctx context.Context, replica membership.Member) {
-	for pause := firstLocatePause; ; pause = min(2*pause, l.peers.config.AnswerTimeout/2) {
+	for pause := firstLocatePause; ; pause = min(2*pause, l.peers.config.Gossip.Stretch(l.peers.config.AnswerTimeout/2)) {
 		if l.locate(ctx, replica) {
 			pause = firstLocatePause
 		}
-		if !wait.Sleep(ctx, pause) {
+		if !wait.Sleep(ctx, max(pause, l.peers.config.Gossip.Stretch(firstLocatePause))) {
 			return
 		}
 	}
@@ -91,7 +91,7 @@ func (l *Locator) locate(ctx context.Context, replica membership.Member) (answer
 		return false
 	}
 	link := wire.NewLink(conn)
-	go l.keepAsking(ctx, link)
+	go l.keepAsking(ctx, link, silence)
 	key := replica.ID + replica.Address
 	defer l.report(key, nil)
 	for {
@@ -101,7 +101,7 @@ func (l *Locator) locate(ctx context.Context, replica membership.Member) (answer
 		}
 		if redirect := message.GetRedirect(); redirect != nil {
 			answered = true
-			silence.Reset(4 * l.peers.config.AnswerTimeout)
+			silence.Stop()
 			l.report(key, redirect)
 		}
 	}
@@ -109,14 +109,18 @@ func (l *Locator) locate(ctx context.Context, replica membership.Member) (answer
 
 // keepAsking repeats the question. A replica tells of each change unasked, but then a link that had died
 // would look like a cell in which nothing changes.
-func (l *Locator) keepAsking(ctx context.Context, link *wire.Link) {
+func (l *Locator) keepAsking(ctx context.Context, link *wire.Link, silence *time.Timer) {
 	defer link.Close()
+	timeout := l.peers.config.AnswerTimeout
 	for stream := uint32(1); ; stream++ {
 		sayHello(link, stream, &wire.Hello{Locate: true})
-		if !wait.Sleep(ctx, 2*l.peers.config.AnswerTimeout) {
+		if !wait.Sleep(ctx, l.peers.config.Gossip.Stretch(2*timeout)) {
 			return
 		}
-		link.Forward(stream, nil)
+		if link.Forward(stream, nil); silence.Stop() { // the last question is still unanswered
+			return
+		}
+		silence.Reset(2 * timeout)
 	}
 }
 

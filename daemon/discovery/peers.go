@@ -66,9 +66,7 @@ func NewPeers(config Config) *Peers {
 }
 
 // Replicas lists those that gossip has heard of, alive or not.
-func (p *Peers) Replicas() []membership.Member {
-	return slices.DeleteFunc(p.config.Gossip.Members(), func(m membership.Member) bool { return m.Role != pki.RoleReplica })
-}
+func (p *Peers) Replicas() []membership.Member { return p.config.Gossip.Replicas() }
 
 // OtherReplicas is Replicas without this member.
 func (p *Peers) OtherReplicas() []membership.Member {
@@ -79,7 +77,7 @@ func (p *Peers) OtherReplicas() []membership.Member {
 // never dial each other until the master's host is gone, and that may have been the name server too.
 func (p *Peers) PrepareNames(ctx context.Context) {
 	for ctx.Err() == nil {
-		changed := p.config.Gossip.Changed()
+		changed := p.config.Gossip.ReplicasChanged()
 		for _, replica := range p.OtherReplicas() {
 			resolve.Prepare(replica.Address)
 		}

@@ -66,7 +66,7 @@ func (t *Tracker) Run(ctx context.Context, node *consensus.Node, server Server) 
 	roster, rosterChanged := server.Roster()
 	t.TakeRoster(roster)
 	for {
-		gossipChanged := t.gossip.Changed()
+		gossipChanged := t.gossip.ReplicasChanged()
 		leader, leaderChanged := node.Leader()
 		if t.takeGossip(node, seen) {
 			server.AnnounceAddresses()

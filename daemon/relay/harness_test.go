@@ -85,6 +85,8 @@ func (r *rig) Route(ctx context.Context) (Route, error) {
 
 func (r *rig) Detour(context.Context) (Route, error) { return Route{}, errors.ErrUnsupported }
 
+func (r *rig) Stretch(pause time.Duration) time.Duration { return pause }
+
 // end is the test's end of a connection.
 type end struct {
 	*wire.Link

@@ -20,12 +20,14 @@ const (
 	maxSlowness = 16
 )
 
-// Upstream finds the master. After an error either method is called again, after a short pause.
+// Upstream finds the master. After an error Route and Detour are called again, after a short pause.
 type Upstream interface {
 	// Route blocks until a master is known and connects to it.
 	Route(ctx context.Context) (Route, error)
 	// Detour connects to the master through another replica: a different one each time.
 	Detour(ctx context.Context) (Route, error)
+	// Stretch lengthens a wait in a large cell, all of whose members may be queueing for a new master.
+	Stretch(time.Duration) time.Duration
 }
 
 // Route is a way to one master.
@@ -48,7 +50,7 @@ func (r *Relay) routeLoop() {
 	for pause, slowness := time.Duration(0), 1; ; {
 		if next == nil {
 			wait.Sleep(r.ctx, pause)
-			next = r.find(r.ctx, 4*r.config.timing.probe)
+			next = r.find(r.ctx, r.config.Upstream.Stretch(4*r.config.timing.probe))
 		}
 		u := next
 		if u == nil {

@@ -17,7 +17,7 @@ import (
 // startRelay opens the process to clients and to the other members' relays, as a daemon does.
 func (p *process) startRelay(m *member) {
 	c := p.cell
-	p.relay = relay.Start(relay.Config{Upstream: p, Logger: c.logger(m.name), Clock: func() time.Duration { return c.read(&m.clock) }})
+	p.relay = relay.Start(relay.Config{Upstream: p, Address: m.name + ":1", Logger: c.logger(m.name), Clock: func() time.Duration { return c.read(&m.clock) }})
 	for service, serve := range map[string]func(net.Conn, string){"client": p.serveClient, "relay": p.serveRelay, "tunnel": p.serveTunnel} {
 		p.ports = append(p.ports, c.network.Listen(m.host, service).Serve(serve))
 	}
@@ -91,6 +91,9 @@ func (p *process) Detour(ctx context.Context) (relay.Route, error) {
 	conn, err := p.dialMember(ctx, p.cell.memberNames[rand.IntN(len(p.cell.memberNames))], "tunnel")
 	return relay.Route{Conn: conn, Changed: changed}, err
 }
+
+// Stretch implements relay.Upstream.
+func (p *process) Stretch(pause time.Duration) time.Duration { return pause }
 
 func (p *process) dialMember(ctx context.Context, name, service string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
