@@ -17,8 +17,9 @@
 // docs/design.md has the glossary. Besides:
 //
 //	call     a command, which goes through the log, or a query, which does not
-//	link     the session's present connection to the master, or to this host's daemon
+//	link     the session's present connection to a member, which is the master or relays to it
 //	search   the attempts to get a link, at several addresses side by side
+//	move     the attempt to go on at another member, when the present one has asked for that
 //	probe    a check that a link which owes an answer is still alive
 //	task     calls on a goroutine of their own, which a language binding can give up without waiting
 //	barrier  a command or a task that nobody waits for any more, and that later calls must not overtake
@@ -64,8 +65,9 @@
 // # Example: a write through a fail-over
 //
 //  1. Session.Write makes a call. callQueue.start gives it number 7 and sends it, and starts the probes.
-//  2. The master commits it and dies. Session.listen sees the link break, empties the cache and starts a search.
-//  3. The search says Hello to every replica. The one that is elected answers with a Welcome.
+//  2. The master commits it and dies. A relay would now send it to the next master, unnoticed. But this link
+//     leads to the master itself, so Session.listen sees it break, empties the cache and starts a search.
+//  3. The search says Hello to the other replicas. They answer with a Welcome once one of them is elected.
 //  4. Session.attachLocked takes the new link, sends a KeepAlive, and sends command 7 again.
 //  5. The machine has seen number 7, so it repeats the first result. callQueue.takeReply finds the call, and
 //     Write returns.

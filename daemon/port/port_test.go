@@ -211,6 +211,18 @@ func TestStrangersCannotLockMembersOut(t *testing.T) {
 	link(t, a, b, pki.ServiceRelay)
 }
 
+func TestACrowdLosesTheLastInItsQueue(t *testing.T) {
+	s, evicted := strangers{limit: 3}, -1
+	for i, begun := range []bool{true, true, false, false} {
+		var queued atomic.Bool
+		queued.Store(begun)
+		s.add(netip.MustParseAddr("10.0.0.1"), &queued, func() { evicted = i })
+	}
+	if evicted != 1 {
+		t.Errorf("connection %d was evicted", evicted)
+	}
+}
+
 func TestTheBusiestHostIsEvictedFirst(t *testing.T) {
 	s := strangers{limit: 3}
 	var evicted []int

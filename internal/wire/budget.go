@@ -88,7 +88,7 @@ func (b *Budget) closeWorst() {
 	for _, l := range links {
 		l.mu.Lock()
 		bytes, stall := max(l.unsent, l.charged), leastStall
-		if l.writing {
+		if l.writing && !l.stalled.IsZero() {
 			stall = max(stall, time.Since(l.stalled))
 		}
 		l.mu.Unlock()

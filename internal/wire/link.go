@@ -44,7 +44,7 @@ type Link struct {
 	unsent    int       // bytes, wherever they wait
 	charged   int       // against the budget, apart from shared data
 	writing   bool      // the writer's goroutine is running
-	stalled   time.Time // when its present write began; kept only under a budget
+	stalled   time.Time // when its present write began, or zero before the first; kept only under a budget
 	finishing bool
 	closed    bool
 }
@@ -82,7 +82,7 @@ func (l *Link) send(owner string, stream uint32, f frame) {
 		l.turns.add(owner, stream, f)
 	}
 	if !l.writing {
-		l.writing = true
+		l.writing, l.stalled = true, time.Time{}
 		go l.write()
 	}
 }

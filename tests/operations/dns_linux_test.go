@@ -111,7 +111,7 @@ func TestMemberServesBeforeItsOtherNamesResolve(t *testing.T) {
 		cell.Write(t, m.Connect(long), "/f", mood)
 	}
 	dns.mood.Store(answering)
-	cell.Eventually(t, "the metrics", func() bool { return metric(metrics, "chubby_is_master") == 1 })
+	cell.Eventually(t, "the metrics", func() bool { return cell.Metric(metrics, "chubby_is_master") == 1 })
 	c.AddAgent() // which only gossip shows as alive
 }
 

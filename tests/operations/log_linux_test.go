@@ -3,13 +3,10 @@ package operations
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,22 +42,6 @@ func stopsCleanly(t *testing.T, p *cell.Process) {
 	t.Helper()
 	p.Signal(syscall.SIGTERM)
 	cell.Expect(t, p.Wait().Code == 0, "the member did not stop cleanly")
-}
-
-// metric returns a figure of the member that serves its metrics at address, or -1.
-func metric(address, name string) float64 {
-	response, err := (&http.Client{Timeout: cell.Patience, Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + address + "/metrics")
-	if err != nil {
-		return -1
-	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(response.Body)
-	found := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(text)
-	if found == nil {
-		return -1
-	}
-	value, _ := strconv.ParseFloat(string(found[1]), 64)
-	return value
 }
 
 func TestCellWhoseLogsAreNotReadServesFailsOverAndStops(t *testing.T) {
@@ -101,7 +82,7 @@ func TestDroppedLinesAreCountedAndToldOf(t *testing.T) {
 				conn.Close()
 			}
 		}
-		return metric(metrics, "chubby_log_lines_dropped_total") > 0
+		return cell.Metric(metrics, "chubby_log_lines_dropped_total") > 0
 	})
 	cell.Write(t, s, "/f", "served")
 
@@ -126,7 +107,7 @@ func TestMemberOutlivesTheReaderOfItsLog(t *testing.T) {
 	reader.Close()
 	p := serveLoggingTo(t, m, log, "--metrics", metrics)
 	cell.Write(t, m.Connect(long), "/f", "served")
-	cell.Eventually(t, "the lost lines to be counted", func() bool { return metric(metrics, "chubby_log_lines_dropped_total") > 0 })
+	cell.Eventually(t, "the lost lines to be counted", func() bool { return cell.Metric(metrics, "chubby_log_lines_dropped_total") > 0 })
 	stopsCleanly(t, p)
 }
 

@@ -153,7 +153,7 @@ func TestMetricsShowWhetherAnUpgradeIsFinished(t *testing.T) {
 	m, address := cell.Start(t, cell.Options{Replicas: 1}).Members[0], cell.FreeAddress()
 	m.Restart("--metrics", address)
 	for _, name := range []string{"cell_version", "newest_cell_version"} {
-		cell.Eventually(t, name+" in the metrics", func() bool { return metric(address, "chubby_"+name) == wire.NewestCellVersion })
+		cell.Eventually(t, name+" in the metrics", func() bool { return cell.Metric(address, "chubby_"+name) == wire.NewestCellVersion })
 	}
 }
 
