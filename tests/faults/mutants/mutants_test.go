@@ -35,7 +35,7 @@ var mutants = []mutant{
 	}),
 	simulate("write-without-invalidation", check.ErrFiles, overlay.Patch{
 		File: "daemon/master/gate.go",
-		Old:  "g.cacheLeases.invalidate(change.steps, invalid)",
+		Old:  "g.cacheLeases.invalidate(change.steps, uncached)",
 	}),
 	simulate("no-deduplication", check.ErrOnce, overlay.Patch{
 		File: "internal/state/command.go",
@@ -49,7 +49,7 @@ var mutants = []mutant{
 	}),
 	simulate("new-master-ignores-cache-leases", check.ErrFiles, overlay.Patch{
 		File: "daemon/master/cacheleases.go",
-		Old:  "c.inheritedGone.holdUp(invalid)",
+		Old:  "c.inheritedGone.holdUp(uncached)",
 	}),
 	simulate("lease-outlasts-its-parent", check.ErrFiles, overlay.Patch{
 		File: "daemon/relay/caches.go",
