@@ -5,10 +5,14 @@ BENCH_ETCD := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/chubby/etcd-3.7.4
 BENCH_CFLAGS := -O2 -Wall -Wextra
 BENCH_ZOOKEEPER := $(wildcard /usr/include/zookeeper/zookeeper.h)
 
-.PHONY: bench bench-build bench-rivals test-bench lint-bench
+.PHONY: bench bench-bystander bench-build bench-rivals test-bench lint-bench
 
 bench: bench-build
 	$(BUILD)/bench/bench $(BENCH)
+
+# What careless neighbours cost another client. Run it as root.
+bench-bystander: all
+	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -run '^$$' -bench . -benchtime 1x -timeout 0 ./tests/crowds $(BENCH)
 
 bench-build: all $(BUILD)/bench/chubby-c $(if $(BENCH_ZOOKEEPER),$(BUILD)/bench/zookeeper-c)
 	CGO_ENABLED=0 go build -C bench -o '$(abspath $(BUILD))/bench/bench' .
