@@ -38,7 +38,7 @@ type TreeFollower struct {
 	// seen has the paths that differed already at the first Get, and is nil until then. If such a file comes and goes
 	// before Next, it has not changed since FollowTree, but a program that began with Get must still hear of it.
 	seen map[string]*subtree.Node
-	err      error
+	err  error
 }
 
 // FollowTree reads a subtree, which need not exist, and keeps the copy current. The limit is that of ReadTree.

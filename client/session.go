@@ -26,6 +26,7 @@ type Session struct {
 	id        uint64
 	cell      string
 	principal string
+	isAdmin   bool
 	hungUp    chan struct{} // closed when there is nothing more to say to the cell
 
 	mu      sync.Mutex
@@ -83,6 +84,7 @@ func Connect(ctx context.Context, opts Options) (*Session, error) {
 		return nil, refusal(found.reply)
 	}
 	s.id, s.cell, s.principal = welcome.Session, welcome.Cell, welcome.Principal
+	s.isAdmin = welcome.Admin
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,6 +118,10 @@ func (s *Session) ID() uint64 { return s.id }
 
 // Principal returns the name that access lists know the session by.
 func (s *Session) Principal() string { return s.principal }
+
+// IsAdmin reports whether the session is an administrator's, which passes every check. A master of the first
+// release does not say, and then it is false.
+func (s *Session) IsAdmin() bool { return s.isAdmin }
 
 // State returns how the session stands now.
 func (s *Session) State() State {

@@ -46,6 +46,9 @@ func (t *Txn) Mkdir(path string) { t.add(&wire.Step{Kind: wire.Step_MKDIR, Path:
 // SetACL adds what Session.SetACL does.
 func (t *Txn) SetACL(path string, acl ACL) { t.add(aclStep(path, acl), nil) }
 
+// ClearACL adds what Session.ClearACL does.
+func (t *Txn) ClearACL(path string) { t.add(&wire.Step{Kind: wire.Step_CLEAR_ACL, Path: path}, nil) }
+
 // Delete adds a delete.
 func (t *Txn) Delete(path string, recursive bool, ifGeneration *uint64) {
 	t.add(&wire.Step{Kind: wire.Step_DELETE, Path: path, Recursive: recursive}, ifGeneration)

@@ -22,6 +22,10 @@ func removeMember(s *client.Session, ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	rules, err := s.Rules(ctx, "/")
+	if err != nil && !hasNoRules(err) {
+		return err
+	}
 	if err := s.RemoveMember(ctx, name); err != nil {
 		return err
 	}
@@ -29,6 +33,8 @@ func removeMember(s *client.Session, ctx context.Context, name string) error {
 	for _, m := range status.Members {
 		if m.Name != name && m.Id != name {
 			remaining = append(remaining, m.Address)
+		} else {
+			noteRulesNaming(m.Name, rules)
 		}
 	}
 	if names := unusableCredentials(ctx, credentials, remaining); len(names) > 0 {

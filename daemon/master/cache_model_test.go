@@ -65,6 +65,7 @@ func (c *cell) actAtRandom(random *rand.Rand, u *user) bool {
 			return u.SetACL(ctx, path, client.ACL{Read: []string{map[bool]string{true: "*", false: "u1"}[heads || path == "/"]}})
 		},
 		func() error { return errorOf(u.Commit(ctx, &txn)) },
+		func() error { return u.ClearACL(ctx, path) },
 	}
 	switch n := random.IntN(100); {
 	case n < 45:

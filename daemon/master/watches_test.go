@@ -170,6 +170,7 @@ func TestWatchOnAMissingPathEndsWhenItsAncestorIsClosed(t *testing.T) {
 	inCell(t, func(c *cell) {
 		admin, bob := c.connect(), c.connectAs("bob")
 		c.write(admin, "/d/open", "")
+		c.ok(admin.SetACL(c.ctx, "/d/open", client.ACL{Read: []string{"bob"}}))
 		missing, err := bob.Watch(c.ctx, "/d/not/yet", true)
 		c.ok(err)
 		open, err := bob.Watch(c.ctx, "/d/open", false)

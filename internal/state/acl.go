@@ -2,7 +2,7 @@ package state
 
 import "chubby/internal/wire"
 
-// permission names one of a node's three lists.
+// permission names one of an ACL's three lists.
 type permission string
 
 const (
@@ -11,15 +11,15 @@ const (
 	mayAdmin permission = "admin"
 )
 
-// ACL is the one copy of an ACL that all nodes with the same lists point to. Its lists never change.
+// ACL is the one copy of an ACL that all rules with the same lists point to. Its lists never change.
 type ACL struct {
 	*wire.Acl
 	key     string           // its encoding
 	readers *wire.Principals // its read list
-	nodes   int64            // how many use it; snapshots do not read this
+	users   int64            // how many rules have it, or in version 1 nodes; snapshots do not read this
 }
 
-// share returns the shared form of an ACL. A new one enters the table with its first node.
+// share returns the shared form of an ACL. A new one enters the table with its first user.
 func (m *Machine) share(acl *wire.Acl) *ACL {
 	key := marshal(acl)
 	if shared := m.acls[string(key)]; shared != nil {
@@ -28,14 +28,14 @@ func (m *Machine) share(acl *wire.Acl) *ACL {
 	return &ACL{Acl: acl, key: string(key), readers: &wire.Principals{Names: acl.Read}}
 }
 
-// accountACL counts one node in or out. An ACL is charged to the quota once, while it is in use.
+// accountACL counts one user in or out. An ACL is charged to the quota once, while it is in use.
 func (m *Machine) accountACL(acl *ACL, sign int64) {
-	acl.nodes += sign
+	acl.users += sign
 	switch {
-	case acl.nodes == 0:
+	case acl.users == 0:
 		delete(m.acls, acl.key)
 		m.storedBytes -= acl.CostBytes()
-	case acl.nodes == 1 && sign > 0:
+	case acl.users == 1 && sign > 0:
 		m.acls[acl.key] = acl
 		m.storedBytes += acl.CostBytes()
 	}
@@ -67,8 +67,13 @@ func (m *Machine) MayRead(session uint64, acl *ACL) bool {
 	return s != nil && s.has(mayRead, acl.Acl)
 }
 
-// ACLAt returns the ACL that governs a clean path: that of its node, or else of its nearest ancestor.
-func (m *Machine) ACLAt(path string) *ACL { return m.find(path).nearest.acl }
+// ACLAt returns the ACL that governs a clean path.
+func (m *Machine) ACLAt(path string) *ACL {
+	if acl := m.scopeAt(path).acl; acl != nil {
+		return acl
+	}
+	return m.find(path).acl
+}
 
 func (s *session) has(p permission, acl *wire.Acl) bool {
 	list := acl.GetRead()
@@ -81,12 +86,12 @@ func (s *session) has(p permission, acl *wire.Acl) bool {
 	return s.info.Admin || wire.Admits(list, s.info.Principal)
 }
 
-// need checks a permission for path against its nearest node.
-func (s *session) need(p permission, path string, nearest *node) *wire.Error {
-	if s.has(p, nearest.acl.Acl) {
+// need checks a permission for a place.
+func (s *session) need(p permission, at place) *wire.Error {
+	if s.has(p, at.acl.Acl) {
 		return nil
 	}
-	return wire.Denied(s.info.Principal, string(p), path)
+	return wire.Denied(s.info.Principal, string(p), at.path)
 }
 
 func (s *session) needAdministrator() *wire.Error {
@@ -96,9 +101,12 @@ func (s *session) needAdministrator() *wire.Error {
 	return wire.Errorf(wire.Code_PERMISSION_DENIED, "%q is not an administrator of the cell; use admin credentials, or run as root on a replica", s.info.Principal)
 }
 
-// mayWriteBelow reports whether the session may write every descendant of dir, given that it may
-// write dir.
-func (s *session) mayWriteBelow(dir *node) bool {
+// mayWriteBelow reports whether the session may write every descendant of a directory, given that it may
+// write that.
+func (s *session) mayWriteBelow(dir place, version uint32) bool {
+	if version >= wire.CellVersion2 {
+		return s.mayWriteRuled(dir.node, dir.rule)
+	}
 	passed := map[*ACL]bool{}
 	var check func(parent *node) bool
 	check = func(parent *node) bool {
@@ -115,5 +123,5 @@ func (s *session) mayWriteBelow(dir *node) bool {
 		}
 		return allowed
 	}
-	return check(dir)
+	return check(dir.node)
 }

@@ -61,7 +61,14 @@ func isRoutine(c *wire.Command) bool {
 
 // describeStep is describeAct for the steps of a transaction that change no file.
 func describeStep(step *wire.Step) (act history.Record, known bool) {
-	if step.Kind != wire.Step_SET_ACL {
+	switch {
+	case step.Kind == wire.Step_CLEAR_ACL:
+		return history.Record{Action: "acl-cleared", Path: step.Path}, true
+	case step.Kind == wire.Step_SET_QUOTA && step.QuotaBytes == 0:
+		return history.Record{Action: "quota-cleared", Path: step.Path}, true
+	case step.Kind == wire.Step_SET_QUOTA:
+		return history.Record{Action: "quota-set", Path: step.Path, Detail: fmt.Sprintf("%d bytes", step.QuotaBytes)}, true
+	case step.Kind != wire.Step_SET_ACL:
 		return history.Record{Action: step.Kind.String(), Path: step.Path}, false
 	}
 	var lists []string

@@ -14,7 +14,8 @@ type encoder struct {
 	*blockWriter
 	pending []byte
 	version uint32
-	authors map[string]int // by their numbers, once they have been spelled out
+	acls    map[*ACL]int   // by their numbers, once they have been spelled out
+	authors map[string]int // likewise
 }
 
 func (e *encoder) number(n uint64) { e.pending = binary.AppendUvarint(e.pending, n) }

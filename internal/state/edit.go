@@ -21,8 +21,9 @@ type editor struct {
 	seq      uint64
 	revision uint64
 	names    []string // that the sequential steps have made so far
-	made     int      // nodes, so far
-	aclBytes int      // of the ACLs that were set, so far
+	oldRules []oldRule
+	made     int // nodes, so far
+	aclBytes int // of the ACLs that were set, so far
 }
 
 // edit applies all of the steps or none.
@@ -37,6 +38,7 @@ func (m *Machine) edit(s *session, seq uint64, edit *wire.Edit) *wire.Result {
 		m.recordEdit(s, edit.Steps, stats, m.marks)
 	} else {
 		e.names = nil
+		e.undoRules()
 		for _, r := range slices.Backward(m.undo) {
 			if r.trashed {
 				m.relink(r.path, r.old)
@@ -70,7 +72,7 @@ func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
 			return nil, err
 		}
 	}
-	before := e.storedBytes
+	before, quotas := e.storedBytes, e.quotasOver(edit.Steps)
 	stats := make([]*wire.Stat, len(edit.Steps))
 	for i, step := range edit.Steps {
 		n, err := e.step(step)
@@ -85,9 +87,20 @@ func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
 	if e.storedBytes > before && e.quotaUsed() > e.quotaBytes {
 		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED,
 			"the change to %q would take the cell's data to %d bytes, past its quota of %d; delete files or raise the quota",
-			e.effects.Changes[len(e.effects.Changes)-1].Path, e.quotaUsed(), e.quotaBytes)
+			e.lastChanged(), e.quotaUsed(), e.quotaBytes)
+	}
+	if err := e.checkQuotas(quotas); err != nil {
+		return nil, err
 	}
 	return stats, nil
+}
+
+// lastChanged returns a path that the edit has changed.
+func (e *editor) lastChanged() string {
+	if len(e.oldRules) > 0 {
+		return e.oldRules[len(e.oldRules)-1].path
+	}
+	return e.effects.Changes[len(e.effects.Changes)-1].Path
 }
 
 // CheckEdit refuses a transaction whose paths alone would take too long to follow. No state of the
@@ -124,6 +137,12 @@ func (e *editor) step(step *wire.Step) (*node, *wire.Error) {
 		}
 		return nil, nil
 	}
+	if step.Kind > wire.Step_CLOSE && !e.since(wire.CellVersion2) {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "the cell does not know this step; upgrade its members")
+	}
+	if step.Kind == wire.Step_SET_QUOTA {
+		return nil, e.setQuota(p, step.QuotaBytes)
+	}
 	if err := e.checkConditions(p, step); err != nil {
 		return nil, err
 	}
@@ -137,7 +156,12 @@ func (e *editor) step(step *wire.Step) (*node, *wire.Error) {
 	case wire.Step_DELETE:
 		return nil, e.delete(p, step.Recursive)
 	case wire.Step_SET_ACL:
-		return e.setACL(p, step.Acl)
+		if e.since(wire.CellVersion2) {
+			return e.setLists(p, step.Acl)
+		}
+		return e.setNodeACL(p, step.Acl)
+	case wire.Step_CLEAR_ACL:
+		return e.clearLists(p)
 	}
 	if p.node == nil && step.IfGeneration == nil && (step.IfRevision == nil || !e.since(wire.CellVersion2)) {
 		return nil, p.notFound()
@@ -150,10 +174,10 @@ func (e *editor) checkConditions(p place, step *wire.Step) *wire.Error {
 	switch step.Kind {
 	case wire.Step_CHECK:
 		needed = mayRead
-	case wire.Step_SET_ACL:
+	case wire.Step_SET_ACL, wire.Step_CLEAR_ACL:
 		needed = mayAdmin
 	}
-	if err := e.by.need(needed, p.path, p.nearest); err != nil {
+	if err := e.by.need(needed, p); err != nil {
 		return err
 	}
 	if err := p.needInstance(step.Instance); err != nil {
@@ -286,7 +310,7 @@ func (e *editor) build(path string, acl *ACL, step *wire.Step) (*node, *wire.Err
 // sign notes on a node that this edit has made or written it.
 func (e *editor) sign(n *node) {
 	if e.since(wire.CellVersion2) {
-		n.revision, n.modifiedUnixMs, n.modifiedBy = e.revision, e.unixMs, e.by.info.Principal
+		n.acl, n.revision, n.modifiedUnixMs, n.modifiedBy = nil, e.revision, e.unixMs, e.by.info.Principal
 	}
 }
 
@@ -299,22 +323,20 @@ func (e *editor) delete(p place, recursive bool) *wire.Error {
 	case !p.node.hasChildren():
 	case !recursive:
 		return wire.Errorf(wire.Code_NOT_EMPTY, "%q is not empty; delete it recursively, or empty it first", p.path)
-	case !e.by.info.Admin && !e.by.mayWriteBelow(p.node):
+	case !e.by.info.Admin && !e.by.mayWriteBelow(p, e.version):
 		return wire.Errorf(wire.Code_PERMISSION_DENIED, "%q has no write permission for something under %q, so nothing was deleted", e.by.info.Principal, p.path)
 	}
 	e.remove(p)
 	return nil
 }
 
-func (e *editor) setACL(p place, change *wire.AclChange) (*node, *wire.Error) {
+// setNodeACL is for version 1.
+func (e *editor) setNodeACL(p place, change *wire.AclChange) (*node, *wire.Error) {
 	if p.node == nil {
 		return nil, p.notFound()
 	}
 	n := *p.node
-	n.acl, n.aclGeneration, n.revision = e.share(changedACL(n.acl.Acl, change)), e.nextNumber(), e.revision
-	if e.aclBytes += len(n.acl.key); e.aclBytes > wire.MaxEditBytes && e.since(wire.CellVersion2) {
-		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the transaction's access lists come to more than the limit of %d bytes (4 MiB), so split it", wire.MaxEditBytes)
-	}
+	n.acl, n.aclGeneration = e.share(changedACL(n.acl.Acl, change)), e.nextNumber()
 	e.update(p, &n)
 	if n.acl != p.node.acl {
 		e.markMixed(p.path)

@@ -40,19 +40,21 @@ type Reply struct {
 	Result  *wire.Result
 }
 
-// Change is what watches hear of. A RESYNC stands for any changes under its path.
+// Change is what watches hear of. A RESYNC stands for any changes under its path. NONE is for a new rule
+// where there is no node: no watch hears of that, but those at or under the path may have lost the right to read.
 type Change struct {
 	Kind     wire.Event_Kind
 	Path     string
 	Instance uint64 // 0 for a lock
-	ACL      *ACL   // of the node; for a lock, of the nearest node; nil for a RESYNC
-	OldACL   *ACL   // what the node had before, if this change replaced it
+	ACL      *ACL   // that governs the path; for a RESYNC, nil unless it is only for those who may read the path
+	OldACL   *ACL   // what governed it before, if this change replaced it
 
 	// Below yields the descendants of a deleted directory, parents first, and is nil where there
 	// were none. It may be used at any later time, from any goroutine.
 	Below iter.Seq[Change]
 
 	node *node
+	rule *rule // at the path
 }
 
 // Forced is a hold that was forced, and that its owner has not yet released.
@@ -107,28 +109,29 @@ func (m *Machine) reply(session, seq uint64, result *wire.Result) {
 }
 
 func (m *Machine) announce(kind wire.Event_Kind, path string, n *node) {
-	m.effects.Changes = append(m.effects.Changes, n.change(kind, path))
+	m.effects.Changes = append(m.effects.Changes, n.change(kind, path, m.scopeAt(path)))
 }
 
-func (n *node) change(kind wire.Event_Kind, path string) Change {
-	return Change{Kind: kind, Path: path, Instance: n.instance, ACL: n.acl, node: n}
+func (n *node) change(kind wire.Event_Kind, path string, at scope) Change {
+	return Change{Kind: kind, Path: path, Instance: n.instance, ACL: at.aclOf(n), node: n, rule: at.rule}
 }
 
 // announceDeletion reports a node that has left the tree, and so will never change again.
 func (m *Machine) announceDeletion(path string, n *node) {
-	c := n.change(wire.Event_DELETED, path)
+	at := m.scopeAt(path)
+	c := n.change(wire.Event_DELETED, path, at)
 	if n.hasChildren() {
-		c.Below = func(yield func(Change) bool) { n.yieldDeleted(path, yield) }
+		c.Below = func(yield func(Change) bool) { n.yieldDeleted(path, at, yield) }
 	}
 	m.effects.Changes = append(m.effects.Changes, c)
 }
 
-func (n *node) yieldDeleted(path string, yield func(Change) bool) bool {
+func (n *node) yieldDeleted(path string, at scope, yield func(Change) bool) bool {
 	more := true
 	n.dir.children.Scan(func(name string, child *node) bool {
-		childPath := wire.Join(path, name)
-		more = yield(child.change(wire.Event_DELETED, childPath)) &&
-			(child.dir == nil || child.yieldDeleted(childPath, yield))
+		childPath, at := wire.Join(path, name), at.descend(name)
+		more = yield(child.change(wire.Event_DELETED, childPath, at)) &&
+			(child.dir == nil || child.yieldDeleted(childPath, at, yield))
 		return more
 	})
 	return more

@@ -103,7 +103,7 @@ func restore(t tester, b []byte) *Machine {
 }
 
 // peek encodes the state without starting an epoch, which would hide faults of writing in place.
-func peek(t tester, m *Machine) []byte { return encode(t, snapshot{&m.image}) }
+func peek(t tester, m *Machine) []byte { return encode(t, snapshot{&m.image, m.version}) }
 
 // audit checks the rules of locks, and that the indexes are those that the image gives afresh.
 func audit(t tester, m *Machine) {
@@ -111,7 +111,9 @@ func audit(t tester, m *Machine) {
 	for _, l := range m.locks.Scan {
 		auditLock(t, m, l)
 	}
-	auditMixed(t, m.root)
+	if !m.since(wire.CellVersion2) {
+		auditMixed(t, m.root)
+	}
 	auditSizes(t, m.root, "/")
 	stored := peek(t, m)
 	fresh := restore(t, stored)
@@ -187,7 +189,7 @@ func indexes(m *Machine) string {
 		fmt.Fprintln(&b, path, l.queue.Keys(), l.holders, l.delays, l.limits.Keys(), l.limits.Values())
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.acls)) {
-		fmt.Fprintf(&b, "%q %d\n", key, m.acls[key].nodes)
+		fmt.Fprintf(&b, "%q %d\n", key, m.acls[key].users)
 	}
 	for _, e := range m.ephemerals.Items() {
 		fmt.Fprintln(&b, *e)

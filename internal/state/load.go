@@ -82,14 +82,16 @@ func (l *Load) workOfEdit(m *Machine, s *session, edit *wire.Edit) int {
 	work := stepWork*(len(edit.Steps)+len(edit.Guards)) + nameWork*namesIn(edit)
 	for _, step := range edit.Steps {
 		switch {
-		case step.Kind == wire.Step_SET_ACL: // which may copy two long lists in order to change the third
+		case step.Kind == wire.Step_SET_ACL, step.Kind > wire.Step_CLOSE: // which copy the rules above, and may copy long lists
 			work, l.setsACL = work+aclWork, true
 		case step.Kind != wire.Step_DELETE:
 			if l.made += wire.Depth(step.Path); step.Sequence != nil {
 				work, l.made = work+stepWork+nameWork*wire.Depth(step.Path), l.made+1
 			}
 		case step.Recursive && s != nil && !s.info.Admin && work <= maxLoad:
-			if dir := m.find(step.Path).node; l.setsACL || dir.isMixed() {
+			if m.since(wire.CellVersion2) {
+				work += nodeWork * int(m.scopeAt(step.Path).rule.size("").nodes)
+			} else if dir := m.find(step.Path).node; l.setsACL || dir.isMixed() {
 				work += l.made + l.listChecks(dir, maxLoad-work)
 			}
 		}
@@ -97,7 +99,7 @@ func (l *Load) workOfEdit(m *Machine, s *session, edit *wire.Edit) int {
 	return work
 }
 
-// listChecks is for a recursive delete that must see whether it may write every node. It counts the children
+// listChecks is for a recursive delete in version 1, which must see whether it may write every node. It counts the children
 // of each directory that has, or may by then have, a list of its own below it. It gives up past the limit.
 func (l *Load) listChecks(dir *node, limit int) (work int) {
 	if dir == nil || dir.dir == nil || !dir.isMixed() && !l.setsACL {

@@ -29,7 +29,7 @@ func (m *Machine) acquire(s *session, seq uint64, a *wire.Acquire) *wire.Result 
 
 func (m *Machine) checkAcquire(s *session, a *wire.Acquire) *wire.Error {
 	p := m.find(a.Path)
-	if err := s.need(mayWrite, p.path, p.nearest); err != nil {
+	if err := s.need(mayWrite, p); err != nil {
 		return err
 	}
 	if err := p.needInstance(a.Instance); err != nil {
@@ -141,7 +141,7 @@ func (m *Machine) setNote(s *session, op *wire.SetNote) *wire.Result {
 }
 
 func (m *Machine) forceRelease(s *session, seq uint64, op *wire.ForceRelease) *wire.Result {
-	if err := s.need(mayAdmin, op.Path, m.find(op.Path).nearest); err != nil {
+	if err := s.need(mayAdmin, m.find(op.Path)); err != nil {
 		return &wire.Result{Error: err}
 	}
 	if op.Token == 0 {
@@ -216,7 +216,7 @@ func (m *Machine) unsettleAll(t *task) (finished bool) {
 }
 
 func (m *Machine) checkGuard(s *session, g *wire.Guard) *wire.Error {
-	if err := s.need(mayRead, g.Path, m.find(g.Path).nearest); err != nil {
+	if err := s.need(mayRead, m.find(g.Path)); err != nil {
 		return err
 	}
 	switch r := m.holder(g.Path, g.Token); {

@@ -39,6 +39,7 @@ type image struct {
 	orphans    btree.Map[uint64, *wire.Orphan]   // by instance, until swept
 
 	// From version 2.
+	rules    *rule                     // the root's
 	servedMs uint64                    // the clock of the timers
 	timers   btree.Map[uint64, uint64] // when each runs out, by ID
 	backlog  btree.Map[uint64, task]   // in order of their turns
@@ -92,12 +93,12 @@ type Stats struct {
 
 // New returns a machine of the newest version, with an empty tree and an empty roster.
 func New() *Machine {
-	m := blank(wire.NewestCellVersion)
+	m := blank(wire.CellVersion1)
 	everyone := []string{"*"}
 	m.root = m.newNode(m.share(&wire.Acl{Read: everyone, Write: everyone}))
 	m.root.dir = &directory{}
 	m.account("", m.root, +1)
-	m.reviseAll()
+	m.setVersion(wire.NewestCellVersion)
 	return m
 }
 
@@ -172,7 +173,8 @@ func (m *Machine) Reincarnate(first *wire.Member, counterFloor uint64) {
 	m.timers.Clear()
 	m.caching.Clear()
 	m.past.endings.Clear()
-	m.version, m.usage = wire.NewestCellVersion, usage{}
+	m.setVersion(wire.NewestCellVersion)
+	m.usage = usage{}
 	for _, file := range m.ephemerals.Items() {
 		m.replace(file.path, nil)
 	}

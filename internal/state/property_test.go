@@ -37,13 +37,17 @@ func drawPath(t *rapid.T) string {
 
 func drawStep(t *rapid.T, m *Machine) *wire.Step {
 	step := &wire.Step{
-		Kind: pick(t, wire.Step_WRITE, wire.Step_CREATE, wire.Step_DELETE, wire.Step_MKDIR, wire.Step_SET_ACL, wire.Step_CHECK, wire.Step_CLOSE),
+		Kind: pick(t, wire.Step_WRITE, wire.Step_CREATE, wire.Step_DELETE, wire.Step_MKDIR, wire.Step_SET_ACL, wire.Step_CHECK, wire.Step_CLOSE,
+			wire.Step_CLEAR_ACL, wire.Step_SET_QUOTA),
 		Path: drawPath(t), Data: []byte(pick(t, "", "x", "longer")),
 		Replace: pick(t, true, false), Recursive: pick(t, true, false),
 		Acl: &wire.AclChange{Write: &wire.Principals{Names: pick(t, []string{"*"}, []string{"*", "a"}, []string{"b"})}},
 	}
 	if step.Kind == wire.Step_SET_ACL {
 		step.Acl.Read = &wire.Principals{Names: pick(t, []string{"*"}, []string{"a"}, []string{"b"}, nil)}
+	}
+	if step.Kind == wire.Step_SET_QUOTA {
+		step.QuotaBytes = pick[uint64](t, 0, 500, 2000)
 	}
 	step.Ephemeral = step.Kind == wire.Step_CREATE && pick(t, true, false)
 	if step.Kind == wire.Step_CREATE && !step.Replace && pick(t, false, false, true) {
@@ -248,7 +252,7 @@ func walk(n *node, path string) map[string][3]uint64 {
 
 func mirrorChange(t *rapid.T, mirror map[string][3]uint64, c Change) {
 	switch known := mirror[c.Path][0]; {
-	case c.Kind == wire.Event_LOCK, c.Kind == wire.Event_CHANGED && known == c.Instance:
+	case c.Kind == wire.Event_LOCK, c.Kind == wire.Event_NONE, c.Kind == wire.Event_RESYNC, c.Kind == wire.Event_CHANGED && known == c.Instance:
 	case c.Kind == wire.Event_CREATED && known == 0:
 		mirror[c.Path] = [3]uint64{c.Instance}
 	case c.Kind == wire.Event_DELETED && known == c.Instance:

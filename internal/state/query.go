@@ -16,7 +16,7 @@ const maxScanWork = 1 << 16
 func (m *Machine) Look(q *wire.Query) (*wire.Answer, *ACL) {
 	p, a := m.find(q.Path), page{Answer: &wire.Answer{}}
 	a.Error = queryNode(p, q, &a)
-	return a.Answer, p.nearest.acl
+	return a.Answer, p.acl
 }
 
 // Query answers any query but BACKUP and VERIFY. For those that watch, follow or read a tree it only checks
@@ -45,7 +45,7 @@ func (m *Machine) QueryPart(session uint64, q *wire.Query) (answer *wire.Answer,
 		p.Error = m.query(s, q, &p)
 	}
 	if p.More && p.bytes == 0 {
-		return nil, &wire.Query{Id: q.Id, Kind: q.Kind, Path: q.Path, After: p.lastPath, AfterNumber: p.lastNumber}
+		return nil, &wire.Query{Id: q.Id, Kind: q.Kind, Path: q.Path, Recursive: q.Recursive, After: p.lastPath, AfterNumber: p.lastNumber}
 	}
 	return p.Answer, nil
 }
@@ -53,6 +53,9 @@ func (m *Machine) QueryPart(session uint64, q *wire.Query) (answer *wire.Answer,
 func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 	if err := q.Validate(); err != nil {
 		return err
+	}
+	if (q.Kind == wire.Query_RULES || q.Kind == wire.Query_USAGE) && !m.since(wire.CellVersion2) {
+		return wire.TooOld(wire.CellVersion2, nil)
 	}
 	switch q.Kind {
 	case wire.Query_CHECK:
@@ -78,8 +81,12 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 	}
 	a.Frozen = m.frozen && q.Kind == wire.Query_HOLDERS // also for one who may lock and not read
 	p := m.find(q.Path)
-	if q.Kind != wire.Query_ACL || !s.has(mayAdmin, p.nearest.acl.Acl) { // who may set it may see it
-		if err := s.need(mayRead, p.path, p.nearest); err != nil {
+	if q.Kind == wire.Query_RULES && q.Recursive { // which checks each rule by itself, as a team's may lie under a closed root
+		m.listRules(s, q, a)
+		return nil
+	}
+	if q.Kind != wire.Query_ACL && q.Kind != wire.Query_RULES && q.Kind != wire.Query_USAGE || !s.maySeeLists(p.acl) {
+		if err := s.need(mayRead, p); err != nil {
 			return err
 		}
 	}
@@ -90,6 +97,10 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 		m.listRequests(q, a)
 	case wire.Query_LOCKS:
 		m.listLocks(s, q, a)
+	case wire.Query_RULES:
+		a.Rules = []*wire.Rule{m.governing(q.Path)}
+	case wire.Query_USAGE:
+		m.listUsage(s, p, q, a)
 	case wire.Query_TREE, wire.Query_FOLLOW_TREE:
 		return m.View(q.Path).Check()
 	case wire.Query_WATCH, wire.Query_FOLLOW:
@@ -104,7 +115,7 @@ type page struct {
 	*wire.Answer
 	bytes      int
 	work       int
-	lastPath   string // of the last lock that was looked at
+	lastPath   string // of the last lock, rule or directory that was looked at
 	lastNumber uint64 // likewise of the last session
 }
 
@@ -134,7 +145,7 @@ func queryNode(p place, q *wire.Query, a *page) *wire.Error {
 	case q.Kind == wire.Query_READ:
 		a.Data = n.data
 	case q.Kind == wire.Query_ACL:
-		a.Acl = n.acl.Acl
+		a.Acl = p.acl.Acl
 	case q.Kind == wire.Query_LIST:
 		n.dir.children.Ascend(successor(q.After), func(name string, child *node) bool {
 			entry := &wire.Entry{Name: name, IsDir: child.dir != nil}

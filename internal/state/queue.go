@@ -190,7 +190,7 @@ func (m *Machine) settleLocks() {
 	for _, l := range m.unsettled {
 		m.admitWaiters(l)
 		if l.changed {
-			m.effects.Changes = append(m.effects.Changes, Change{Kind: wire.Event_LOCK, Path: l.path, ACL: m.find(l.path).nearest.acl})
+			m.effects.Changes = append(m.effects.Changes, Change{Kind: wire.Event_LOCK, Path: l.path, ACL: m.ACLAt(l.path)})
 		}
 		if l.queue.Len() == 0 {
 			m.locks.Delete(l.path)

@@ -15,7 +15,7 @@ func Restore(r io.Reader) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{decoder: decoder{blocks: blocks}, m: blank(blocks.version)}
+	l := &loader{decoder: decoder{blocks: blocks}, m: blank(blocks.version), spelled: map[string]bool{}}
 	l.load()
 	if err := l.close(); err != nil {
 		return nil, err
@@ -28,6 +28,7 @@ type loader struct {
 	decoder
 	m       *Machine
 	acls    []*ACL
+	spelled map[string]bool // their keys
 	authors []string
 }
 
@@ -36,6 +37,8 @@ func (l *loader) load() {
 	m.index, m.counter, m.frozen = l.number(), l.upTo(math.MaxInt64), l.flag()
 	roster := &wire.Roster{}
 	l.message(roster)
+	saved := roster.SavedRules
+	roster.SavedRules = nil
 	m.setRoster(roster)
 	for range l.each {
 		a := admission{member: l.text(maxIDBytes), invitation: &wire.Invitation{}}
@@ -57,7 +60,13 @@ func (l *loader) load() {
 	m.root = l.node("", "")
 	l.require(m.root.dir != nil, "the root is not a directory")
 	if !m.since(wire.CellVersion2) {
+		if len(saved) > 0 {
+			l.takeSavedRules(saved)
+		}
 		return
+	}
+	if rules := l.rule(wire.MaxPathBytes); l.require(rules.acl != nil, "the root has no rule") {
+		m.installRules(rules)
 	}
 	m.servedMs = l.number()
 	for range l.each {
@@ -157,8 +166,10 @@ func (l *loader) node(dir, name string) *node {
 	n := &node{instance: l.issued()}
 	n.generation = n.instance + l.upTo(l.m.counter-n.instance)
 	n.aclGeneration = n.instance + l.upTo(l.m.counter-n.instance)
-	if n.acl = l.acl(); l.m.since(wire.CellVersion2) {
+	if l.m.since(wire.CellVersion2) {
 		n.revision, n.modifiedUnixMs, n.modifiedBy = l.upTo(math.MaxInt64), int64(l.number()), l.author()
+	} else {
+		n.acl = l.acl()
 	}
 	switch l.upTo(kindDirectory) {
 	case kindDirectory:
@@ -199,7 +210,9 @@ func (l *loader) acl() *ACL {
 	if number == len(l.acls) {
 		acl := &wire.Acl{}
 		l.message(acl)
-		l.acls = append(l.acls, l.m.share(acl))
+		shared := l.m.share(acl)
+		l.require(!l.spelled[shared.key], "two access lists are the same")
+		l.acls, l.spelled[shared.key] = append(l.acls, shared), true
 	}
 	return l.acls[number]
 }

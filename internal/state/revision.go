@@ -60,7 +60,7 @@ func (e *editor) checkRevision(step *wire.Step) *wire.Error {
 	if step.IfRevision == nil || !e.since(wire.CellVersion2) {
 		return nil
 	}
-	if err := e.by.need(mayRead, step.Path, e.find(step.Path).nearest); err != nil {
+	if err := e.by.need(mayRead, e.find(step.Path)); err != nil {
 		return err
 	}
 	switch got, want := e.revisionAt(step.Path), *step.IfRevision; {

@@ -21,7 +21,7 @@ func (e *editor) named(step *wire.Step) (*wire.Step, *wire.Error) {
 	if step.Kind != wire.Step_CREATE || step.Replace || strings.Contains(*step.Sequence, "/") {
 		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "a sequential file in %q is always a new one, so it can only be created, and without replace", dir.path)
 	}
-	if err := e.by.need(mayWrite, dir.path, dir.nearest); err != nil {
+	if err := e.by.need(mayWrite, dir); err != nil {
 		return nil, err
 	}
 	// The counter alone would do, but for files that were imported from a cell whose counter is further on.

@@ -34,7 +34,7 @@ func (m *Machine) Snapshot() io.WriterTo {
 	captured.caching = *m.caching.Copy()
 	captured.backlog = *m.backlog.Copy()
 	captured.past = m.past.capture()
-	return snapshot{&captured}
+	return snapshot{image: &captured, format: m.version}
 }
 
 // Backup is a Snapshot that a build which knows only that version can read. The backup command loads
@@ -43,18 +43,25 @@ func (m *Machine) Snapshot() io.WriterTo {
 // the history, and when and by whom nodes were modified.
 func (m *Machine) Backup(newestVersion uint32) io.WriterTo {
 	backup := m.Snapshot().(snapshot)
-	backup.version = min(backup.version, newestVersion)
+	backup.format = min(backup.format, newestVersion)
 	return backup
 }
 
-type snapshot struct{ *image }
+type snapshot struct {
+	*image
+	format uint32 // the version that it is written in
+}
 
 func (s snapshot) WriteTo(w io.Writer) (int64, error) {
-	e := &encoder{blockWriter: newBlockWriter(w, s.version), version: s.version, authors: map[string]int{}}
+	e := &encoder{blockWriter: newBlockWriter(w, s.format), version: s.format, acls: map[*ACL]int{}, authors: map[string]int{}}
 	e.number(s.index)
 	e.number(s.counter)
 	e.flag(s.frozen)
-	e.message(s.roster)
+	if s.format == wire.CellVersion1 && s.version > s.format {
+		e.message(s.rosterWithRules())
+	} else {
+		e.message(s.roster)
+	}
 	e.count(len(s.admissions))
 	for _, a := range s.admissions {
 		e.text(a.member)
@@ -72,9 +79,9 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 	for _, orphan := range s.orphans.Scan {
 		e.message(orphan)
 	}
-	acls := map[*ACL]int{}
-	e.node(s.root, acls)
-	if s.version >= wire.CellVersion2 {
+	e.node(s.root, s.scopeAt("/"))
+	if s.format >= wire.CellVersion2 {
+		e.rule(s.rules)
 		e.number(s.servedMs)
 		e.count(s.timers.Len())
 		for id, end := range s.timers.Scan {
@@ -83,7 +90,7 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 		}
 		e.count(s.backlog.Len())
 		for _, t := range s.backlog.Scan {
-			e.task(t, acls)
+			e.task(t)
 		}
 		e.count(s.caching.Len())
 		for relay := range s.caching.Scan {
@@ -95,14 +102,14 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 	return e.written, e.err
 }
 
-func (e *encoder) task(t task, acls map[*ACL]int) {
+func (e *encoder) task(t task) {
 	for _, n := range []uint64{uint64(t.kind), t.session, t.seq, t.next, t.until, t.count} {
 		e.number(n)
 	}
 	e.text(t.path)
 	e.flag(t.failed)
 	if t.kind == taskCollect {
-		e.node(t.trash, acls)
+		e.node(t.trash, scope{})
 	}
 }
 
@@ -142,20 +149,26 @@ func (e *encoder) request(r *requestRecord) {
 	e.number(uint64(r.delayMs))
 }
 
-// node writes a node and all below it. ACLs are numbered, and spelled out where they first appear.
-func (e *encoder) node(n *node, acls map[*ACL]int) {
+// acl writes an ACL's number, and spells it out where it first appears.
+func (e *encoder) acl(acl *ACL) {
+	if number, known := e.acls[acl]; known {
+		e.count(number)
+	} else {
+		e.count(len(e.acls))
+		e.text(acl.key)
+		e.acls[acl] = len(e.acls)
+	}
+}
+
+// node writes a node and all below it.
+func (e *encoder) node(n *node, at scope) {
 	e.number(n.instance)
 	e.number(n.generation - n.instance)
 	e.number(n.aclGeneration - n.instance)
-	if number, known := acls[n.acl]; known {
-		e.count(number)
-	} else {
-		e.count(len(acls))
-		e.text(n.acl.key)
-		acls[n.acl] = len(acls)
-	}
 	if e.version >= wire.CellVersion2 {
 		e.signature(n)
+	} else {
+		e.acl(at.aclOf(n))
 	}
 	switch {
 	case n.dir != nil:
@@ -165,7 +178,7 @@ func (e *encoder) node(n *node, acls map[*ACL]int) {
 		e.count(n.dir.children.Len())
 		n.dir.children.Scan(func(name string, child *node) bool {
 			e.text(name)
-			e.node(child, acls)
+			e.node(child, at.descend(name))
 			return e.err == nil
 		})
 	case n.ephemeral != nil:

@@ -23,7 +23,7 @@ type node struct {
 	instance      uint64
 	generation    uint64
 	aclGeneration uint64
-	acl           *ACL
+	acl           *ACL       // counts only in version 1
 	dir           *directory // nil for a file
 	ephemeral     *ephemeral // nil for a permanent node
 	checksum      uint32
@@ -40,7 +40,7 @@ type directory struct {
 	revision uint64 // of the last change below
 	below    size
 	children btree.Map[string, *node]
-	// mixed is false only if every descendant has this directory's ACL. It spares a recursive delete the
+	// In version 1, mixed is false only if every descendant has this directory's ACL. It spares a recursive delete the
 	// check of each, and is not stored: replicas may differ in it, so it must never decide a result.
 	mixed bool
 }
@@ -107,16 +107,18 @@ type place struct {
 	path    string
 	node    *node  // nil if there is none
 	nearest *node  // that node, or else its nearest ancestor, which may be a file
+	scope          // whose acl is, in version 1, that of the nearest node
 	missing string // the end of the path that does not exist, without a leading slash
 }
 
 // find follows a clean path.
 func (m *Machine) find(path string) place {
 	n, missing := m.root.nearest(strings.TrimPrefix(path, "/"))
-	if missing != "" {
-		return place{path: path, nearest: n, missing: missing}
+	p := place{path: path, nearest: n, scope: m.scopeAt(path), missing: missing}
+	if p.acl = p.aclOf(n); missing == "" {
+		p.node = n
 	}
-	return place{path: path, node: n, nearest: n}
+	return p
 }
 
 // nearest follows names with slashes between them as far as it can, and returns those that are left.
@@ -175,8 +177,8 @@ func (m *Machine) replace(path string, n *node) (old *node) {
 	old = m.relink(path, n)
 	if old != nil && n != nil && old.instance == n.instance { // the same children and owner
 		m.storedBytes += int64(len(n.data) - len(old.data))
-		m.accountACL(n.acl, +1)
-		m.accountACL(old.acl, -1)
+		m.accountNodeACL(n, +1)
+		m.accountNodeACL(old, -1)
 		return old
 	}
 	m.account(nameOf(path), old, -1)
@@ -243,7 +245,7 @@ func (m *Machine) account(name string, n *node, sign int64) {
 	}
 	m.nodes += sign
 	m.storedBytes += sign * n.costBytes(name)
-	m.accountACL(n.acl, sign)
+	m.accountNodeACL(n, sign)
 	if n.ephemeral != nil {
 		m.accountEphemeral(n.ephemeral, sign)
 	}
@@ -252,6 +254,12 @@ func (m *Machine) account(name string, n *node, sign int64) {
 			m.account(name, child, sign)
 			return true
 		})
+	}
+}
+
+func (m *Machine) accountNodeACL(n *node, sign int64) {
+	if !m.since(wire.CellVersion2) {
+		m.accountACL(n.acl, sign)
 	}
 }
 

@@ -19,7 +19,16 @@ func (m *Machine) raiseVersion(version uint32) {
 	if !m.since(wire.CellVersion2) {
 		m.guessCredentialAddresses()
 	}
-	m.version, m.effects.VersionRaised = version, true
+	m.setVersion(version)
+	m.effects.VersionRaised = true
+}
+
+// setVersion converts the tree to a version that is no lower.
+func (m *Machine) setVersion(version uint32) {
+	if !m.since(wire.CellVersion2) {
+		m.installRules(rulesOfNodes(m.root, nil))
+	}
+	m.version = version
 	m.reviseAll()
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -57,6 +58,9 @@ func TestReleasedLogReplaysToTheSameStates(t *testing.T) {
 
 func TestRaisingTheVersionKeepsTheState(t *testing.T) {
 	m := sample(t)
+	indexes := func(m *Machine) string { // without the ACLs, whose users go from nodes to rules
+		return regexp.MustCompile(`(?m)^".*\n`).ReplaceAllString(indexes(m), "")
+	}
 	before := indexes(m)
 	raise(m)
 	audit(t, m)

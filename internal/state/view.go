@@ -15,14 +15,15 @@ type View struct {
 	m        *Machine
 	path     string
 	top      *node // nil if there is none
+	scope    scope
 	revision uint64
 	size     size
 }
 
 // View returns the subtree at a clean path.
 func (m *Machine) View(path string) *View {
-	top := m.find(path).node
-	return &View{m: m, path: path, top: top, revision: m.revisionAt(path), size: top.size(path)}
+	p := m.find(path)
+	return &View{m: m, path: path, top: p.node, scope: p.scope, revision: m.revisionAt(path), size: p.node.size(path)}
 }
 
 // Journal returns the latest changes to the tree. Every replica has them, so that a new master can tell a follower
@@ -71,7 +72,7 @@ func (v *View) Get(path string) (subtree.Node, bool) {
 	if missing != "" {
 		return subtree.Node{}, false
 	}
-	return n.export(path), true
+	return n.export(path, v.scope.descend(v.relative(path))), true
 }
 
 // Scan implements subtree.Source. A directory comes before what is in it.
@@ -79,32 +80,32 @@ func (v *View) Scan(after string, yield func(subtree.Node) bool) {
 	switch {
 	case v.top == nil:
 	case after != "":
-		v.top.scanBelow(v.path, v.relative(after), yield)
-	case yield(v.top.export(v.path)):
-		v.top.scanBelow(v.path, "", yield)
+		v.top.scanBelow(v.path, v.scope, v.relative(after), yield)
+	case yield(v.top.export(v.path, v.scope)):
+		v.top.scanBelow(v.path, v.scope, "", yield)
 	}
 }
 
 // scanBelow yields the descendants that come after the one which some names lead to, or with "" all of them.
-func (n *node) scanBelow(path, after string, yield func(subtree.Node) bool) bool {
+func (n *node) scanBelow(path string, at scope, after string, yield func(subtree.Node) bool) bool {
 	if n.dir == nil {
 		return true
 	}
 	more := true
 	first, rest, _ := strings.Cut(after, "/")
 	n.dir.children.Ascend(first, func(name string, child *node) bool {
-		if path := wire.Join(path, name); name == first {
-			more = child.scanBelow(path, rest, yield)
+		if path, at := wire.Join(path, name), at.descend(name); name == first {
+			more = child.scanBelow(path, at, rest, yield)
 		} else {
-			more = yield(child.export(path)) && child.scanBelow(path, "", yield)
+			more = yield(child.export(path, at)) && child.scanBelow(path, at, "", yield)
 		}
 		return more
 	})
 	return more
 }
 
-func (n *node) export(path string) subtree.Node {
-	return subtree.Node{Path: path, Data: n.data, Readers: n.acl.readers, Stat: subtree.Stat{
+func (n *node) export(path string, at scope) subtree.Node {
+	return subtree.Node{Path: path, Data: n.data, Readers: at.acl.readers, Stat: subtree.Stat{
 		Instance: n.instance, Generation: n.generation, ACLGeneration: n.aclGeneration, Owner: n.owner(),
 		ModifiedUnixMs: n.modifiedUnixMs, ModifiedBy: n.modifiedBy, Checksum: n.checksum, IsDir: n.dir != nil,
 	}}
@@ -115,6 +116,7 @@ func (m *Machine) journalise(changes []Change, revision uint64) {
 	if !m.since(wire.CellVersion2) {
 		return
 	}
+	before := m.journal.Len()
 	for i := range changes {
 		c := &changes[i]
 		entry := subtree.Change{Revision: revision, Path: c.Path}
@@ -122,13 +124,18 @@ func (m *Machine) journalise(changes []Change, revision uint64) {
 		case c.Kind == wire.Event_RESYNC:
 			continue
 		case c.Kind == wire.Event_DELETED:
-			entry.Kind, entry.Readers, entry.Mixed = subtree.Deleted, c.ACL.readers, c.node.isMixed()
-		case c.OldACL != nil, c.Kind == wire.Event_CHANGED && c.node.dir != nil:
+			entry.Kind, entry.Readers, entry.Mixed = subtree.Deleted, c.ACL.readers, c.rule.hasChildren()
+		case c.Kind == wire.Event_NONE: // which is no revision of any subtree
+			entry.Revision = 0
+		case c.Kind == wire.Event_CHANGED && c.node.dir != nil:
 			entry.Kind = subtree.Relisted
 		default:
+			if c.OldACL != nil {
+				m.journal.Add(subtree.Change{Revision: revision, Path: c.Path, Kind: subtree.Hidden, Readers: c.OldACL.readers})
+			}
 			entry.Kind, entry.Version = subtree.Put, max(c.node.generation, c.node.aclGeneration)
 		}
 		m.journal.Add(entry)
-		m.effects.Journalised++
 	}
+	m.effects.Journalised += m.journal.Len() - before
 }

@@ -14,7 +14,7 @@ type Kind uint8
 
 // The kinds of Change.
 const (
-	Marked   Kind = iota // nothing; it only puts its revision into the journal
+	Marked   Kind = iota // nothing to any node
 	Put                  // made or wrote the node
 	Hidden               // took away the one node
 	Deleted              // took away the node and all below it

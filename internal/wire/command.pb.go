@@ -128,34 +128,40 @@ func (Code) EnumDescriptor() ([]byte, []int) {
 type Step_Kind int32
 
 const (
-	Step_CHECK   Step_Kind = 0 // the node exists, or matches if_generation where that is given
-	Step_WRITE   Step_Kind = 1 // creates the file and its parents where missing
-	Step_CREATE  Step_Kind = 2 // ALREADY_EXISTS unless replace, which makes a new instance of a file
-	Step_MKDIR   Step_Kind = 3 // with parents; an existing directory is no error
-	Step_DELETE  Step_Kind = 4
-	Step_SET_ACL Step_Kind = 5
-	Step_CLOSE   Step_Kind = 6 // deletes the file if it is still that instance and this session's ephemeral; never fails
+	Step_CHECK     Step_Kind = 0 // the node exists, or matches if_generation where that is given
+	Step_WRITE     Step_Kind = 1 // creates the file and its parents where missing
+	Step_CREATE    Step_Kind = 2 // ALREADY_EXISTS unless replace, which makes a new instance of a file
+	Step_MKDIR     Step_Kind = 3 // with parents; an existing directory is no error
+	Step_DELETE    Step_Kind = 4
+	Step_SET_ACL   Step_Kind = 5  // in version 2 it gives the path a rule, whether or not a node is there
+	Step_CLOSE     Step_Kind = 6  // deletes the file if it is still that instance and this session's ephemeral; never fails
+	Step_CLEAR_ACL Step_Kind = 20 // takes away the path's own rule, if it has one. Version 2.
+	Step_SET_QUOTA Step_Kind = 21 // Version 2.
 )
 
 // Enum value maps for Step_Kind.
 var (
 	Step_Kind_name = map[int32]string{
-		0: "CHECK",
-		1: "WRITE",
-		2: "CREATE",
-		3: "MKDIR",
-		4: "DELETE",
-		5: "SET_ACL",
-		6: "CLOSE",
+		0:  "CHECK",
+		1:  "WRITE",
+		2:  "CREATE",
+		3:  "MKDIR",
+		4:  "DELETE",
+		5:  "SET_ACL",
+		6:  "CLOSE",
+		20: "CLEAR_ACL",
+		21: "SET_QUOTA",
 	}
 	Step_Kind_value = map[string]int32{
-		"CHECK":   0,
-		"WRITE":   1,
-		"CREATE":  2,
-		"MKDIR":   3,
-		"DELETE":  4,
-		"SET_ACL": 5,
-		"CLOSE":   6,
+		"CHECK":     0,
+		"WRITE":     1,
+		"CREATE":    2,
+		"MKDIR":     3,
+		"DELETE":    4,
+		"SET_ACL":   5,
+		"CLOSE":     6,
+		"CLEAR_ACL": 20,
+		"SET_QUOTA": 21,
 	}
 )
 
@@ -1067,6 +1073,7 @@ type Step struct {
 	Sequence *string `protobuf:"bytes,10,opt,name=sequence,proto3,oneof" json:"sequence,omitempty"`
 	// CHECK: the subtree had this revision as the transaction began; 0 if it was missing. Version 2.
 	IfRevision    *uint64 `protobuf:"varint,11,opt,name=if_revision,json=ifRevision,proto3,oneof" json:"if_revision,omitempty"`
+	QuotaBytes    uint64  `protobuf:"varint,12,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"` // SET_QUOTA: 0 for none. Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1174,6 +1181,13 @@ func (x *Step) GetSequence() string {
 func (x *Step) GetIfRevision() uint64 {
 	if x != nil && x.IfRevision != nil {
 		return *x.IfRevision
+	}
+	return 0
+}
+
+func (x *Step) GetQuotaBytes() uint64 {
+	if x != nil {
+		return x.QuotaBytes
 	}
 	return 0
 }
@@ -1415,6 +1429,67 @@ func (x *Acl) GetAdmin() []string {
 	return nil
 }
 
+// Rule is what has been set for a path.
+type Rule struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Acl           *Acl                   `protobuf:"bytes,2,opt,name=acl,proto3" json:"acl,omitempty"` // left out where there is only a quota, and from one who may not see it
+	QuotaBytes    uint64                 `protobuf:"varint,3,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rule) Reset() {
+	*x = Rule{}
+	mi := &file_command_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rule) ProtoMessage() {}
+
+func (x *Rule) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rule.ProtoReflect.Descriptor instead.
+func (*Rule) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Rule) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Rule) GetAcl() *Acl {
+	if x != nil {
+		return x.Acl
+	}
+	return nil
+}
+
+func (x *Rule) GetQuotaBytes() uint64 {
+	if x != nil {
+		return x.QuotaBytes
+	}
+	return 0
+}
+
 // AclChange replaces the lists that are present.
 type AclChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1427,7 +1502,7 @@ type AclChange struct {
 
 func (x *AclChange) Reset() {
 	*x = AclChange{}
-	mi := &file_command_proto_msgTypes[9]
+	mi := &file_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1514,7 @@ func (x *AclChange) String() string {
 func (*AclChange) ProtoMessage() {}
 
 func (x *AclChange) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[9]
+	mi := &file_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1452,7 +1527,7 @@ func (x *AclChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AclChange.ProtoReflect.Descriptor instead.
 func (*AclChange) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{9}
+	return file_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AclChange) GetRead() *Principals {
@@ -1485,7 +1560,7 @@ type Principals struct {
 
 func (x *Principals) Reset() {
 	*x = Principals{}
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1572,7 @@ func (x *Principals) String() string {
 func (*Principals) ProtoMessage() {}
 
 func (x *Principals) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1585,7 @@ func (x *Principals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Principals.ProtoReflect.Descriptor instead.
 func (*Principals) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{10}
+	return file_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Principals) GetNames() []string {
@@ -1537,7 +1612,7 @@ type Acquire struct {
 
 func (x *Acquire) Reset() {
 	*x = Acquire{}
-	mi := &file_command_proto_msgTypes[11]
+	mi := &file_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1624,7 @@ func (x *Acquire) String() string {
 func (*Acquire) ProtoMessage() {}
 
 func (x *Acquire) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[11]
+	mi := &file_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1637,7 @@ func (x *Acquire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acquire.ProtoReflect.Descriptor instead.
 func (*Acquire) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{11}
+	return file_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Acquire) GetPath() string {
@@ -1625,7 +1700,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_command_proto_msgTypes[12]
+	mi := &file_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1712,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[12]
+	mi := &file_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1725,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{12}
+	return file_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Release) GetRequest() uint64 {
@@ -1670,7 +1745,7 @@ type SetNote struct {
 
 func (x *SetNote) Reset() {
 	*x = SetNote{}
-	mi := &file_command_proto_msgTypes[13]
+	mi := &file_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1757,7 @@ func (x *SetNote) String() string {
 func (*SetNote) ProtoMessage() {}
 
 func (x *SetNote) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[13]
+	mi := &file_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1770,7 @@ func (x *SetNote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNote.ProtoReflect.Descriptor instead.
 func (*SetNote) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{13}
+	return file_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SetNote) GetRequest() uint64 {
@@ -1723,7 +1798,7 @@ type Abandon struct {
 
 func (x *Abandon) Reset() {
 	*x = Abandon{}
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1810,7 @@ func (x *Abandon) String() string {
 func (*Abandon) ProtoMessage() {}
 
 func (x *Abandon) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1823,7 @@ func (x *Abandon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abandon.ProtoReflect.Descriptor instead.
 func (*Abandon) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{14}
+	return file_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Abandon) GetSeq() uint64 {
@@ -1767,7 +1842,7 @@ type CloseSession struct {
 
 func (x *CloseSession) Reset() {
 	*x = CloseSession{}
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1854,7 @@ func (x *CloseSession) String() string {
 func (*CloseSession) ProtoMessage() {}
 
 func (x *CloseSession) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +1867,7 @@ func (x *CloseSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseSession.ProtoReflect.Descriptor instead.
 func (*CloseSession) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{15}
+	return file_command_proto_rawDescGZIP(), []int{16}
 }
 
 // ForceRelease marks the path's holds as forced. They fail checks at once, but keep their
@@ -1807,7 +1882,7 @@ type ForceRelease struct {
 
 func (x *ForceRelease) Reset() {
 	*x = ForceRelease{}
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1819,7 +1894,7 @@ func (x *ForceRelease) String() string {
 func (*ForceRelease) ProtoMessage() {}
 
 func (x *ForceRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1832,7 +1907,7 @@ func (x *ForceRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForceRelease.ProtoReflect.Descriptor instead.
 func (*ForceRelease) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{16}
+	return file_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ForceRelease) GetPath() string {
@@ -1860,7 +1935,7 @@ type ExpireSession struct {
 
 func (x *ExpireSession) Reset() {
 	*x = ExpireSession{}
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +1947,7 @@ func (x *ExpireSession) String() string {
 func (*ExpireSession) ProtoMessage() {}
 
 func (x *ExpireSession) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1885,7 +1960,7 @@ func (x *ExpireSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExpireSession.ProtoReflect.Descriptor instead.
 func (*ExpireSession) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{17}
+	return file_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExpireSession) GetSession() uint64 {
@@ -1911,7 +1986,7 @@ type OpenSession struct {
 
 func (x *OpenSession) Reset() {
 	*x = OpenSession{}
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1923,7 +1998,7 @@ func (x *OpenSession) String() string {
 func (*OpenSession) ProtoMessage() {}
 
 func (x *OpenSession) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1936,7 +2011,7 @@ func (x *OpenSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSession.ProtoReflect.Descriptor instead.
 func (*OpenSession) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{18}
+	return file_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *OpenSession) GetKey() uint64 {
@@ -2006,7 +2081,7 @@ type EndSession struct {
 
 func (x *EndSession) Reset() {
 	*x = EndSession{}
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +2093,7 @@ func (x *EndSession) String() string {
 func (*EndSession) ProtoMessage() {}
 
 func (x *EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +2106,7 @@ func (x *EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSession.ProtoReflect.Descriptor instead.
 func (*EndSession) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{19}
+	return file_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EndSession) GetSession() uint64 {
@@ -2059,7 +2134,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2071,7 +2146,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2084,7 +2159,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{20}
+	return file_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Transfer) GetName() string {
@@ -2103,7 +2178,7 @@ type BackupSaved struct {
 
 func (x *BackupSaved) Reset() {
 	*x = BackupSaved{}
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2115,7 +2190,7 @@ func (x *BackupSaved) String() string {
 func (*BackupSaved) ProtoMessage() {}
 
 func (x *BackupSaved) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2128,7 +2203,7 @@ func (x *BackupSaved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupSaved.ProtoReflect.Descriptor instead.
 func (*BackupSaved) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{21}
+	return file_command_proto_rawDescGZIP(), []int{22}
 }
 
 // Act puts into the history an administrative act that no other command stands for.
@@ -2144,7 +2219,7 @@ type Act struct {
 
 func (x *Act) Reset() {
 	*x = Act{}
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2156,7 +2231,7 @@ func (x *Act) String() string {
 func (*Act) ProtoMessage() {}
 
 func (x *Act) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2169,7 +2244,7 @@ func (x *Act) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Act.ProtoReflect.Descriptor instead.
 func (*Act) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{22}
+	return file_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Act) GetAction() string {
@@ -2213,7 +2288,7 @@ type Orphan struct {
 
 func (x *Orphan) Reset() {
 	*x = Orphan{}
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2225,7 +2300,7 @@ func (x *Orphan) String() string {
 func (*Orphan) ProtoMessage() {}
 
 func (x *Orphan) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2238,7 +2313,7 @@ func (x *Orphan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orphan.ProtoReflect.Descriptor instead.
 func (*Orphan) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{23}
+	return file_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Orphan) GetPath() string {
@@ -2274,7 +2349,7 @@ type RequestRef struct {
 
 func (x *RequestRef) Reset() {
 	*x = RequestRef{}
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2286,7 +2361,7 @@ func (x *RequestRef) String() string {
 func (*RequestRef) ProtoMessage() {}
 
 func (x *RequestRef) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,7 +2374,7 @@ func (x *RequestRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestRef.ProtoReflect.Descriptor instead.
 func (*RequestRef) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{24}
+	return file_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RequestRef) GetSession() uint64 {
@@ -2327,7 +2402,7 @@ type EndDelay struct {
 
 func (x *EndDelay) Reset() {
 	*x = EndDelay{}
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2339,7 +2414,7 @@ func (x *EndDelay) String() string {
 func (*EndDelay) ProtoMessage() {}
 
 func (x *EndDelay) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2352,7 +2427,7 @@ func (x *EndDelay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndDelay.ProtoReflect.Descriptor instead.
 func (*EndDelay) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{25}
+	return file_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *EndDelay) GetPath() string {
@@ -2378,7 +2453,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2390,7 +2465,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2403,7 +2478,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{26}
+	return file_command_proto_rawDescGZIP(), []int{27}
 }
 
 // SetCaching records whether sessions and relays may hold a cache lease, for the next master.
@@ -2418,7 +2493,7 @@ type SetCaching struct {
 
 func (x *SetCaching) Reset() {
 	*x = SetCaching{}
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2430,7 +2505,7 @@ func (x *SetCaching) String() string {
 func (*SetCaching) ProtoMessage() {}
 
 func (x *SetCaching) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2443,7 +2518,7 @@ func (x *SetCaching) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCaching.ProtoReflect.Descriptor instead.
 func (*SetCaching) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{27}
+	return file_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SetCaching) GetSessions() []uint64 {
@@ -2477,7 +2552,7 @@ type RaiseVersion struct {
 
 func (x *RaiseVersion) Reset() {
 	*x = RaiseVersion{}
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2489,7 +2564,7 @@ func (x *RaiseVersion) String() string {
 func (*RaiseVersion) ProtoMessage() {}
 
 func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2502,7 +2577,7 @@ func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
 func (*RaiseVersion) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{28}
+	return file_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RaiseVersion) GetVersion() uint32 {
@@ -2525,7 +2600,7 @@ type Elapse struct {
 
 func (x *Elapse) Reset() {
 	*x = Elapse{}
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2537,7 +2612,7 @@ func (x *Elapse) String() string {
 func (*Elapse) ProtoMessage() {}
 
 func (x *Elapse) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2550,7 +2625,7 @@ func (x *Elapse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elapse.ProtoReflect.Descriptor instead.
 func (*Elapse) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{29}
+	return file_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Elapse) GetMs() uint64 {
@@ -2585,7 +2660,7 @@ type Timer struct {
 
 func (x *Timer) Reset() {
 	*x = Timer{}
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2597,7 +2672,7 @@ func (x *Timer) String() string {
 func (*Timer) ProtoMessage() {}
 
 func (x *Timer) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2610,7 +2685,7 @@ func (x *Timer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timer.ProtoReflect.Descriptor instead.
 func (*Timer) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{30}
+	return file_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Timer) GetId() uint64 {
@@ -2636,7 +2711,7 @@ type Continue struct {
 
 func (x *Continue) Reset() {
 	*x = Continue{}
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2648,7 +2723,7 @@ func (x *Continue) String() string {
 func (*Continue) ProtoMessage() {}
 
 func (x *Continue) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2661,7 +2736,7 @@ func (x *Continue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Continue.ProtoReflect.Descriptor instead.
 func (*Continue) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{31}
+	return file_command_proto_rawDescGZIP(), []int{32}
 }
 
 // Checkpoint has every replica hash the state that this entry leaves.
@@ -2673,7 +2748,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2685,7 +2760,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2698,7 +2773,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{32}
+	return file_command_proto_rawDescGZIP(), []int{33}
 }
 
 // Digest is the SHA-256 of a replica's snapshot at a checkpoint.
@@ -2712,7 +2787,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_command_proto_msgTypes[33]
+	mi := &file_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2724,7 +2799,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[33]
+	mi := &file_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2737,7 +2812,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{33}
+	return file_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Digest) GetIndex() uint64 {
@@ -2762,15 +2837,18 @@ type Roster struct {
 	Invitations    []*Invitation          `protobuf:"bytes,3,rep,name=invitations,proto3" json:"invitations,omitempty"`
 	Revoked        []string               `protobuf:"bytes,4,rep,name=revoked,proto3" json:"revoked,omitempty"`                                     // IDs of revoked credentials and removed members
 	FormerReplicas []string               `protobuf:"bytes,5,rep,name=former_replicas,json=formerReplicas,proto3" json:"former_replicas,omitempty"` // names that no agent may take
-	Secret         *Secret                `protobuf:"bytes,6,opt,name=secret,proto3" json:"secret,omitempty"`                                       // Version 2.
-	Forgotten      []string               `protobuf:"bytes,7,rep,name=forgotten,proto3" json:"forgotten,omitempty"`                                 // the latest of the revoked that were only absent, and may join again. Version 2.
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Only in a backup of version 1 from a cell of version 2. That format has no place of its own for a quota, or for a
+	// rule without a node, and the first release skips this field.
+	SavedRules    []*Rule  `protobuf:"bytes,30,rep,name=saved_rules,json=savedRules,proto3" json:"saved_rules,omitempty"`
+	Secret        *Secret  `protobuf:"bytes,6,opt,name=secret,proto3" json:"secret,omitempty"`       // Version 2.
+	Forgotten     []string `protobuf:"bytes,7,rep,name=forgotten,proto3" json:"forgotten,omitempty"` // the latest of the revoked that were only absent, and may join again. Version 2.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Roster) Reset() {
 	*x = Roster{}
-	mi := &file_command_proto_msgTypes[34]
+	mi := &file_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2782,7 +2860,7 @@ func (x *Roster) String() string {
 func (*Roster) ProtoMessage() {}
 
 func (x *Roster) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[34]
+	mi := &file_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2795,7 +2873,7 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Roster.ProtoReflect.Descriptor instead.
 func (*Roster) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{34}
+	return file_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Roster) GetMembers() []*Member {
@@ -2833,6 +2911,13 @@ func (x *Roster) GetFormerReplicas() []string {
 	return nil
 }
 
+func (x *Roster) GetSavedRules() []*Rule {
+	if x != nil {
+		return x.SavedRules
+	}
+	return nil
+}
+
 func (x *Roster) GetSecret() *Secret {
 	if x != nil {
 		return x.Secret
@@ -2861,7 +2946,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_command_proto_msgTypes[35]
+	mi := &file_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2873,7 +2958,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[35]
+	mi := &file_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2886,7 +2971,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{35}
+	return file_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Member) GetId() string {
@@ -2943,7 +3028,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_command_proto_msgTypes[36]
+	mi := &file_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2955,7 +3040,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[36]
+	mi := &file_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2968,7 +3053,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{36}
+	return file_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Secret) GetReplicaKey() []byte {
@@ -3004,7 +3089,7 @@ type Absences struct {
 
 func (x *Absences) Reset() {
 	*x = Absences{}
-	mi := &file_command_proto_msgTypes[37]
+	mi := &file_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3016,7 +3101,7 @@ func (x *Absences) String() string {
 func (*Absences) ProtoMessage() {}
 
 func (x *Absences) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[37]
+	mi := &file_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3029,7 +3114,7 @@ func (x *Absences) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absences.ProtoReflect.Descriptor instead.
 func (*Absences) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{37}
+	return file_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Absences) GetGone() []string {
@@ -3068,7 +3153,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_command_proto_msgTypes[38]
+	mi := &file_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3080,7 +3165,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[38]
+	mi := &file_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3093,7 +3178,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{38}
+	return file_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Credential) GetId() string {
@@ -3159,7 +3244,7 @@ type Invitation struct {
 
 func (x *Invitation) Reset() {
 	*x = Invitation{}
-	mi := &file_command_proto_msgTypes[39]
+	mi := &file_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3171,7 +3256,7 @@ func (x *Invitation) String() string {
 func (*Invitation) ProtoMessage() {}
 
 func (x *Invitation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[39]
+	mi := &file_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3184,7 +3269,7 @@ func (x *Invitation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invitation.ProtoReflect.Descriptor instead.
 func (*Invitation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{39}
+	return file_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Invitation) GetId() string {
@@ -3240,7 +3325,7 @@ type Revoke struct {
 
 func (x *Revoke) Reset() {
 	*x = Revoke{}
-	mi := &file_command_proto_msgTypes[40]
+	mi := &file_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3252,7 +3337,7 @@ func (x *Revoke) String() string {
 func (*Revoke) ProtoMessage() {}
 
 func (x *Revoke) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[40]
+	mi := &file_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3265,7 +3350,7 @@ func (x *Revoke) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoke.ProtoReflect.Descriptor instead.
 func (*Revoke) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{40}
+	return file_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Revoke) GetName() string {
@@ -3288,7 +3373,7 @@ type Enrol struct {
 
 func (x *Enrol) Reset() {
 	*x = Enrol{}
-	mi := &file_command_proto_msgTypes[41]
+	mi := &file_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3300,7 +3385,7 @@ func (x *Enrol) String() string {
 func (*Enrol) ProtoMessage() {}
 
 func (x *Enrol) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[41]
+	mi := &file_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3313,7 +3398,7 @@ func (x *Enrol) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrol.ProtoReflect.Descriptor instead.
 func (*Enrol) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{41}
+	return file_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Enrol) GetInvitation() string {
@@ -3412,7 +3497,7 @@ const file_command_proto_rawDesc = "" +
 	"\x05names\x18\x0f \x03(\tR\x05names\"Q\n" +
 	"\x04Edit\x12\"\n" +
 	"\x05steps\x18\x01 \x03(\v2\f.chubby.StepR\x05steps\x12%\n" +
-	"\x06guards\x18\x02 \x03(\v2\r.chubby.GuardR\x06guards\"\xe5\x03\n" +
+	"\x06guards\x18\x02 \x03(\v2\r.chubby.GuardR\x06guards\"\xa4\x04\n" +
 	"\x04Step\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.chubby.Step.KindR\x04kind\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -3426,7 +3511,9 @@ const file_command_proto_rawDesc = "" +
 	"\bsequence\x18\n" +
 	" \x01(\tH\x01R\bsequence\x88\x01\x01\x12$\n" +
 	"\vif_revision\x18\v \x01(\x04H\x02R\n" +
-	"ifRevision\x88\x01\x01\"W\n" +
+	"ifRevision\x88\x01\x01\x12\x1f\n" +
+	"\vquota_bytes\x18\f \x01(\x04R\n" +
+	"quotaBytes\"u\n" +
 	"\x04Kind\x12\t\n" +
 	"\x05CHECK\x10\x00\x12\t\n" +
 	"\x05WRITE\x10\x01\x12\n" +
@@ -3436,7 +3523,9 @@ const file_command_proto_rawDesc = "" +
 	"\n" +
 	"\x06DELETE\x10\x04\x12\v\n" +
 	"\aSET_ACL\x10\x05\x12\t\n" +
-	"\x05CLOSE\x10\x06B\x10\n" +
+	"\x05CLOSE\x10\x06\x12\r\n" +
+	"\tCLEAR_ACL\x10\x14\x12\r\n" +
+	"\tSET_QUOTA\x10\x15B\x10\n" +
 	"\x0e_if_generationB\v\n" +
 	"\t_sequenceB\x0e\n" +
 	"\f_if_revision\"O\n" +
@@ -3462,7 +3551,12 @@ const file_command_proto_rawDesc = "" +
 	"\x03Acl\x12\x12\n" +
 	"\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n" +
 	"\x05write\x18\x02 \x03(\tR\x05write\x12\x14\n" +
-	"\x05admin\x18\x03 \x03(\tR\x05admin\"\x87\x01\n" +
+	"\x05admin\x18\x03 \x03(\tR\x05admin\"Z\n" +
+	"\x04Rule\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
+	"\x03acl\x18\x02 \x01(\v2\v.chubby.AclR\x03acl\x12\x1f\n" +
+	"\vquota_bytes\x18\x03 \x01(\x04R\n" +
+	"quotaBytes\"\x87\x01\n" +
 	"\tAclChange\x12&\n" +
 	"\x04read\x18\x01 \x01(\v2\x12.chubby.PrincipalsR\x04read\x12(\n" +
 	"\x05write\x18\x02 \x01(\v2\x12.chubby.PrincipalsR\x05write\x12(\n" +
@@ -3544,13 +3638,15 @@ const file_command_proto_rawDesc = "" +
 	"Checkpoint\"0\n" +
 	"\x06Digest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x10\n" +
-	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xa7\x02\n" +
+	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xd6\x02\n" +
 	"\x06Roster\x12(\n" +
 	"\amembers\x18\x01 \x03(\v2\x0e.chubby.MemberR\amembers\x124\n" +
 	"\vcredentials\x18\x02 \x03(\v2\x12.chubby.CredentialR\vcredentials\x124\n" +
 	"\vinvitations\x18\x03 \x03(\v2\x12.chubby.InvitationR\vinvitations\x12\x18\n" +
 	"\arevoked\x18\x04 \x03(\tR\arevoked\x12'\n" +
-	"\x0fformer_replicas\x18\x05 \x03(\tR\x0eformerReplicas\x12&\n" +
+	"\x0fformer_replicas\x18\x05 \x03(\tR\x0eformerReplicas\x12-\n" +
+	"\vsaved_rules\x18\x1e \x03(\v2\f.chubby.RuleR\n" +
+	"savedRules\x12&\n" +
 	"\x06secret\x18\x06 \x01(\v2\x0e.chubby.SecretR\x06secret\x12\x1c\n" +
 	"\tforgotten\x18\a \x03(\tR\tforgotten\"\xaa\x01\n" +
 	"\x06Member\x12\x0e\n" +
@@ -3636,7 +3732,7 @@ func file_command_proto_rawDescGZIP() []byte {
 }
 
 var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_command_proto_goTypes = []any{
 	(Code)(0),             // 0: chubby.Code
 	(Step_Kind)(0),        // 1: chubby.Step.Kind
@@ -3649,95 +3745,98 @@ var file_command_proto_goTypes = []any{
 	(*Guard)(nil),         // 8: chubby.Guard
 	(*Stat)(nil),          // 9: chubby.Stat
 	(*Acl)(nil),           // 10: chubby.Acl
-	(*AclChange)(nil),     // 11: chubby.AclChange
-	(*Principals)(nil),    // 12: chubby.Principals
-	(*Acquire)(nil),       // 13: chubby.Acquire
-	(*Release)(nil),       // 14: chubby.Release
-	(*SetNote)(nil),       // 15: chubby.SetNote
-	(*Abandon)(nil),       // 16: chubby.Abandon
-	(*CloseSession)(nil),  // 17: chubby.CloseSession
-	(*ForceRelease)(nil),  // 18: chubby.ForceRelease
-	(*ExpireSession)(nil), // 19: chubby.ExpireSession
-	(*OpenSession)(nil),   // 20: chubby.OpenSession
-	(*EndSession)(nil),    // 21: chubby.EndSession
-	(*Transfer)(nil),      // 22: chubby.Transfer
-	(*BackupSaved)(nil),   // 23: chubby.BackupSaved
-	(*Act)(nil),           // 24: chubby.Act
-	(*Orphan)(nil),        // 25: chubby.Orphan
-	(*RequestRef)(nil),    // 26: chubby.RequestRef
-	(*EndDelay)(nil),      // 27: chubby.EndDelay
-	(*Thaw)(nil),          // 28: chubby.Thaw
-	(*SetCaching)(nil),    // 29: chubby.SetCaching
-	(*RaiseVersion)(nil),  // 30: chubby.RaiseVersion
-	(*Elapse)(nil),        // 31: chubby.Elapse
-	(*Timer)(nil),         // 32: chubby.Timer
-	(*Continue)(nil),      // 33: chubby.Continue
-	(*Checkpoint)(nil),    // 34: chubby.Checkpoint
-	(*Digest)(nil),        // 35: chubby.Digest
-	(*Roster)(nil),        // 36: chubby.Roster
-	(*Member)(nil),        // 37: chubby.Member
-	(*Secret)(nil),        // 38: chubby.Secret
-	(*Absences)(nil),      // 39: chubby.Absences
-	(*Credential)(nil),    // 40: chubby.Credential
-	(*Invitation)(nil),    // 41: chubby.Invitation
-	(*Revoke)(nil),        // 42: chubby.Revoke
-	(*Enrol)(nil),         // 43: chubby.Enrol
+	(*Rule)(nil),          // 11: chubby.Rule
+	(*AclChange)(nil),     // 12: chubby.AclChange
+	(*Principals)(nil),    // 13: chubby.Principals
+	(*Acquire)(nil),       // 14: chubby.Acquire
+	(*Release)(nil),       // 15: chubby.Release
+	(*SetNote)(nil),       // 16: chubby.SetNote
+	(*Abandon)(nil),       // 17: chubby.Abandon
+	(*CloseSession)(nil),  // 18: chubby.CloseSession
+	(*ForceRelease)(nil),  // 19: chubby.ForceRelease
+	(*ExpireSession)(nil), // 20: chubby.ExpireSession
+	(*OpenSession)(nil),   // 21: chubby.OpenSession
+	(*EndSession)(nil),    // 22: chubby.EndSession
+	(*Transfer)(nil),      // 23: chubby.Transfer
+	(*BackupSaved)(nil),   // 24: chubby.BackupSaved
+	(*Act)(nil),           // 25: chubby.Act
+	(*Orphan)(nil),        // 26: chubby.Orphan
+	(*RequestRef)(nil),    // 27: chubby.RequestRef
+	(*EndDelay)(nil),      // 28: chubby.EndDelay
+	(*Thaw)(nil),          // 29: chubby.Thaw
+	(*SetCaching)(nil),    // 30: chubby.SetCaching
+	(*RaiseVersion)(nil),  // 31: chubby.RaiseVersion
+	(*Elapse)(nil),        // 32: chubby.Elapse
+	(*Timer)(nil),         // 33: chubby.Timer
+	(*Continue)(nil),      // 34: chubby.Continue
+	(*Checkpoint)(nil),    // 35: chubby.Checkpoint
+	(*Digest)(nil),        // 36: chubby.Digest
+	(*Roster)(nil),        // 37: chubby.Roster
+	(*Member)(nil),        // 38: chubby.Member
+	(*Secret)(nil),        // 39: chubby.Secret
+	(*Absences)(nil),      // 40: chubby.Absences
+	(*Credential)(nil),    // 41: chubby.Credential
+	(*Invitation)(nil),    // 42: chubby.Invitation
+	(*Revoke)(nil),        // 43: chubby.Revoke
+	(*Enrol)(nil),         // 44: chubby.Enrol
 }
 var file_command_proto_depIdxs = []int32{
 	0,  // 0: chubby.Error.code:type_name -> chubby.Code
 	4,  // 1: chubby.Batch.commands:type_name -> chubby.Command
 	6,  // 2: chubby.Command.edit:type_name -> chubby.Edit
-	13, // 3: chubby.Command.acquire:type_name -> chubby.Acquire
-	14, // 4: chubby.Command.release:type_name -> chubby.Release
-	15, // 5: chubby.Command.set_note:type_name -> chubby.SetNote
-	16, // 6: chubby.Command.abandon:type_name -> chubby.Abandon
-	17, // 7: chubby.Command.close_session:type_name -> chubby.CloseSession
-	18, // 8: chubby.Command.force_release:type_name -> chubby.ForceRelease
-	19, // 9: chubby.Command.expire_session:type_name -> chubby.ExpireSession
-	41, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
-	42, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
-	40, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
-	42, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
-	42, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
-	22, // 15: chubby.Command.transfer:type_name -> chubby.Transfer
-	23, // 16: chubby.Command.backup_saved:type_name -> chubby.BackupSaved
-	20, // 17: chubby.Command.open_session:type_name -> chubby.OpenSession
-	21, // 18: chubby.Command.end_session:type_name -> chubby.EndSession
-	25, // 19: chubby.Command.sweep:type_name -> chubby.Orphan
-	26, // 20: chubby.Command.evict:type_name -> chubby.RequestRef
-	27, // 21: chubby.Command.end_delay:type_name -> chubby.EndDelay
-	28, // 22: chubby.Command.thaw:type_name -> chubby.Thaw
-	29, // 23: chubby.Command.set_caching:type_name -> chubby.SetCaching
-	43, // 24: chubby.Command.enrol:type_name -> chubby.Enrol
-	30, // 25: chubby.Command.raise_version:type_name -> chubby.RaiseVersion
-	31, // 26: chubby.Command.elapse:type_name -> chubby.Elapse
-	33, // 27: chubby.Command.continue:type_name -> chubby.Continue
-	34, // 28: chubby.Command.checkpoint:type_name -> chubby.Checkpoint
-	35, // 29: chubby.Command.verdict:type_name -> chubby.Digest
-	24, // 30: chubby.Command.record_act:type_name -> chubby.Act
-	38, // 31: chubby.Command.adopt_secret:type_name -> chubby.Secret
-	39, // 32: chubby.Command.absences:type_name -> chubby.Absences
+	14, // 3: chubby.Command.acquire:type_name -> chubby.Acquire
+	15, // 4: chubby.Command.release:type_name -> chubby.Release
+	16, // 5: chubby.Command.set_note:type_name -> chubby.SetNote
+	17, // 6: chubby.Command.abandon:type_name -> chubby.Abandon
+	18, // 7: chubby.Command.close_session:type_name -> chubby.CloseSession
+	19, // 8: chubby.Command.force_release:type_name -> chubby.ForceRelease
+	20, // 9: chubby.Command.expire_session:type_name -> chubby.ExpireSession
+	42, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
+	43, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
+	41, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
+	43, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
+	43, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
+	23, // 15: chubby.Command.transfer:type_name -> chubby.Transfer
+	24, // 16: chubby.Command.backup_saved:type_name -> chubby.BackupSaved
+	21, // 17: chubby.Command.open_session:type_name -> chubby.OpenSession
+	22, // 18: chubby.Command.end_session:type_name -> chubby.EndSession
+	26, // 19: chubby.Command.sweep:type_name -> chubby.Orphan
+	27, // 20: chubby.Command.evict:type_name -> chubby.RequestRef
+	28, // 21: chubby.Command.end_delay:type_name -> chubby.EndDelay
+	29, // 22: chubby.Command.thaw:type_name -> chubby.Thaw
+	30, // 23: chubby.Command.set_caching:type_name -> chubby.SetCaching
+	44, // 24: chubby.Command.enrol:type_name -> chubby.Enrol
+	31, // 25: chubby.Command.raise_version:type_name -> chubby.RaiseVersion
+	32, // 26: chubby.Command.elapse:type_name -> chubby.Elapse
+	34, // 27: chubby.Command.continue:type_name -> chubby.Continue
+	35, // 28: chubby.Command.checkpoint:type_name -> chubby.Checkpoint
+	36, // 29: chubby.Command.verdict:type_name -> chubby.Digest
+	25, // 30: chubby.Command.record_act:type_name -> chubby.Act
+	39, // 31: chubby.Command.adopt_secret:type_name -> chubby.Secret
+	40, // 32: chubby.Command.absences:type_name -> chubby.Absences
 	2,  // 33: chubby.Result.error:type_name -> chubby.Error
 	9,  // 34: chubby.Result.stats:type_name -> chubby.Stat
 	7,  // 35: chubby.Edit.steps:type_name -> chubby.Step
 	8,  // 36: chubby.Edit.guards:type_name -> chubby.Guard
 	1,  // 37: chubby.Step.kind:type_name -> chubby.Step.Kind
-	11, // 38: chubby.Step.acl:type_name -> chubby.AclChange
-	12, // 39: chubby.AclChange.read:type_name -> chubby.Principals
-	12, // 40: chubby.AclChange.write:type_name -> chubby.Principals
-	12, // 41: chubby.AclChange.admin:type_name -> chubby.Principals
-	20, // 42: chubby.Act.by:type_name -> chubby.OpenSession
-	32, // 43: chubby.Elapse.started:type_name -> chubby.Timer
-	37, // 44: chubby.Roster.members:type_name -> chubby.Member
-	40, // 45: chubby.Roster.credentials:type_name -> chubby.Credential
-	41, // 46: chubby.Roster.invitations:type_name -> chubby.Invitation
-	38, // 47: chubby.Roster.secret:type_name -> chubby.Secret
-	37, // 48: chubby.Enrol.member:type_name -> chubby.Member
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	12, // 38: chubby.Step.acl:type_name -> chubby.AclChange
+	10, // 39: chubby.Rule.acl:type_name -> chubby.Acl
+	13, // 40: chubby.AclChange.read:type_name -> chubby.Principals
+	13, // 41: chubby.AclChange.write:type_name -> chubby.Principals
+	13, // 42: chubby.AclChange.admin:type_name -> chubby.Principals
+	21, // 43: chubby.Act.by:type_name -> chubby.OpenSession
+	33, // 44: chubby.Elapse.started:type_name -> chubby.Timer
+	38, // 45: chubby.Roster.members:type_name -> chubby.Member
+	41, // 46: chubby.Roster.credentials:type_name -> chubby.Credential
+	42, // 47: chubby.Roster.invitations:type_name -> chubby.Invitation
+	11, // 48: chubby.Roster.saved_rules:type_name -> chubby.Rule
+	39, // 49: chubby.Roster.secret:type_name -> chubby.Secret
+	38, // 50: chubby.Enrol.member:type_name -> chubby.Member
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -3785,7 +3884,7 @@ func file_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   42,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

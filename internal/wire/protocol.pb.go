@@ -67,8 +67,13 @@ const (
 	// FOLLOW for a subtree: updates of one or more TreePages, which leave out what the subtree had at the revision
 	// in after_number. To a subscription, only the last page of the update that answers it has an id. Version 2.
 	Query_FOLLOW_TREE Query_Kind = 21
-	Query_HISTORY     Query_Kind = 30 // what concerns path, going on from the record after_number, or from the end if that is 0. Version 2.
-	Query_TRAFFIC     Query_Kind = 31 // administrators only: answered after a second of counting. Version 2.
+	// The rule that governs path; or if recursive, the rules at and under it, after the path in after. Version 2.
+	Query_RULES Query_Kind = 22
+	// That of path and of each path above it that has a quota; or if recursive, that of the directories in it,
+	// after the path in after. Version 2.
+	Query_USAGE   Query_Kind = 23
+	Query_HISTORY Query_Kind = 30 // what concerns path, going on from the record after_number, or from the end if that is 0. Version 2.
+	Query_TRAFFIC Query_Kind = 31 // administrators only: answered after a second of counting. Version 2.
 )
 
 // Enum value maps for Query_Kind.
@@ -91,6 +96,8 @@ var (
 		14: "FOLLOW",
 		20: "TREE",
 		21: "FOLLOW_TREE",
+		22: "RULES",
+		23: "USAGE",
 		30: "HISTORY",
 		31: "TRAFFIC",
 	}
@@ -112,6 +119,8 @@ var (
 		"FOLLOW":      14,
 		"TREE":        20,
 		"FOLLOW_TREE": 21,
+		"RULES":       22,
+		"USAGE":       23,
 		"HISTORY":     30,
 		"TRAFFIC":     31,
 	}
@@ -208,7 +217,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{29, 0}
+	return file_protocol_proto_rawDescGZIP(), []int{30, 0}
 }
 
 type ClientMessage struct {
@@ -2173,6 +2182,8 @@ type Answer struct {
 	Verification *Verification          `protobuf:"bytes,14,opt,name=verification,proto3" json:"verification,omitempty"`
 	Frozen       bool                   `protobuf:"varint,18,opt,name=frozen,proto3" json:"frozen,omitempty"` // HOLDERS: set while a restored cell grants no lock, even beside an error
 	Tree         *TreePage              `protobuf:"bytes,20,opt,name=tree,proto3" json:"tree,omitempty"`
+	Rules        []*Rule                `protobuf:"bytes,21,rep,name=rules,proto3" json:"rules,omitempty"`
+	Usages       []*Usage               `protobuf:"bytes,22,rep,name=usages,proto3" json:"usages,omitempty"`
 	History      *HistoryPage           `protobuf:"bytes,30,opt,name=history,proto3" json:"history,omitempty"`
 	Traffic      *Traffic               `protobuf:"bytes,31,opt,name=traffic,proto3" json:"traffic,omitempty"`
 	// For a relay's fetch or subscription. A subscription also gets an Answer with id 0 when its readers change.
@@ -2325,6 +2336,20 @@ func (x *Answer) GetTree() *TreePage {
 	return nil
 }
 
+func (x *Answer) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Answer) GetUsages() []*Usage {
+	if x != nil {
+		return x.Usages
+	}
+	return nil
+}
+
 func (x *Answer) GetHistory() *HistoryPage {
 	if x != nil {
 		return x.History
@@ -2360,6 +2385,75 @@ func (x *Answer) GetWholeAfter() uint64 {
 	return 0
 }
 
+// Usage is what is stored at and under a path.
+type Usage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Nodes         uint64                 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Bytes         uint64                 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`                             // as a quota counts them
+	QuotaBytes    uint64                 `protobuf:"varint,4,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"` // 0 if the path has none
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_protocol_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_protocol_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_protocol_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Usage) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Usage) GetNodes() uint64 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+func (x *Usage) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Usage) GetQuotaBytes() uint64 {
+	if x != nil {
+		return x.QuotaBytes
+	}
+	return 0
+}
+
 // TreePage is a part of an update, which takes a copy of a subtree to one revision once all its pages have come.
 type TreePage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2376,7 +2470,7 @@ type TreePage struct {
 
 func (x *TreePage) Reset() {
 	*x = TreePage{}
-	mi := &file_protocol_proto_msgTypes[21]
+	mi := &file_protocol_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2388,7 +2482,7 @@ func (x *TreePage) String() string {
 func (*TreePage) ProtoMessage() {}
 
 func (x *TreePage) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[21]
+	mi := &file_protocol_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2401,7 +2495,7 @@ func (x *TreePage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TreePage.ProtoReflect.Descriptor instead.
 func (*TreePage) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{21}
+	return file_protocol_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TreePage) GetFirst() bool {
@@ -2466,7 +2560,7 @@ type Verification struct {
 
 func (x *Verification) Reset() {
 	*x = Verification{}
-	mi := &file_protocol_proto_msgTypes[22]
+	mi := &file_protocol_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2478,7 +2572,7 @@ func (x *Verification) String() string {
 func (*Verification) ProtoMessage() {}
 
 func (x *Verification) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[22]
+	mi := &file_protocol_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2491,7 +2585,7 @@ func (x *Verification) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verification.ProtoReflect.Descriptor instead.
 func (*Verification) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{22}
+	return file_protocol_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Verification) GetIndex() uint64 {
@@ -2533,7 +2627,7 @@ type ReplicaDigest struct {
 
 func (x *ReplicaDigest) Reset() {
 	*x = ReplicaDigest{}
-	mi := &file_protocol_proto_msgTypes[23]
+	mi := &file_protocol_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2545,7 +2639,7 @@ func (x *ReplicaDigest) String() string {
 func (*ReplicaDigest) ProtoMessage() {}
 
 func (x *ReplicaDigest) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[23]
+	mi := &file_protocol_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2558,7 +2652,7 @@ func (x *ReplicaDigest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaDigest.ProtoReflect.Descriptor instead.
 func (*ReplicaDigest) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{23}
+	return file_protocol_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReplicaDigest) GetName() string {
@@ -2592,7 +2686,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_protocol_proto_msgTypes[24]
+	mi := &file_protocol_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2604,7 +2698,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[24]
+	mi := &file_protocol_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2617,7 +2711,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{24}
+	return file_protocol_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Entry) GetName() string {
@@ -2654,7 +2748,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_protocol_proto_msgTypes[25]
+	mi := &file_protocol_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2666,7 +2760,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[25]
+	mi := &file_protocol_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2679,7 +2773,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{25}
+	return file_protocol_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Request) GetNumber() uint64 {
@@ -2773,7 +2867,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_protocol_proto_msgTypes[26]
+	mi := &file_protocol_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2785,7 +2879,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[26]
+	mi := &file_protocol_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2798,7 +2892,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{26}
+	return file_protocol_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Lock) GetPath() string {
@@ -2862,7 +2956,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_protocol_proto_msgTypes[27]
+	mi := &file_protocol_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2874,7 +2968,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[27]
+	mi := &file_protocol_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2887,7 +2981,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{27}
+	return file_protocol_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Session) GetId() uint64 {
@@ -2980,7 +3074,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_protocol_proto_msgTypes[28]
+	mi := &file_protocol_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2992,7 +3086,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[28]
+	mi := &file_protocol_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3005,7 +3099,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{28}
+	return file_protocol_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Events) GetWatch() uint64 {
@@ -3043,14 +3137,14 @@ type Event struct {
 	Instance uint64                 `protobuf:"varint,3,opt,name=instance,proto3" json:"instance,omitempty"`
 	// For a subscription.
 	Index         uint64   `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
-	Readers       []uint32 `protobuf:"varint,5,rep,packed,name=readers,proto3" json:"readers,omitempty"` // places in Events.lists: whoever is on one of them may hear of it. None for a RESYNC.
+	Readers       []uint32 `protobuf:"varint,5,rep,packed,name=readers,proto3" json:"readers,omitempty"` // places in Events.lists: whoever is on one of them may hear of it. None for everybody.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_protocol_proto_msgTypes[29]
+	mi := &file_protocol_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3062,7 +3156,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[29]
+	mi := &file_protocol_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3075,7 +3169,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{29}
+	return file_protocol_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Event) GetKind() Event_Kind {
@@ -3142,7 +3236,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_protocol_proto_msgTypes[30]
+	mi := &file_protocol_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3154,7 +3248,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[30]
+	mi := &file_protocol_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3167,7 +3261,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{30}
+	return file_protocol_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Status) GetCellId() string {
@@ -3326,7 +3420,7 @@ type MemberStatus struct {
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_protocol_proto_msgTypes[31]
+	mi := &file_protocol_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3338,7 +3432,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_protocol_proto_msgTypes[31]
+	mi := &file_protocol_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3351,7 +3445,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_protocol_proto_rawDescGZIP(), []int{31}
+	return file_protocol_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *MemberStatus) GetId() string {
@@ -3554,7 +3648,7 @@ const file_protocol_proto_rawDesc = "" +
 	"Invalidate\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x14\n" +
-	"\x05lease\x18\x03 \x01(\bR\x05lease\"\x87\x04\n" +
+	"\x05lease\x18\x03 \x01(\bR\x05lease\"\x9d\x04\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.chubby.Query.KindR\x04kind\x12\x12\n" +
@@ -3564,7 +3658,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x05guard\x18\x06 \x01(\v2\r.chubby.GuardR\x05guard\x12\x1c\n" +
 	"\trecursive\x18\a \x01(\bR\trecursive\x12\x16\n" +
 	"\x06leased\x18\b \x01(\bR\x06leased\x12/\n" +
-	"\ahistory\x18\x1e \x01(\v2\x15.chubby.HistoryFilterR\ahistory\"\xec\x01\n" +
+	"\ahistory\x18\x1e \x01(\v2\x15.chubby.HistoryFilterR\ahistory\"\x82\x02\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04READ\x10\x00\x12\b\n" +
 	"\x04STAT\x10\x01\x12\b\n" +
@@ -3587,9 +3681,11 @@ const file_protocol_proto_rawDesc = "" +
 	"\n" +
 	"\x06FOLLOW\x10\x0e\x12\b\n" +
 	"\x04TREE\x10\x14\x12\x0f\n" +
-	"\vFOLLOW_TREE\x10\x15\x12\v\n" +
+	"\vFOLLOW_TREE\x10\x15\x12\t\n" +
+	"\x05RULES\x10\x16\x12\t\n" +
+	"\x05USAGE\x10\x17\x12\v\n" +
 	"\aHISTORY\x10\x1e\x12\v\n" +
-	"\aTRAFFIC\x10\x1f\"\xf2\x05\n" +
+	"\aTRAFFIC\x10\x1f\"\xbd\x06\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\x05error\x18\x02 \x01(\v2\r.chubby.ErrorR\x05error\x12\x1c\n" +
@@ -3607,13 +3703,21 @@ const file_protocol_proto_rawDesc = "" +
 	"\x05index\x18\r \x01(\x04R\x05index\x128\n" +
 	"\fverification\x18\x0e \x01(\v2\x14.chubby.VerificationR\fverification\x12\x16\n" +
 	"\x06frozen\x18\x12 \x01(\bR\x06frozen\x12$\n" +
-	"\x04tree\x18\x14 \x01(\v2\x10.chubby.TreePageR\x04tree\x12-\n" +
+	"\x04tree\x18\x14 \x01(\v2\x10.chubby.TreePageR\x04tree\x12\"\n" +
+	"\x05rules\x18\x15 \x03(\v2\f.chubby.RuleR\x05rules\x12%\n" +
+	"\x06usages\x18\x16 \x03(\v2\r.chubby.UsageR\x06usages\x12-\n" +
 	"\ahistory\x18\x1e \x01(\v2\x13.chubby.HistoryPageR\ahistory\x12)\n" +
 	"\atraffic\x18\x1f \x01(\v2\x0f.chubby.TrafficR\atraffic\x12,\n" +
 	"\areaders\x18\x0f \x01(\v2\x12.chubby.PrincipalsR\areaders\x12&\n" +
 	"\x06missed\x18\x10 \x01(\v2\x0e.chubby.EventsR\x06missed\x12\x1f\n" +
 	"\vwhole_after\x18\x11 \x01(\x04R\n" +
-	"wholeAfter\"\xc4\x01\n" +
+	"wholeAfter\"h\n" +
+	"\x05Usage\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
+	"\x05nodes\x18\x02 \x01(\x04R\x05nodes\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12\x1f\n" +
+	"\vquota_bytes\x18\x04 \x01(\x04R\n" +
+	"quotaBytes\"\xc4\x01\n" +
 	"\bTreePage\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\bR\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\x12\x14\n" +
@@ -3740,7 +3844,7 @@ func file_protocol_proto_rawDescGZIP() []byte {
 }
 
 var file_protocol_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_protocol_proto_goTypes = []any{
 	(Query_Kind)(0),       // 0: chubby.Query.Kind
 	(Event_Kind)(0),       // 1: chubby.Event.Kind
@@ -3765,34 +3869,36 @@ var file_protocol_proto_goTypes = []any{
 	(*Invalidate)(nil),    // 20: chubby.Invalidate
 	(*Query)(nil),         // 21: chubby.Query
 	(*Answer)(nil),        // 22: chubby.Answer
-	(*TreePage)(nil),      // 23: chubby.TreePage
-	(*Verification)(nil),  // 24: chubby.Verification
-	(*ReplicaDigest)(nil), // 25: chubby.ReplicaDigest
-	(*Entry)(nil),         // 26: chubby.Entry
-	(*Request)(nil),       // 27: chubby.Request
-	(*Lock)(nil),          // 28: chubby.Lock
-	(*Session)(nil),       // 29: chubby.Session
-	(*Events)(nil),        // 30: chubby.Events
-	(*Event)(nil),         // 31: chubby.Event
-	(*Status)(nil),        // 32: chubby.Status
-	(*MemberStatus)(nil),  // 33: chubby.MemberStatus
-	(*Command)(nil),       // 34: chubby.Command
-	(*Error)(nil),         // 35: chubby.Error
-	(*Digest)(nil),        // 36: chubby.Digest
-	(*Result)(nil),        // 37: chubby.Result
-	(*Guard)(nil),         // 38: chubby.Guard
-	(*HistoryFilter)(nil), // 39: chubby.HistoryFilter
-	(*Stat)(nil),          // 40: chubby.Stat
-	(*Acl)(nil),           // 41: chubby.Acl
-	(*Roster)(nil),        // 42: chubby.Roster
-	(*HistoryPage)(nil),   // 43: chubby.HistoryPage
-	(*Traffic)(nil),       // 44: chubby.Traffic
-	(*Principals)(nil),    // 45: chubby.Principals
+	(*Usage)(nil),         // 23: chubby.Usage
+	(*TreePage)(nil),      // 24: chubby.TreePage
+	(*Verification)(nil),  // 25: chubby.Verification
+	(*ReplicaDigest)(nil), // 26: chubby.ReplicaDigest
+	(*Entry)(nil),         // 27: chubby.Entry
+	(*Request)(nil),       // 28: chubby.Request
+	(*Lock)(nil),          // 29: chubby.Lock
+	(*Session)(nil),       // 30: chubby.Session
+	(*Events)(nil),        // 31: chubby.Events
+	(*Event)(nil),         // 32: chubby.Event
+	(*Status)(nil),        // 33: chubby.Status
+	(*MemberStatus)(nil),  // 34: chubby.MemberStatus
+	(*Command)(nil),       // 35: chubby.Command
+	(*Error)(nil),         // 36: chubby.Error
+	(*Digest)(nil),        // 37: chubby.Digest
+	(*Result)(nil),        // 38: chubby.Result
+	(*Guard)(nil),         // 39: chubby.Guard
+	(*HistoryFilter)(nil), // 40: chubby.HistoryFilter
+	(*Stat)(nil),          // 41: chubby.Stat
+	(*Acl)(nil),           // 42: chubby.Acl
+	(*Roster)(nil),        // 43: chubby.Roster
+	(*Rule)(nil),          // 44: chubby.Rule
+	(*HistoryPage)(nil),   // 45: chubby.HistoryPage
+	(*Traffic)(nil),       // 46: chubby.Traffic
+	(*Principals)(nil),    // 47: chubby.Principals
 }
 var file_protocol_proto_depIdxs = []int32{
 	4,  // 0: chubby.ClientMessage.hello:type_name -> chubby.Hello
 	15, // 1: chubby.ClientMessage.attach:type_name -> chubby.Attach
-	34, // 2: chubby.ClientMessage.command:type_name -> chubby.Command
+	35, // 2: chubby.ClientMessage.command:type_name -> chubby.Command
 	21, // 3: chubby.ClientMessage.query:type_name -> chubby.Query
 	16, // 4: chubby.ClientMessage.keep_alive:type_name -> chubby.Renew
 	16, // 5: chubby.ClientMessage.renew_cache:type_name -> chubby.Renew
@@ -3801,17 +3907,17 @@ var file_protocol_proto_depIdxs = []int32{
 	8,  // 8: chubby.ClientMessage.subscribe:type_name -> chubby.SharedQuery
 	12, // 9: chubby.ServerMessage.welcome:type_name -> chubby.Welcome
 	14, // 10: chubby.ServerMessage.redirect:type_name -> chubby.Redirect
-	35, // 11: chubby.ServerMessage.refusal:type_name -> chubby.Error
-	32, // 12: chubby.ServerMessage.status:type_name -> chubby.Status
+	36, // 11: chubby.ServerMessage.refusal:type_name -> chubby.Error
+	33, // 12: chubby.ServerMessage.status:type_name -> chubby.Status
 	19, // 13: chubby.ServerMessage.reply:type_name -> chubby.Reply
 	22, // 14: chubby.ServerMessage.answer:type_name -> chubby.Answer
 	17, // 15: chubby.ServerMessage.renewal:type_name -> chubby.Renewal
 	16, // 16: chubby.ServerMessage.cache_renewal:type_name -> chubby.Renew
 	20, // 17: chubby.ServerMessage.invalidate:type_name -> chubby.Invalidate
-	30, // 18: chubby.ServerMessage.events:type_name -> chubby.Events
+	31, // 18: chubby.ServerMessage.events:type_name -> chubby.Events
 	18, // 19: chubby.ServerMessage.forced:type_name -> chubby.Forced
 	13, // 20: chubby.ServerMessage.addresses:type_name -> chubby.Addresses
-	36, // 21: chubby.ServerMessage.digest:type_name -> chubby.Digest
+	37, // 21: chubby.ServerMessage.digest:type_name -> chubby.Digest
 	9,  // 22: chubby.ServerMessage.move:type_name -> chubby.Move
 	7,  // 23: chubby.ServerMessage.renewals:type_name -> chubby.KeepAlives
 	10, // 24: chubby.Hello.peer:type_name -> chubby.Peer
@@ -3820,38 +3926,40 @@ var file_protocol_proto_depIdxs = []int32{
 	6,  // 27: chubby.Hello.resume:type_name -> chubby.Resume
 	21, // 28: chubby.SharedQuery.query:type_name -> chubby.Query
 	17, // 29: chubby.Welcome.renewal:type_name -> chubby.Renewal
-	37, // 30: chubby.Reply.result:type_name -> chubby.Result
+	38, // 30: chubby.Reply.result:type_name -> chubby.Result
 	0,  // 31: chubby.Query.kind:type_name -> chubby.Query.Kind
-	38, // 32: chubby.Query.guard:type_name -> chubby.Guard
-	39, // 33: chubby.Query.history:type_name -> chubby.HistoryFilter
-	35, // 34: chubby.Answer.error:type_name -> chubby.Error
-	40, // 35: chubby.Answer.stat:type_name -> chubby.Stat
-	26, // 36: chubby.Answer.entries:type_name -> chubby.Entry
-	41, // 37: chubby.Answer.acl:type_name -> chubby.Acl
-	27, // 38: chubby.Answer.requests:type_name -> chubby.Request
-	28, // 39: chubby.Answer.locks:type_name -> chubby.Lock
-	29, // 40: chubby.Answer.sessions:type_name -> chubby.Session
-	42, // 41: chubby.Answer.roster:type_name -> chubby.Roster
-	24, // 42: chubby.Answer.verification:type_name -> chubby.Verification
-	23, // 43: chubby.Answer.tree:type_name -> chubby.TreePage
-	43, // 44: chubby.Answer.history:type_name -> chubby.HistoryPage
-	44, // 45: chubby.Answer.traffic:type_name -> chubby.Traffic
-	45, // 46: chubby.Answer.readers:type_name -> chubby.Principals
-	30, // 47: chubby.Answer.missed:type_name -> chubby.Events
-	45, // 48: chubby.TreePage.lists:type_name -> chubby.Principals
-	25, // 49: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
-	27, // 50: chubby.Lock.holders:type_name -> chubby.Request
-	27, // 51: chubby.Lock.waiters:type_name -> chubby.Request
-	31, // 52: chubby.Events.events:type_name -> chubby.Event
-	45, // 53: chubby.Events.lists:type_name -> chubby.Principals
-	1,  // 54: chubby.Event.kind:type_name -> chubby.Event.Kind
-	33, // 55: chubby.Status.members:type_name -> chubby.MemberStatus
-	24, // 56: chubby.Status.verification:type_name -> chubby.Verification
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	39, // 32: chubby.Query.guard:type_name -> chubby.Guard
+	40, // 33: chubby.Query.history:type_name -> chubby.HistoryFilter
+	36, // 34: chubby.Answer.error:type_name -> chubby.Error
+	41, // 35: chubby.Answer.stat:type_name -> chubby.Stat
+	27, // 36: chubby.Answer.entries:type_name -> chubby.Entry
+	42, // 37: chubby.Answer.acl:type_name -> chubby.Acl
+	28, // 38: chubby.Answer.requests:type_name -> chubby.Request
+	29, // 39: chubby.Answer.locks:type_name -> chubby.Lock
+	30, // 40: chubby.Answer.sessions:type_name -> chubby.Session
+	43, // 41: chubby.Answer.roster:type_name -> chubby.Roster
+	25, // 42: chubby.Answer.verification:type_name -> chubby.Verification
+	24, // 43: chubby.Answer.tree:type_name -> chubby.TreePage
+	44, // 44: chubby.Answer.rules:type_name -> chubby.Rule
+	23, // 45: chubby.Answer.usages:type_name -> chubby.Usage
+	45, // 46: chubby.Answer.history:type_name -> chubby.HistoryPage
+	46, // 47: chubby.Answer.traffic:type_name -> chubby.Traffic
+	47, // 48: chubby.Answer.readers:type_name -> chubby.Principals
+	31, // 49: chubby.Answer.missed:type_name -> chubby.Events
+	47, // 50: chubby.TreePage.lists:type_name -> chubby.Principals
+	26, // 51: chubby.Verification.replicas:type_name -> chubby.ReplicaDigest
+	28, // 52: chubby.Lock.holders:type_name -> chubby.Request
+	28, // 53: chubby.Lock.waiters:type_name -> chubby.Request
+	32, // 54: chubby.Events.events:type_name -> chubby.Event
+	47, // 55: chubby.Events.lists:type_name -> chubby.Principals
+	1,  // 56: chubby.Event.kind:type_name -> chubby.Event.Kind
+	34, // 57: chubby.Status.members:type_name -> chubby.MemberStatus
+	25, // 58: chubby.Status.verification:type_name -> chubby.Verification
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_protocol_proto_init() }
@@ -3898,14 +4006,14 @@ func file_protocol_proto_init() {
 		(*ServerMessage_Renewals)(nil),
 		(*ServerMessage_Busy)(nil),
 	}
-	file_protocol_proto_msgTypes[31].OneofWrappers = []any{}
+	file_protocol_proto_msgTypes[32].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_protocol_proto_rawDesc), len(file_protocol_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -47,7 +47,7 @@ func (q *Query) Needs() uint32 {
 	switch _, known := Query_Kind_name[int32(q.Kind)]; {
 	case !known || len(q.unknownFields) > 0 || !q.Guard.isKnown():
 		return NewestCellVersion + 1
-	case q.Kind == Query_TREE, q.Kind == Query_FOLLOW_TREE:
+	case q.Kind == Query_TREE, q.Kind == Query_FOLLOW_TREE, q.Kind == Query_RULES, q.Kind == Query_USAGE:
 		return CellVersion2
 	case q.History != nil && len(q.History.unknownFields) > 0:
 		return NewestCellVersion + 1
@@ -87,7 +87,9 @@ func (s *Step) isKnown() bool {
 	return s == nil || known && len(s.unknownFields) == 0 && (s.Acl == nil || isKnown(s.Acl.ProtoReflect()))
 }
 
-func (s *Step) needsVersion2() bool { return s != nil && (s.Sequence != nil || s.IfRevision != nil) }
+func (s *Step) needsVersion2() bool {
+	return s != nil && (s.Kind > Step_CLOSE || s.Sequence != nil || s.IfRevision != nil || s.QuotaBytes != 0)
+}
 
 func (g *Guard) isKnown() bool { return g == nil || len(g.unknownFields) == 0 }
 

@@ -87,7 +87,6 @@ func TestLosingReadAccessEmptiesTheCacheAndSilencesWatches(t *testing.T) {
 		return hit
 	})
 	cell.OK(t, admin.SetACL(ctx, "/dir", only("admin")))
-	cell.OK(t, admin.SetACL(ctx, "/dir/f", only("admin")))
 	denied(t, look())
 
 	cell.Write(t, admin, "/dir/hidden", "")

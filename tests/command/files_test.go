@@ -31,7 +31,7 @@ func TestFiles(t *testing.T) {
 	expect(t, s.Run("mkdir", "-p", "/app/empty"), 1, "/app/empty")
 	expect(t, s.Run("rm", "/app"), 1, "/app")
 	s.MustRun("rm", "-r", "/app")
-	for _, command := range []string{"cat", "stat", "ls", "rm", "acl"} {
+	for _, command := range []string{"cat", "stat", "ls", "rm", "du"} {
 		expect(t, s.Run(command, "/app"), 1, "/app")
 	}
 	s.MustRun("rm", "-f", "/app")
@@ -106,26 +106,6 @@ func TestAccessLists(t *testing.T) {
 	partial := web.Run("ls", "-R", "/")
 	expect(t, partial, 77, "/closed")
 	same(t, partial.Stdout, "/closed/\n/open/\n/open/f\n")
-}
-
-func TestAccessListsOfASubtree(t *testing.T) {
-	s := newShell(t)
-	web := s.cell.With("CHUBBY_CREDENTIALS=" + s.cell.Issue("web", false))
-	for _, path := range []string{"/sec/a", "/sec/d/f", "/sec/z"} {
-		s.MustRun("put", path, "v")
-	}
-	expect(t, s.Run("acl", "/sec", "--read", "adm"), 0, "add -R")
-	same(t, web.MustRun("cat", "/sec/d/f"), "v")
-	expect(t, s.Run("acl", "-R", "/sec"), 64, "--read")
-	expect(t, s.Run("acl", "-R", "/missing", "--read", "adm"), 1, "/missing")
-	same(t, s.Run("acl", "-R", "/sec", "--read", "web", "--admin", "web"), cell.Result{})
-	same(t, s.Run("acl", "/sec/a", "--admin", ""), cell.Result{})
-
-	// It goes on past a node that is refused, and below those that shut it out.
-	expect(t, web.Run("acl", "-R", "/sec", "--read", "adm"), 77, "/sec/a")
-	expect(t, web.Run("cat", "/sec/d/f"), 77, "/sec/d/f")
-	expect(t, web.Run("cat", "/sec/z"), 77, "/sec/z")
-	web.MustRun("put", "/sec/z", "the write list stays")
 }
 
 func TestUsersTextStaysText(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 )
 
 // guides are the pages whose samples run, each with a language that it must have a sample in.
-var guides = map[string]string{"README.md": "sh", "docs/command.md": "sh", "docs/c.md": "c", "docs/python.md": "python"}
+var guides = map[string]string{"README.md": "sh", "docs/command.md": "sh", "docs/teams.md": "sh", "docs/c.md": "c", "docs/python.md": "python"}
 
 func TestMain(m *testing.M) { cell.Main(m) }
 

@@ -103,6 +103,7 @@ func (k *stock) describeSessions(s *client.Session) (lines []string) {
 	cell.OK(t, err)
 	stat, err := s.Stat(ctx, ephemeralFile)
 	cell.OK(t, err)
+	stat.Owner = 0 // which the release does not tell
 	sessions, err := s.Sessions(ctx)
 	cell.OK(t, err)
 	sessions = slices.DeleteFunc(sessions, func(i client.SessionInfo) bool { return i.Lease != wire.MaxLease })

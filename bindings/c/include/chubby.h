@@ -269,7 +269,8 @@ CHUBBY_API chubby_status chubby_acl(chubby_session *session, const char *path, i
 CHUBBY_API chubby_status chubby_acl_start(chubby_session *session, const char *path,
                                           int64_t timeout_ms, chubby_op **op);
 
-/* Replaces the lists that are not NULL. */
+/* Replaces the lists that are not NULL. They govern the path and all below it that has none of its
+ * own, whether or not a node is there. */
 CHUBBY_API chubby_status chubby_set_acl(chubby_session *session, const char *path,
                                         const chubby_acl_lists *acl, int64_t timeout_ms);
 CHUBBY_API chubby_status chubby_set_acl_start(chubby_session *session, const char *path,

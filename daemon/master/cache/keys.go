@@ -38,8 +38,8 @@ func Altered(step *wire.Step, tree Tree) iter.Seq[Keys] {
 			_ = yield(Keys{Key: path, Subtree: true}) && yield(Keys{Key: wire.ListKey(wire.Parent(path))})
 		}
 		switch step.Kind {
-		case wire.Step_CHECK:
-		case wire.Step_SET_ACL: // a node's lists also govern the missing paths under it, whose absence is cached
+		case wire.Step_CHECK, wire.Step_SET_QUOTA:
+		case wire.Step_SET_ACL, wire.Step_CLEAR_ACL: // a relay keeps each answer with the list that governs it, absence too
 			yield(Keys{Key: step.Path, Subtree: true})
 		case wire.Step_DELETE, wire.Step_CLOSE:
 			subtreeAndListing(step.Path)

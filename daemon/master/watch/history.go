@@ -31,6 +31,10 @@ type Change struct {
 	bytes int // charged to the history
 }
 
+// concernsAllBelow reports whether a change is for every watch under its path, whatever those may read. A RESYNC
+// with an ACL is not: it says that a rule has uncovered nodes, which a watch further down could see already.
+func (c *Change) concernsAllBelow() bool { return c.Kind == wire.Event_RESYNC && c.ACL == nil }
+
 // History is the latest changes. Every replica keeps it, so that a new master can tell a watch
 // what it missed.
 type History struct {

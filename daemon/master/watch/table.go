@@ -103,7 +103,7 @@ func (t *Table[S]) Publish(changes []Change) (told, doubtful []*Watch[S]) {
 		c := &changes[i]
 		p.offerAbove(c)
 		switch {
-		case c.Kind == wire.Event_RESYNC:
+		case c.concernsAllBelow():
 			resynced = append(resynced, keyOf(c.Path))
 		case c.Kind == wire.Event_DELETED, c.OldACL != nil:
 			doubted = append(doubted, keyOf(c.Path))

@@ -58,7 +58,7 @@ func (w *Watch[S]) Replay(h *History, after uint64) {
 }
 
 func (w *Watch[S]) covers(c *Change) bool {
-	if c.Kind == wire.Event_RESYNC && wire.Within(w.Path, c.Path) {
+	if c.concernsAllBelow() && wire.Within(w.Path, c.Path) {
 		return true
 	}
 	if w.Recursive {
@@ -87,12 +87,12 @@ func (w *Watch[S]) Missed(h *History, after uint64) (events []Change, wholeAfter
 
 // hears reports whether the watch covers a change and may read it.
 func (w *Watch[S]) hears(c *Change) bool {
-	return w.covers(c) && (c.Kind == wire.Event_RESYNC || w.Subscriber.MayRead(c.ACL) || c.OldACL != nil && w.Subscriber.MayRead(c.OldACL))
+	return c.Kind != wire.Event_NONE && w.covers(c) && (c.concernsAllBelow() || w.Subscriber.MayRead(c.ACL) || c.OldACL != nil && w.Subscriber.MayRead(c.OldACL))
 }
 
 func (w *Watch[S]) eventOf(c *Change) Change {
 	if c.Kind == wire.Event_RESYNC {
-		return Change{Index: c.Index, Kind: wire.Event_RESYNC, Path: w.Path}
+		return Change{Index: c.Index, Kind: wire.Event_RESYNC, Path: w.Path, ACL: c.ACL}
 	}
 	return *c
 }

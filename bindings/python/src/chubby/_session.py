@@ -228,7 +228,7 @@ class BaseSession(Resource, Generic[LockT, HandleT, WatchT, FollowerT, Transacti
         write: Iterable[str] | None = None,
         admin: Iterable[str] | None = None,
     ) -> Call[None]:
-        """Replace those of a node's access lists that are given."""
+        """Replace the lists that are given. They govern the path and all below it that has none of its own."""
         lists = _abi.AclLists(
             _args.principals("read", read), _args.principals("write", write), _args.principals("admin", admin)
         )

@@ -1,0 +1,100 @@
+package state
+
+import (
+	"strings"
+
+	"chubby/internal/wire"
+)
+
+// ruleWork is for looking at one rule or one directory, in the units of backlog.go.
+const ruleWork = 8
+
+// maySeeLists lets those who may set lists see them, beside those who may read.
+func (s *session) maySeeLists(acl *ACL) bool {
+	return s.has(mayRead, acl.Acl) || s.has(mayAdmin, acl.Acl)
+}
+
+// Rules yields what has been set for the paths at and under a clean path, parents first. There is none in version 1.
+func (i *image) Rules(path string, yield func(*wire.Rule) bool) {
+	i.scanRules(path, "", func(path string, r *rule) bool { return yield(r.describe(path)) })
+}
+
+// scanRules goes on after a path that it has yielded, or with "" begins.
+func (i *image) scanRules(path, after string, yield func(string, *rule) bool) {
+	top := i.scopeAt(path).rule
+	if acl, quota := top.own(); after == "" && (acl != nil || quota != 0) && !yield(path, top) {
+		return
+	}
+	top.scan(path, strings.TrimPrefix(strings.TrimPrefix(after, path), "/"), yield)
+}
+
+func (r *rule) describe(path string) *wire.Rule {
+	described := &wire.Rule{Path: path, QuotaBytes: r.quota}
+	if r.acl != nil {
+		described.Acl = r.acl.Acl
+	}
+	return described
+}
+
+// listRules leaves out the rules that the session may not see. It names those that a listing would name as nodes,
+// so that whoever means to change a whole subtree learns that a part of it is out of reach.
+func (m *Machine) listRules(s *session, q *wire.Query, a *page) {
+	m.scanRules(q.Path, q.After, func(path string, r *rule) bool {
+		described := r.describe(path)
+		if !s.maySeeLists(m.scopeAt(path).acl) {
+			if described = nil; r.acl != nil && s.has(mayRead, m.scopeAt(wire.Parent(path)).acl.Acl) {
+				described = &wire.Rule{Path: path}
+			}
+		} else if r.acl == nil {
+			described = nil
+		}
+		if described != nil && a.fits(described.SizeVT()) {
+			a.Rules = append(a.Rules, described)
+		}
+		a.lastPath = path
+		return a.looked(ruleWork * wire.Depth(path))
+	})
+}
+
+// governing returns the rule that governs a path.
+func (m *Machine) governing(path string) *wire.Rule {
+	found, at := m.rules, "/"
+	for path, r := range m.rulesAlong(path) {
+		if r.acl != nil {
+			found, at = r, path
+		}
+	}
+	return found.describe(at)
+}
+
+func (p place) usage() *wire.Usage {
+	_, quota := p.rule.own()
+	return &wire.Usage{Path: p.path, Nodes: uint64(p.node.size(p.path).nodes), Bytes: p.usedBytes(), QuotaBytes: quota}
+}
+
+// listUsage leaves out the directories that the session may not read. It has the quotas above the path whoever may
+// read those, since they limit the session's writes.
+func (m *Machine) listUsage(s *session, p place, q *wire.Query, a *page) {
+	if !q.Recursive {
+		a.Usages = []*wire.Usage{p.usage()}
+		for path, r := range m.rulesAlong(wire.Parent(p.path)) {
+			if r.quota != 0 {
+				a.Usages = append(a.Usages, m.find(path).usage())
+			}
+		}
+		return
+	}
+	if p.node == nil || p.node.dir == nil {
+		return
+	}
+	p.node.dir.children.Ascend(successor(nameOf(q.After)), func(name string, n *node) bool {
+		child := place{path: wire.Join(p.path, name), node: n, scope: p.descend(name)}
+		if n.dir != nil && s.has(mayRead, child.acl.Acl) {
+			if usage := child.usage(); a.fits(usage.SizeVT()) {
+				a.Usages = append(a.Usages, usage)
+			}
+		}
+		a.lastPath = child.path
+		return a.looked(ruleWork)
+	})
+}
