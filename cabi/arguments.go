@@ -16,10 +16,6 @@ import (
 
 // The functions here copy arguments out of C memory, and refuse the call if one is bad.
 
-// maxOptionsBytes bounds the size that an options struct may state. A newer header may have made the struct
-// larger, but a size above this is garbage from a struct that was never initialised.
-const maxOptionsBytes = 1024
-
 // borrow returns a required string without copying it. It is good only until the call returns to C.
 func borrow(name string, s *C.char) string {
 	if s == nil {
@@ -99,7 +95,7 @@ func copyOptions[T any](given *T) (options T) {
 	}
 	p := unsafe.Pointer(given)
 	size, known := uintptr(*(*uint32)(p)), unsafe.Sizeof(options)
-	if size < known || size > maxOptionsBytes {
+	if size < known || size > C.MAX_OPTIONS_BYTES {
 		refuse(wire.Code_INVALID_ARGUMENT, "the options have the size %d; start them from their _INIT macro", size)
 	}
 	if slices.ContainsFunc(unsafe.Slice((*byte)(p), size)[known:], func(b byte) bool { return b != 0 }) {
@@ -162,12 +158,14 @@ func writeOptions(given *C.chubby_change_options) client.WriteOptions {
 	return client.WriteOptions{IfGeneration: o.IfGeneration, Sequencer: o.Sequencer}
 }
 
-func lockOptions(given *C.chubby_lock_options, timeoutMs C.int64_t) client.LockOptions {
+func lockOptions(given *C.chubby_lock_options, try bool) client.LockOptions {
 	o := copyOptions(given)
+	f := onlyFlags(o.flags, C.CHUBBY_SHARED|C.CHUBBY_LINGER)
 	return client.LockOptions{
-		Shared:    onlyFlags(o.flags, C.CHUBBY_SHARED).has(C.CHUBBY_SHARED),
+		Shared:    f.has(C.CHUBBY_SHARED),
+		Linger:    f.has(C.CHUBBY_LINGER),
 		Limit:     int(o.limit),
-		Try:       timeoutMs == 0,
+		Try:       try,
 		Note:      byteString("the note", o.note, o.note_length, wire.MaxNoteBytes),
 		LockDelay: duration("lock_delay_ms", o.lock_delay_ms),
 	}
@@ -206,6 +204,11 @@ func addStep(txn *client.Txn, step C.chubby_step) {
 	switch step.kind {
 	case C.CHUBBY_STEP_CHECK:
 		txn.Check(path, o.IfGeneration)
+	case C.CHUBBY_STEP_CHECK_TREE:
+		if o.IfGeneration == nil {
+			refuse(wire.Code_INVALID_ARGUMENT, "CHUBBY_STEP_CHECK_TREE needs the revision in if_generation, with CHUBBY_IF_GENERATION")
+		}
+		txn.CheckTree(path, *o.IfGeneration)
 	case C.CHUBBY_STEP_WRITE:
 		txn.Write(path, contents(step.data, step.length), o.IfGeneration)
 	case C.CHUBBY_STEP_DELETE:

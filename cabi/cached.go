@@ -63,3 +63,21 @@ func statCached(c *call, a *C.stat_cached_args) error {
 	}
 	return err
 }
+
+func describeCached(c *call, a *C.describe_cached_args) error {
+	var f file
+	var hit bool
+	var err error
+	if s, path := connected(c), borrow("path", a.path); a.data == nil {
+		f.stat, hit, err = s.client.StatCached(path)
+	} else {
+		f.data, f.stat, hit, err = s.client.ReadCached(path)
+	}
+	if !hit {
+		return errWouldBlock
+	}
+	if err == nil {
+		f.describe(a.data, a.details)
+	}
+	return err
+}

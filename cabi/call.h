@@ -10,6 +10,10 @@
  * tell its parent's handles from its own without entering Go. */
 enum { RUNTIME_SHIFT = 56 };
 
+/* Bounds the size that an options struct may state. A newer header may have made the struct larger,
+ * but a size above this is garbage from a struct that was never initialised. */
+enum { MAX_OPTIONS_BYTES = 1024 };
+
 /* The clock that leases are counted on, or 0 where only Go can read it. */
 #ifdef _WIN32
 static inline int64_t lease_clock_ns(void) { return 0; }

@@ -36,6 +36,7 @@ import (
 # Statuses and memory
 chubby_version             c
 chubby_strerror            c
+chubby_transient           c
 chubby_error_detail        c
 chubby_free                c
 
@@ -48,19 +49,32 @@ chubby_op_take             instant  takeNothing
 chubby_op_take_number      instant  takeNumber         number?
 chubby_op_take_data        instant  takeData           data length?
 chubby_op_take_metadata    instant  takeMetadata
+chubby_op_take_details     instant  takeDetails        data?
 chubby_op_take_names       instant  takeNames          names count?
+chubby_op_take_tree        instant  takeTree           tree
 chubby_op_take_acl         instant  takeACL            acl
 chubby_op_take_requests    instant  takeRequests       requests count
 chubby_op_take_hold        instant  takeHold           hold
 chubby_op_take_handle      instant  takeHandle         handle
 chubby_op_take_watcher     instant  takeWatcher        watcher
 chubby_op_take_follower    instant  takeFollower       follower
+chubby_op_take_ticket      instant  takeTicket         ticket
+chubby_op_take_registration instant  takeRegistration   registration
+chubby_op_take_session     instant  takeSession        session
+
+# Queues of finished operations
+chubby_queue_open          c
+go_queue_open              instant  queueOpen          queue descriptor=(chubby_descriptor)-1
+chubby_queue_add           instant  queueAdd
+chubby_queue_next          instant  queueNext          finished
+chubby_queue_close         instant  queueClose         closes
 
 # Sessions
 chubby_connect             c
 chubby_connect_start       c
 go_connect                 instant  connect            session
-chubby_close               waits    closeSession       closes
+chubby_close               c
+go_close                   waits    closeSession       closes
 chubby_close_start         instant  startClosing
 chubby_cancel_all          instant  cancelAll
 chubby_session_state       instant  sessionState       state=CHUBBY_STATE_CLOSED
@@ -69,7 +83,13 @@ chubby_session_principal   instant  sessionPrincipal   principal
 chubby_session_descriptor  instant  sessionDescriptor  descriptor=(chubby_descriptor)-1
 chubby_drain               c
 go_drain                   waits    drain
+chubby_drain_wait          slow     drainWait
 chubby_expire_session      slow     expireSession
+
+# Clients
+chubby_client_open         c
+go_new_client              instant  newClient          session
+chubby_client_session      slow     clientSession      take_session(session)
 
 # Files. The blocking reads are written by hand, since they try the cache first.
 chubby_read                c
@@ -80,10 +100,13 @@ go_copy_cached             instant  copyCached
 chubby_stat                c
 chubby_stat_start          instant  stat
 chubby_stat_cached         instant  statCached
+chubby_describe            c
+chubby_describe_cached     instant  describeCached     data?
 chubby_exists              c
 chubby_exists_start        instant  exists
 chubby_write               slow     write              take_metadata(metadata, 1)
 chubby_list                slow     listNames          take_names(names, count)
+chubby_read_tree           slow     readTree           take_tree(tree)
 chubby_mkdir               slow     mkdir
 chubby_delete              slow     deleteNode
 chubby_transaction         slow     transaction        take_metadata(metadata, count)
@@ -97,6 +120,7 @@ go_hold_valid              instant  holdValid
 chubby_hold_lost           c
 go_hold_lost               instant  holdLost
 chubby_hold_token          instant  holdToken          token
+chubby_hold_remaining      instant  holdRemaining      ms
 chubby_hold_sequencer      instant  holdSequencer      sequencer
 chubby_hold_wait_invalid   slow     waitInvalid
 chubby_hold_wait_valid     slow     waitValid
@@ -106,24 +130,48 @@ chubby_holders             slow     holders            take_requests(requests, c
 chubby_waiters             slow     waiters            take_requests(requests, count)
 chubby_check               slow     check              take_number(token)
 chubby_force_release       slow     forceRelease       take_number(holds)
+chubby_lock_request        slow     requestLock        take_ticket(ticket)
+chubby_ticket_wait         slow     ticketWait         take_hold(hold)
+chubby_ticket_cancel       instant  ticketCancel       in_time?
+chubby_ticket_close        instant  ticketClose        closes
+chubby_campaign_open       instant  campaignOpen       campaign
+chubby_campaign_next       slow     campaignNext       take_hold(hold)
+chubby_campaign_close      slow     campaignClose      closes
 
 # Handles on nodes
 chubby_create              slow     create             take_handle(handle)
 chubby_open                slow     open               take_handle(handle)
 chubby_handle_instance     instant  handleInstance     instance
+chubby_handle_path         instant  handlePath         path
 chubby_handle_read         slow     handleRead         take_data(data, length, metadata)
 chubby_handle_write        slow     handleWrite        take_metadata(metadata, 1)
 chubby_handle_lock         slow     handleLock         take_hold(hold)
+chubby_handle_request      slow     handleRequest      take_ticket(ticket)
 chubby_handle_close        slow     handleClose        closes
+
+# Registrations
+chubby_register            slow     registerFile       take_registration(registration)
+chubby_registration_set    slow     registrationSet
+chubby_registration_listed instant  registrationListed listed
+chubby_registration_close  slow     registrationClose  closes
 
 # Watches
 chubby_watch               slow     watch              take_watcher(watcher)
 chubby_watch_next          c
 go_watch_next              waits    watchNext
+chubby_watch_wait          slow     watchWait
 chubby_watch_notify        instant  watchNotify
 chubby_watch_close         instant  watchClose         closes
+
+# Followers
 chubby_follow              slow     follow             take_follower(follower)
 chubby_follow_get          instant  followGet          data length? stale?=1
+chubby_follow_describe     instant  followDescribe     data? stale?=1
+chubby_follow_lock         slow     followLock         take_follower(follower)
+chubby_follow_holders      instant  followHolders      requests count stale?=1
+chubby_follow_tree         slow     followTree         take_follower(follower)
+chubby_follow_nodes        instant  followNodes        tree stale?=1
+chubby_follow_wait         slow     followWait         take_number(version)
 chubby_follow_close        instant  followClose        closes
 
 # For enter.c and test_leaks.c
@@ -142,19 +190,23 @@ func sessionState(c *call, a *C.session_state_args) error {
 }
 
 func sessionID(c *call, a *C.session_id_args) error {
-	*a.id = C.uint64_t(connected(c).client.ID())
+	*a.id = C.uint64_t(latestSession(c).ID())
 	return nil
 }
 
 func sessionPrincipal(c *call, a *C.session_principal_args) error {
-	*a.principal = newText(connected(c).client.Principal())
+	*a.principal = newText(latestSession(c).Principal())
 	return nil
 }
 
 func expireSession(c *call, a *C.expire_session_args) error {
 	id, s := uint64(a.id), connected(c)
 	return start(c, s, func(ctx context.Context) (nothing, error) {
-		return nothing{}, s.client.ExpireSession(ctx, id)
+		current, err := s.client.Session(ctx)
+		if err != nil {
+			return nothing{}, err
+		}
+		return nothing{}, current.ExpireSession(ctx, id)
 	})
 }
 
@@ -234,7 +286,7 @@ func setACL(c *call, a *C.set_acl_args) error {
 // Locks
 
 func acquire(c *call, a *C.acquire_args) error {
-	path, options, s := text("path", a.path), lockOptions(a.options, c.timeout_ms), connected(c)
+	path, options, s := text("path", a.path), lockOptions(a.options, c.timeout_ms == 0), connected(c)
 	return start(c, s, func(ctx context.Context) (*hold, error) {
 		held, err := s.client.Lock(ctx, path, options)
 		return &hold{owned{s}, held}, err
@@ -248,6 +300,11 @@ func holdValid(c *call, a *C.hold_valid_args) error {
 
 func holdLost(c *call, a *C.hold_lost_args) error {
 	*a.lost = C.int(bit(find[*hold](c).Lost()))
+	return nil
+}
+
+func holdRemaining(c *call, a *C.hold_remaining_args) error {
+	*a.ms = C.int64_t(max(0, find[*hold](c).Remaining().Milliseconds()))
 	return nil
 }
 
@@ -323,8 +380,8 @@ func forceRelease(c *call, a *C.force_release_args) error {
 
 func create(c *call, a *C.create_args) error {
 	path, data := text("path", a.path), contents(a.data, a.length)
-	f := onlyFlags(a.flags, C.CHUBBY_EPHEMERAL|C.CHUBBY_REPLACE)
-	options := client.CreateOptions{Ephemeral: f.has(C.CHUBBY_EPHEMERAL), Replace: f.has(C.CHUBBY_REPLACE)}
+	f := onlyFlags(a.flags, C.CHUBBY_EPHEMERAL|C.CHUBBY_REPLACE|C.CHUBBY_SEQUENTIAL)
+	options := client.CreateOptions{Ephemeral: f.has(C.CHUBBY_EPHEMERAL), Replace: f.has(C.CHUBBY_REPLACE), Sequential: f.has(C.CHUBBY_SEQUENTIAL)}
 	s := connected(c)
 	return start(c, s, func(ctx context.Context) (*nodeHandle, error) {
 		h, err := s.client.Create(ctx, path, data, options)
@@ -345,6 +402,11 @@ func handleInstance(c *call, a *C.handle_instance_args) error {
 	return nil
 }
 
+func handlePath(c *call, a *C.handle_path_args) error {
+	*a.path = newText(find[*nodeHandle](c).Path())
+	return nil
+}
+
 func handleRead(c *call) error {
 	h := find[*nodeHandle](c)
 	return start(c, h.session, func(ctx context.Context) (file, error) {
@@ -360,7 +422,7 @@ func handleWrite(c *call, a *C.handle_write_args) error {
 }
 
 func handleLock(c *call, a *C.handle_lock_args) error {
-	h, options := find[*nodeHandle](c), lockOptions(a.options, c.timeout_ms)
+	h, options := find[*nodeHandle](c), lockOptions(a.options, c.timeout_ms == 0)
 	return start(c, h.session, func(ctx context.Context) (*hold, error) {
 		held, err := h.Lock(ctx, options)
 		return &hold{h.owned, held}, err
@@ -389,29 +451,5 @@ func watch(c *call, a *C.watch_args) error {
 
 func watchClose(c *call) error {
 	closeHandle[*watcher](c).giveBack(context.Background())
-	return nil
-}
-
-func follow(c *call, a *C.follow_args) error {
-	path, s := text("path", a.path), connected(c)
-	return start(c, s, func(ctx context.Context) (*follower, error) {
-		f, err := s.client.Follow(ctx, path)
-		return &follower{owned{s}, f, path}, err
-	})
-}
-
-func followGet(c *call, a *C.follow_get_args) error {
-	f := find[*follower](c)
-	last := f.Get()
-	putOptional(a.stale, C.int(bit(last.Stale)))
-	if !last.Exists {
-		return wire.Errorf(wire.Code_NOT_FOUND, "%q does not exist", f.path)
-	}
-	file{last.Data, last.Stat}.put(a.data, a.length, a.metadata)
-	return nil
-}
-
-func followClose(c *call) error {
-	closeHandle[*follower](c).Close()
 	return nil
 }

@@ -24,8 +24,12 @@ func dispatch(c *call) error {
 		return takeData(c, (*C.take_data_args)(c.args))
 	case C.VERB_TAKE_METADATA:
 		return takeMetadata(c, (*C.take_metadata_args)(c.args))
+	case C.VERB_TAKE_DETAILS:
+		return takeDetails(c, (*C.take_details_args)(c.args))
 	case C.VERB_TAKE_NAMES:
 		return takeNames(c, (*C.take_names_args)(c.args))
+	case C.VERB_TAKE_TREE:
+		return takeTree(c, (*C.take_tree_args)(c.args))
 	case C.VERB_TAKE_ACL:
 		return takeACL(c, (*C.take_acl_args)(c.args))
 	case C.VERB_TAKE_REQUESTS:
@@ -38,6 +42,20 @@ func dispatch(c *call) error {
 		return takeWatcher(c, (*C.take_watcher_args)(c.args))
 	case C.VERB_TAKE_FOLLOWER:
 		return takeFollower(c, (*C.take_follower_args)(c.args))
+	case C.VERB_TAKE_TICKET:
+		return takeTicket(c, (*C.take_ticket_args)(c.args))
+	case C.VERB_TAKE_REGISTRATION:
+		return takeRegistration(c, (*C.take_registration_args)(c.args))
+	case C.VERB_TAKE_SESSION:
+		return takeSession(c, (*C.take_session_args)(c.args))
+	case C.VERB_QUEUE_OPEN:
+		return queueOpen(c, (*C.queue_open_args)(c.args))
+	case C.VERB_QUEUE_ADD:
+		return queueAdd(c, (*C.queue_add_args)(c.args))
+	case C.VERB_QUEUE_NEXT:
+		return queueNext(c, (*C.queue_next_args)(c.args))
+	case C.VERB_QUEUE_CLOSE:
+		return queueClose(c)
 	case C.VERB_CONNECT:
 		return connect(c, (*C.connect_args)(c.args))
 	case C.VERB_CLOSE_SESSION:
@@ -56,8 +74,14 @@ func dispatch(c *call) error {
 		return sessionDescriptor(c, (*C.session_descriptor_args)(c.args))
 	case C.VERB_DRAIN:
 		return drain(c, (*C.drain_args)(c.args))
+	case C.VERB_DRAIN_WAIT:
+		return drainWait(c)
 	case C.VERB_EXPIRE_SESSION:
 		return expireSession(c, (*C.expire_session_args)(c.args))
+	case C.VERB_NEW_CLIENT:
+		return newClient(c, (*C.new_client_args)(c.args))
+	case C.VERB_CLIENT_SESSION:
+		return clientSession(c)
 	case C.VERB_READ:
 		return read(c, (*C.read_args)(c.args))
 	case C.VERB_READ_CACHED:
@@ -68,12 +92,16 @@ func dispatch(c *call) error {
 		return stat(c, (*C.stat_args)(c.args))
 	case C.VERB_STAT_CACHED:
 		return statCached(c, (*C.stat_cached_args)(c.args))
+	case C.VERB_DESCRIBE_CACHED:
+		return describeCached(c, (*C.describe_cached_args)(c.args))
 	case C.VERB_EXISTS:
 		return exists(c, (*C.exists_args)(c.args))
 	case C.VERB_WRITE:
 		return write(c, (*C.write_args)(c.args))
 	case C.VERB_LIST_NAMES:
 		return listNames(c, (*C.list_names_args)(c.args))
+	case C.VERB_READ_TREE:
+		return readTree(c, (*C.read_tree_args)(c.args))
 	case C.VERB_MKDIR:
 		return mkdir(c, (*C.mkdir_args)(c.args))
 	case C.VERB_DELETE_NODE:
@@ -92,6 +120,8 @@ func dispatch(c *call) error {
 		return holdLost(c, (*C.hold_lost_args)(c.args))
 	case C.VERB_HOLD_TOKEN:
 		return holdToken(c, (*C.hold_token_args)(c.args))
+	case C.VERB_HOLD_REMAINING:
+		return holdRemaining(c, (*C.hold_remaining_args)(c.args))
 	case C.VERB_HOLD_SEQUENCER:
 		return holdSequencer(c, (*C.hold_sequencer_args)(c.args))
 	case C.VERB_WAIT_INVALID:
@@ -110,24 +140,52 @@ func dispatch(c *call) error {
 		return check(c, (*C.check_args)(c.args))
 	case C.VERB_FORCE_RELEASE:
 		return forceRelease(c, (*C.force_release_args)(c.args))
+	case C.VERB_REQUEST_LOCK:
+		return requestLock(c, (*C.request_lock_args)(c.args))
+	case C.VERB_TICKET_WAIT:
+		return ticketWait(c)
+	case C.VERB_TICKET_CANCEL:
+		return ticketCancel(c, (*C.ticket_cancel_args)(c.args))
+	case C.VERB_TICKET_CLOSE:
+		return ticketClose(c)
+	case C.VERB_CAMPAIGN_OPEN:
+		return campaignOpen(c, (*C.campaign_open_args)(c.args))
+	case C.VERB_CAMPAIGN_NEXT:
+		return campaignNext(c)
+	case C.VERB_CAMPAIGN_CLOSE:
+		return campaignClose(c)
 	case C.VERB_CREATE:
 		return create(c, (*C.create_args)(c.args))
 	case C.VERB_OPEN:
 		return open(c, (*C.open_args)(c.args))
 	case C.VERB_HANDLE_INSTANCE:
 		return handleInstance(c, (*C.handle_instance_args)(c.args))
+	case C.VERB_HANDLE_PATH:
+		return handlePath(c, (*C.handle_path_args)(c.args))
 	case C.VERB_HANDLE_READ:
 		return handleRead(c)
 	case C.VERB_HANDLE_WRITE:
 		return handleWrite(c, (*C.handle_write_args)(c.args))
 	case C.VERB_HANDLE_LOCK:
 		return handleLock(c, (*C.handle_lock_args)(c.args))
+	case C.VERB_HANDLE_REQUEST:
+		return handleRequest(c, (*C.handle_request_args)(c.args))
 	case C.VERB_HANDLE_CLOSE:
 		return handleClose(c)
+	case C.VERB_REGISTER_FILE:
+		return registerFile(c, (*C.register_file_args)(c.args))
+	case C.VERB_REGISTRATION_SET:
+		return registrationSet(c, (*C.registration_set_args)(c.args))
+	case C.VERB_REGISTRATION_LISTED:
+		return registrationListed(c, (*C.registration_listed_args)(c.args))
+	case C.VERB_REGISTRATION_CLOSE:
+		return registrationClose(c)
 	case C.VERB_WATCH:
 		return watch(c, (*C.watch_args)(c.args))
 	case C.VERB_WATCH_NEXT:
 		return watchNext(c, (*C.watch_next_args)(c.args))
+	case C.VERB_WATCH_WAIT:
+		return watchWait(c)
 	case C.VERB_WATCH_NOTIFY:
 		return watchNotify(c, (*C.watch_notify_args)(c.args))
 	case C.VERB_WATCH_CLOSE:
@@ -136,6 +194,18 @@ func dispatch(c *call) error {
 		return follow(c, (*C.follow_args)(c.args))
 	case C.VERB_FOLLOW_GET:
 		return followGet(c, (*C.follow_get_args)(c.args))
+	case C.VERB_FOLLOW_DESCRIBE:
+		return followDescribe(c, (*C.follow_describe_args)(c.args))
+	case C.VERB_FOLLOW_LOCK:
+		return followLock(c, (*C.follow_lock_args)(c.args))
+	case C.VERB_FOLLOW_HOLDERS:
+		return followHolders(c, (*C.follow_holders_args)(c.args))
+	case C.VERB_FOLLOW_TREE:
+		return followTree(c, (*C.follow_tree_args)(c.args))
+	case C.VERB_FOLLOW_NODES:
+		return followNodes(c, (*C.follow_nodes_args)(c.args))
+	case C.VERB_FOLLOW_WAIT:
+		return followWait(c, (*C.follow_wait_args)(c.args))
 	case C.VERB_FOLLOW_CLOSE:
 		return followClose(c)
 	case C.VERB_STOP_WAITING:

@@ -12,9 +12,11 @@
 //	verb       the number that says which Go function a call runs
 //	handle     the number that C holds in place of a pointer to any object. A chubby_handle, which is
 //	           bound to a node, is a nodeHandle here.
+//	client     a chubby_session over a client.Client. Its handle is made in C (clients.c), so that it outlasts a
+//	           fork, and stands for one object here in each process that uses it.
 //	object     what a handle stands for: a session, an operation or a resource
 //	operation  a slow call, which runs on a goroutine after the call that started it has returned
-//	resource   what an operation can gain: a hold, nodeHandle, watcher or follower
+//	resource   what an operation can gain: a hold, ticket, nodeHandle, registration, watcher or follower
 //	take       to collect the result of a finished operation, which closes it
 //	give back  to release or close a resource that the program does not want
 //	refuse     to fail a call for a bad argument, before it has had any effect
@@ -27,7 +29,8 @@
 //     it is woken.
 //   - Each operation has a goroutine. Once the session is connected, that is a client.Task.
 //   - An operation that is cancelled just as it gains a resource has another, which gives the resource back.
-//   - Each watcher has one that looks for its next event (watcher.listen).
+//   - Each watcher has one that looks for its next event (watcher.listen), and each follower one that
+//     counts its changes.
 //   - A session that is closing has one that closes its client.
 //   - The client's own goroutine for changes of state calls noticeQueue.onState.
 //
@@ -35,7 +38,7 @@
 //
 // # Mutexes
 //
-// There is one, mu. It guards the map of objects, every wait list and notice queue, and each field of an object
+// Apart from that of each treeFollower there is one, mu. It guards the map of objects, every wait list and notice queue, and each field of an object
 // that changes after the object is made. Functions whose names end in Locked need it. Calls that only look a
 // handle up, such as a cached read, take it for reading. A writer releases it with unlock, which also wakes
 // the threads.

@@ -17,6 +17,7 @@ import "C"
 
 import (
 	"container/list"
+	"context"
 	"unsafe"
 
 	"chubby/client"
@@ -100,17 +101,20 @@ func (q *noticeQueue) closeLocked() {
 func sessionDescriptor(c *call, a *C.session_descriptor_args) error {
 	mu.Lock()
 	defer unlock()
-	q := &findLocked[*session](c).notices
+	return findLocked[*session](c).notices.putDescriptorLocked(a.descriptor)
+}
+
+func (q *noticeQueue) putDescriptorLocked(out *C.chubby_descriptor) error {
 	if q.descriptor == nil {
 		d, err := newDescriptor()
 		if err != nil {
-			return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot make the session's descriptor: %v", err)
+			return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "cannot make a descriptor: %v", err)
 		}
 		if q.descriptor = &d; q.list.Len() > 0 {
 			d.set()
 		}
 	}
-	*(*descriptor)(unsafe.Pointer(a.descriptor)) = *q.descriptor
+	*(*descriptor)(unsafe.Pointer(out)) = *q.descriptor
 	return nil
 }
 
@@ -129,5 +133,58 @@ func drain(c *call, a *C.drain_args) error {
 		C.set_notice(&out[i], n.kind, n.state, n.handle, n.tag)
 		q.withdrawLocked(n)
 	}
+	return nil
+}
+
+func drainWait(c *call) error {
+	s := find[*session](c)
+	return startWait(c, s, func(ctx context.Context) error {
+		return s.notices.waiting.await(ctx, func() bool { return s.notices.list.Len() > 0 || s.notices.closed })
+	})
+}
+
+// queue is a chubby_queue.
+type queue struct{ noticeQueue }
+
+var queueType = newHandleType("queue")
+
+func (*queue) handleType() handleType { return queueType }
+
+func queueOpen(_ *call, a *C.queue_open_args) error {
+	mu.Lock()
+	defer unlock()
+	runtimeNumber = uintptr(a.runtime)
+	q := &queue{}
+	if err := q.putDescriptorLocked(a.descriptor); err != nil {
+		return err
+	}
+	*a.queue = C.uintptr_t(newHandleLocked(q))
+	return nil
+}
+
+func queueAdd(c *call, a *C.queue_add_args) error {
+	mu.Lock()
+	defer unlock()
+	q := findLocked[*queue](c)
+	findLocked[*op](&call{handle: a.awaited}).notifyLocked(&q.noticeQueue, 0)
+	return nil
+}
+
+func queueNext(c *call, a *C.queue_next_args) error {
+	mu.Lock()
+	defer unlock()
+	if q := findLocked[*queue](c); q.list.Len() > 0 {
+		n, _ := q.list.Front().Value.(*notice)
+		*a.finished = n.handle
+		q.withdrawLocked(n)
+	}
+	return nil
+}
+
+func queueClose(c *call) error {
+	mu.Lock()
+	defer unlock()
+	findLocked[*queue](c).closeLocked()
+	delete(objects, uintptr(c.handle))
 	return nil
 }

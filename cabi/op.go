@@ -26,6 +26,7 @@ type op struct {
 	err       error
 	waiting   waitList // for done
 	notice    notice
+	queue     *noticeQueue // that its notice goes to
 }
 
 var opType = newHandleType("operation")
@@ -42,7 +43,7 @@ func start[T any](c *call, s *session, work func(context.Context) (T, error)) er
 
 func startLocked[T any](c *call, s *session, work func(context.Context) (T, error)) *op {
 	ctx, cancel := c.context()
-	o := &op{session: s, cancel: cancel, finished: make(chan struct{}), result: *new(T)}
+	o := &op{session: s, queue: &s.notices, cancel: cancel, finished: make(chan struct{}), result: *new(T)}
 	o.handle = newHandleLocked(o)
 	s.running[o] = struct{}{}
 	*c.op = C.uintptr_t(o.handle)
@@ -61,14 +62,19 @@ func startLocked[T any](c *call, s *session, work func(context.Context) (T, erro
 
 // startWait is start for a wait that does not ask the cell. For that, the timeout 0 means to look once.
 func startWait(c *call, s *session, wait func(context.Context) error) error {
+	return startWaitFor(c, s, func(ctx context.Context) (nothing, error) { return nothing{}, wait(ctx) })
+}
+
+// startWaitFor is startWait for a wait that has a result.
+func startWaitFor[T any](c *call, s *session, wait func(context.Context) (T, error)) error {
 	once := c.timeout_ms == 0
-	return start(c, s, func(ctx context.Context) (nothing, error) {
+	return start(c, s, func(ctx context.Context) (T, error) {
 		if once {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, 0)
 			defer cancel()
 		}
-		return nothing{}, wait(ctx)
+		return wait(ctx)
 	})
 }
 
@@ -131,7 +137,7 @@ func (o *op) finishLocked(err error) {
 	delete(o.session.running, o)
 	close(o.finished)
 	o.waiting.wakeAllLocked()
-	o.session.notices.postLocked(&o.notice)
+	o.queue.postLocked(&o.notice)
 }
 
 func (o *op) cancelLocked() {
@@ -141,7 +147,7 @@ func (o *op) cancelLocked() {
 
 func (o *op) closeLocked() {
 	delete(objects, o.handle)
-	o.session.notices.retireLocked(&o.notice)
+	o.queue.retireLocked(&o.notice)
 	o.waiting.wakeAllLocked()
 }
 
@@ -158,11 +164,19 @@ func opNotify(c *call, a *C.op_notify_args) error {
 	mu.Lock()
 	defer unlock()
 	o := findLocked[*op](c)
-	o.notice.want(C.CHUBBY_NOTICE_OP, c.handle, a.tag)
-	if o.done {
-		o.session.notices.postLocked(&o.notice)
-	}
+	o.notifyLocked(&o.session.notices, a.tag)
 	return nil
+}
+
+func (o *op) notifyLocked(queue *noticeQueue, tag C.uintptr_t) {
+	if queue != o.queue {
+		o.queue.withdrawLocked(&o.notice)
+		o.queue = queue
+	}
+	o.notice.want(C.CHUBBY_NOTICE_OP, C.uintptr_t(o.handle), tag)
+	if o.done {
+		o.queue.postLocked(&o.notice)
+	}
 }
 
 func opCancel(c *call) error {

@@ -60,14 +60,11 @@ func (*nodeHandle) handleType() handleType         { return nodeHandleType }
 func (h *nodeHandle) giveBack(ctx context.Context) { _ = h.Close(ctx) }
 func (h *nodeHandle) leavesChange() bool           { return h.created }
 
-// follower is a chubby_follower.
-type follower struct {
-	owned
-	*client.Follower
-	path string
+// startGivingBack closes the call's handle, and gives its resource back in an operation.
+func startGivingBack[T resource](c *call) error {
+	r := closeHandle[T](c)
+	return start(c, r.owner(), func(ctx context.Context) (nothing, error) {
+		r.giveBack(ctx)
+		return nothing{}, nil
+	})
 }
-
-var followerType = newHandleType("follower")
-
-func (*follower) handleType() handleType     { return followerType }
-func (f *follower) giveBack(context.Context) { f.Close() }

@@ -1,9 +1,24 @@
 package main
 
-// #include "call.h"
+/*
+#include "call.h"
+
+#include <string.h>
+
+// Copies text for good. The copies are linked from a C variable, or a program's leak checker would report them.
+static const char *keep_text(const char *text) {
+	static struct kept { struct kept *next; char text[]; } *last;
+	struct kept *kept = malloc(sizeof *kept + strlen(text) + 1);
+	if (kept == NULL)
+		return "";
+	kept->next = __atomic_exchange_n(&last, kept, __ATOMIC_SEQ_CST);
+	return strcpy(kept->text, text);
+}
+*/
 import "C"
 
 import (
+	"sync"
 	"unsafe"
 
 	"chubby/client"
@@ -97,16 +112,60 @@ func putMetadata(metadata *C.chubby_metadata, stats ...client.Stat) {
 	}
 	out := unsafe.Slice(metadata, len(stats))
 	for i, st := range stats {
-		out[i] = C.chubby_metadata{
-			instance:       C.uint64_t(st.Instance),
-			generation:     C.uint64_t(st.Generation),
-			acl_generation: C.uint64_t(st.ACLGeneration),
-			size:           C.uint64_t(st.Size),
-			checksum:       C.uint32_t(st.Checksum),
-			is_dir:         bit(st.IsDir),
-			ephemeral:      bit(st.Ephemeral),
-		}
+		out[i] = metadataOf(&st)
 	}
+}
+
+func metadataOf(st *client.Stat) C.chubby_metadata {
+	return C.chubby_metadata{
+		instance:       C.uint64_t(st.Instance),
+		generation:     C.uint64_t(st.Generation),
+		acl_generation: C.uint64_t(st.ACLGeneration),
+		size:           C.uint64_t(st.Size),
+		checksum:       C.uint32_t(st.Checksum),
+		is_dir:         bit(st.IsDir),
+		ephemeral:      bit(st.Ephemeral),
+	}
+}
+
+// describe fills in whichever of its results are wanted.
+func (f file) describe(data **C.char, details *C.chubby_details) {
+	if data != nil {
+		*data = newText(f.data)
+	}
+	putDetails(details, f.stat)
+}
+
+// putDetails fills an optional array.
+func putDetails(details *C.chubby_details, stats ...client.Stat) {
+	if details == nil {
+		return
+	}
+	out := unsafe.Slice(details, len(stats))
+	for i, st := range stats {
+		out[i] = detailsOf(&st)
+	}
+}
+
+func detailsOf(st *client.Stat) C.chubby_details {
+	details := C.chubby_details{metadata: metadataOf(st), modified_by: staticName(st.ModifiedBy), owner: C.uint64_t(st.Owner)}
+	if !st.Modified.IsZero() {
+		details.modified_unix_ms = C.int64_t(st.Modified.UnixMilli())
+	}
+	return details
+}
+
+// staticNames has a C string for each principal that has been in a chubby_details, so that the struct needs no
+// freeing. A cell has few principals.
+var staticNames sync.Map
+
+func staticName(name string) *C.char {
+	text, known := staticNames.Load(name)
+	if !known {
+		text = C.keep_text((*C.char)(unsafe.Pointer(unsafe.StringData(name + "\x00"))))
+		staticNames.Store(name, text) // two threads may each make one, which does no harm
+	}
+	return text.(*C.char) //nolint:forcetypeassert // nothing else is stored
 }
 
 func newACL(acl client.ACL) *C.chubby_acl_lists {

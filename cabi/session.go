@@ -10,12 +10,12 @@ import (
 	"chubby/internal/wire"
 )
 
-// session is a chubby_session. It exists from the start of its connect, so that an event loop can
+// session is a chubby_session, which may be a client. It exists from the start of its connect, so that an event loop can
 // wait for that on the session's descriptor.
 type session struct {
 	handle     uintptr
-	client     *client.Session // nil until connected, and never changed after that
-	connecting *op
+	client     client.Conn // nil until connected, and never changed after that
+	connecting *op         // nil for a client, and for a session that came from one
 
 	running     map[*op]struct{}
 	resources   map[uintptr]resource // by handle
@@ -47,7 +47,9 @@ func connect(c *call, a *C.connect_args) error {
 		connected, err := client.Connect(ctx, options)
 		mu.Lock()
 		defer unlock()
-		s.client = connected
+		if err == nil {
+			s.client = connected
+		}
 		return nothing{}, err
 	})
 	s.handle = newHandleLocked(s)
@@ -90,12 +92,16 @@ func (s *session) startClosingLocked() {
 		return
 	}
 	s.closed = make(chan struct{})
-	s.connecting.cancelLocked()
+	if s.connecting != nil {
+		s.connecting.cancelLocked()
+	}
 	for handle := range s.resources {
 		s.removeResourceLocked(handle)
 	}
 	go func() {
-		<-s.connecting.finished // which may have succeeded in spite of the cancel
+		if s.connecting != nil {
+			<-s.connecting.finished // which may have succeeded in spite of the cancel
+		}
 		var err error
 		if s.client != nil {
 			err = s.client.Close()

@@ -86,6 +86,12 @@ func takeFollower(c *call, a *C.take_follower_args) error {
 	return takeResource[*follower](c, a.follower)
 }
 
+func takeTicket(c *call, a *C.take_ticket_args) error { return takeResource[*ticket](c, a.ticket) }
+
+func takeRegistration(c *call, a *C.take_registration_args) error {
+	return takeResource[*registration](c, a.registration)
+}
+
 func takeNothing(c *call) error { return take(c, func(nothing) {}) }
 
 func takeNumber(c *call, a *C.take_number_args) error {
@@ -97,12 +103,31 @@ func takeData(c *call, a *C.take_data_args) error {
 }
 
 func takeMetadata(c *call, a *C.take_metadata_args) error {
-	checkRoom := func(stats []client.Stat) {
-		if a.metadata != nil && len(stats) > int(a.count) {
-			refuse(wire.Code_INVALID_ARGUMENT, "the result needs room for %d metadata entries", len(stats))
-		}
+	check := func(stats []client.Stat) { checkRoom(a.metadata, a.count, len(stats)) }
+	return takeChecked(c, check, func(stats []client.Stat) { putMetadata(a.metadata, stats...) })
+}
+
+func checkRoom[T any](array *T, room C.size_t, needed int) {
+	if array != nil && C.size_t(needed) > room {
+		refuse(wire.Code_INVALID_ARGUMENT, "the result needs room for %d metadata entries", needed)
 	}
-	return takeChecked(c, checkRoom, func(stats []client.Stat) { putMetadata(a.metadata, stats...) })
+}
+
+// takeDetails is for either of two kinds of result.
+func takeDetails(c *call, a *C.take_details_args) error {
+	if hasResult[file](c) {
+		check := func(file) { checkRoom(a.details, a.count, 1) }
+		return takeChecked(c, check, func(f file) { f.describe(a.data, a.details) })
+	}
+	check := func(stats []client.Stat) { checkRoom(a.details, a.count, len(stats)) }
+	return takeChecked(c, check, func(stats []client.Stat) { putDetails(a.details, stats...) })
+}
+
+func hasResult[T any](c *call) bool {
+	mu.RLock()
+	defer mu.RUnlock()
+	_, fits := findLocked[*op](c).result.(T)
+	return fits
 }
 
 func takeNames(c *call, a *C.take_names_args) error {

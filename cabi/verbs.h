@@ -13,13 +13,22 @@ enum verb {
     VERB_TAKE_NUMBER,
     VERB_TAKE_DATA,
     VERB_TAKE_METADATA,
+    VERB_TAKE_DETAILS,
     VERB_TAKE_NAMES,
+    VERB_TAKE_TREE,
     VERB_TAKE_ACL,
     VERB_TAKE_REQUESTS,
     VERB_TAKE_HOLD,
     VERB_TAKE_HANDLE,
     VERB_TAKE_WATCHER,
     VERB_TAKE_FOLLOWER,
+    VERB_TAKE_TICKET,
+    VERB_TAKE_REGISTRATION,
+    VERB_TAKE_SESSION,
+    VERB_QUEUE_OPEN,
+    VERB_QUEUE_ADD,
+    VERB_QUEUE_NEXT,
+    VERB_QUEUE_CLOSE,
     VERB_CONNECT,
     VERB_CLOSE_SESSION,
     VERB_START_CLOSING,
@@ -29,15 +38,20 @@ enum verb {
     VERB_SESSION_PRINCIPAL,
     VERB_SESSION_DESCRIPTOR,
     VERB_DRAIN,
+    VERB_DRAIN_WAIT,
     VERB_EXPIRE_SESSION,
+    VERB_NEW_CLIENT,
+    VERB_CLIENT_SESSION,
     VERB_READ,
     VERB_READ_CACHED,
     VERB_COPY_CACHED,
     VERB_STAT,
     VERB_STAT_CACHED,
+    VERB_DESCRIBE_CACHED,
     VERB_EXISTS,
     VERB_WRITE,
     VERB_LIST_NAMES,
+    VERB_READ_TREE,
     VERB_MKDIR,
     VERB_DELETE_NODE,
     VERB_TRANSACTION,
@@ -47,6 +61,7 @@ enum verb {
     VERB_HOLD_VALID,
     VERB_HOLD_LOST,
     VERB_HOLD_TOKEN,
+    VERB_HOLD_REMAINING,
     VERB_HOLD_SEQUENCER,
     VERB_WAIT_INVALID,
     VERB_WAIT_VALID,
@@ -56,19 +71,39 @@ enum verb {
     VERB_WAITERS,
     VERB_CHECK,
     VERB_FORCE_RELEASE,
+    VERB_REQUEST_LOCK,
+    VERB_TICKET_WAIT,
+    VERB_TICKET_CANCEL,
+    VERB_TICKET_CLOSE,
+    VERB_CAMPAIGN_OPEN,
+    VERB_CAMPAIGN_NEXT,
+    VERB_CAMPAIGN_CLOSE,
     VERB_CREATE,
     VERB_OPEN,
     VERB_HANDLE_INSTANCE,
+    VERB_HANDLE_PATH,
     VERB_HANDLE_READ,
     VERB_HANDLE_WRITE,
     VERB_HANDLE_LOCK,
+    VERB_HANDLE_REQUEST,
     VERB_HANDLE_CLOSE,
+    VERB_REGISTER_FILE,
+    VERB_REGISTRATION_SET,
+    VERB_REGISTRATION_LISTED,
+    VERB_REGISTRATION_CLOSE,
     VERB_WATCH,
     VERB_WATCH_NEXT,
+    VERB_WATCH_WAIT,
     VERB_WATCH_NOTIFY,
     VERB_WATCH_CLOSE,
     VERB_FOLLOW,
     VERB_FOLLOW_GET,
+    VERB_FOLLOW_DESCRIBE,
+    VERB_FOLLOW_LOCK,
+    VERB_FOLLOW_HOLDERS,
+    VERB_FOLLOW_TREE,
+    VERB_FOLLOW_NODES,
+    VERB_FOLLOW_WAIT,
     VERB_FOLLOW_CLOSE,
     VERB_STOP_WAITING,
     VERB_COUNT_USAGE,
@@ -94,9 +129,19 @@ typedef struct {
 } take_metadata_args;
 
 typedef struct {
+    char **data;
+    chubby_details *details;
+    size_t count;
+} take_details_args;
+
+typedef struct {
     char ***names;
     size_t *count;
 } take_names_args;
+
+typedef struct {
+    chubby_tree **tree;
+} take_tree_args;
 
 typedef struct {
     chubby_acl_lists **acl;
@@ -122,6 +167,32 @@ typedef struct {
 typedef struct {
     uintptr_t *follower;
 } take_follower_args;
+
+typedef struct {
+    uintptr_t *ticket;
+} take_ticket_args;
+
+typedef struct {
+    uintptr_t *registration;
+} take_registration_args;
+
+typedef struct {
+    uintptr_t *session;
+} take_session_args;
+
+typedef struct {
+    unsigned runtime;
+    uintptr_t *queue;
+    chubby_descriptor *descriptor;
+} queue_open_args;
+
+typedef struct {
+    uintptr_t awaited;
+} queue_add_args;
+
+typedef struct {
+    uintptr_t *finished;
+} queue_next_args;
 
 typedef struct {
     const chubby_connect_options *options;
@@ -157,6 +228,13 @@ typedef struct {
 } expire_session_args;
 
 typedef struct {
+    const chubby_connect_options *options;
+    char *const *environment;
+    unsigned runtime;
+    uintptr_t *session;
+} new_client_args;
+
+typedef struct {
     const char *path;
 } read_args;
 
@@ -189,6 +267,12 @@ typedef struct {
 
 typedef struct {
     const char *path;
+    char **data;
+    chubby_details *details;
+} describe_cached_args;
+
+typedef struct {
+    const char *path;
 } exists_args;
 
 typedef struct {
@@ -201,6 +285,10 @@ typedef struct {
 typedef struct {
     const char *path;
 } list_names_args;
+
+typedef struct {
+    const char *path;
+} read_tree_args;
 
 typedef struct {
     const char *path;
@@ -243,6 +331,10 @@ typedef struct {
 } hold_token_args;
 
 typedef struct {
+    int64_t *ms;
+} hold_remaining_args;
+
+typedef struct {
     char **sequencer;
 } hold_sequencer_args;
 
@@ -271,6 +363,21 @@ typedef struct {
 
 typedef struct {
     const char *path;
+    const chubby_lock_options *options;
+} request_lock_args;
+
+typedef struct {
+    int *in_time;
+} ticket_cancel_args;
+
+typedef struct {
+    const char *path;
+    const chubby_lock_options *options;
+    uintptr_t *campaign;
+} campaign_open_args;
+
+typedef struct {
+    const char *path;
     const void *data;
     size_t length;
     uint32_t flags;
@@ -285,6 +392,10 @@ typedef struct {
 } handle_instance_args;
 
 typedef struct {
+    char **path;
+} handle_path_args;
+
+typedef struct {
     const void *data;
     size_t length;
     const chubby_change_options *options;
@@ -293,6 +404,25 @@ typedef struct {
 typedef struct {
     const chubby_lock_options *options;
 } handle_lock_args;
+
+typedef struct {
+    const chubby_lock_options *options;
+} handle_request_args;
+
+typedef struct {
+    const char *path;
+    const void *data;
+    size_t length;
+} register_file_args;
+
+typedef struct {
+    const void *data;
+    size_t length;
+} registration_set_args;
+
+typedef struct {
+    int *listed;
+} registration_listed_args;
 
 typedef struct {
     const char *path;
@@ -317,5 +447,35 @@ typedef struct {
     chubby_metadata *metadata;
     int *stale;
 } follow_get_args;
+
+typedef struct {
+    char **data;
+    chubby_details *details;
+    int *stale;
+} follow_describe_args;
+
+typedef struct {
+    const char *path;
+} follow_lock_args;
+
+typedef struct {
+    chubby_request **requests;
+    size_t *count;
+    int *stale;
+} follow_holders_args;
+
+typedef struct {
+    const char *path;
+} follow_tree_args;
+
+typedef struct {
+    uint64_t since;
+    chubby_tree **tree;
+    int *stale;
+} follow_nodes_args;
+
+typedef struct {
+    uint64_t seen;
+} follow_wait_args;
 
 #endif

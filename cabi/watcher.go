@@ -102,3 +102,10 @@ func watchNotify(c *call, a *C.watch_notify_args) error {
 	}
 	return nil
 }
+
+func watchWait(c *call) error {
+	w, handle := find[*watcher](c), uintptr(c.handle)
+	return startWait(c, w.session, func(ctx context.Context) error {
+		return w.waiting.await(ctx, func() bool { return w.readyLocked() || objects[handle] == nil })
+	})
+}

@@ -62,6 +62,9 @@ func (c *Client) Session(ctx context.Context) (*Session, error) {
 	return c.await(ctx)
 }
 
+// Current returns the latest session, which may have ended, or nil before the first. It never connects.
+func (c *Client) Current() *Session { return c.current.Load() }
+
 // live returns the current session, or nil if there is none or it has ended.
 func (c *Client) live() *Session {
 	if s := c.current.Load(); s != nil && !wait.IsClosed(s.Done()) {
@@ -85,9 +88,6 @@ func (c *Client) await(ctx context.Context) (*Session, error) {
 		if s := c.liveFor(ctx); s != nil {
 			return s, nil
 		}
-		if ctx.Err() != nil {
-			return nil, c.whyUnconnected(ctx)
-		}
 		a, err := c.connect()
 		if err != nil {
 			return nil, err
@@ -98,6 +98,7 @@ func (c *Client) await(ctx context.Context) (*Session, error) {
 				return nil, a.err
 			}
 		case <-ctx.Done():
+			return nil, c.whyUnconnected(ctx)
 		}
 	}
 }
@@ -269,9 +270,10 @@ func (s *Session) cutShort(ctx context.Context, err error) bool {
 	if errors.Is(err, ErrSessionExpired) {
 		select {
 		case <-s.Done():
+			return true
 		case <-ctx.Done():
+			return false
 		}
-		return true
 	}
 	return errors.Is(err, ErrClosed) && s.Err() != nil
 }

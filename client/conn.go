@@ -44,6 +44,7 @@ type Conn interface {
 	FollowLock(ctx context.Context, path string) (*LockFollower, error)
 
 	Session(ctx context.Context) (*Session, error)
+	Current() *Session
 	Go(ctx context.Context, work func(context.Context)) *Task
 	State() State
 	Done() <-chan struct{}
@@ -60,6 +61,23 @@ func (c *Client) options() *Options  { return &c.opts }
 
 // Session returns the session itself, as Client.Session returns the current one.
 func (s *Session) Session(context.Context) (*Session, error) { return s, nil }
+
+// Current returns the session itself.
+func (s *Session) Current() *Session { return s }
+
+// NextState waits until the session's state is not the given one, and returns it. It is for those who cannot set
+// Options.OnState, and may miss a state that did not last.
+func (s *Session) NextState(last State) State {
+	for {
+		s.mu.Lock()
+		state, changed := s.status.state, s.status.changed
+		s.mu.Unlock()
+		if state != last || state >= Expired {
+			return state
+		}
+		<-changed
+	}
+}
 
 func (s *Session) await(context.Context) (*Session, error) { return s, s.Err() }
 

@@ -4,6 +4,8 @@
 // and fail-overs, each applying once. All of it is safe for use from many goroutines. Calls that
 // are in flight together have no order among themselves.
 //
+// A Client has the same calls, and goes on with a new session when one has expired. Conn is either.
+//
 // A call whose context has no deadline is bounded by Options.Timeout; a lock's wait and the waits
 // of Hold and Watch are not. Running out of time gives ErrTimeout, or ErrUnavailable while the
 // cell is out of reach; cancelling gives ErrCancelled. A change that had been sent gives
@@ -42,7 +44,8 @@
 //   - One for each link reads its messages (Session.listen). It never waits for the program.
 //   - The lease timer's runs Session.tick.
 //   - A search has one of its own, and one for each address (search.dialLoop).
-//   - One delivers changes of state to OnState while there are any, and each Follower has one.
+//   - One delivers changes of state to OnState while there are any, and each follower, Registration and
+//     LockRequest has one. So has a Client while it connects.
 //   - Each Task has one for its work, and once it is abandoned, one that undoes the work.
 //
 // # Mutexes
@@ -51,6 +54,7 @@
 // the Session's unexported ones that end in Locked. Nothing waits while it is held: sending only queues.
 // Hold.Valid takes no mutex, and reads two atomics that are written under this one.
 //
+// Client.mu, and the mutexes of a Campaign, a LockRequest and a Task, come before it.
 // Under it come only the mutexes of endpoints and of the link, never both.
 //
 // # Invariants

@@ -54,7 +54,7 @@ func (f *Follower) Get() Followed {
 // Next waits until the file has changed since Follow or the last Next returned, and then returns what Get would.
 // It ends with the context, the follower, or the Session or Client that made it.
 func (f *Follower) Next(ctx context.Context) (Followed, error) {
-	if err := f.awaitChange(ctx); err != nil {
+	if err := f.Wait(ctx); err != nil {
 		return Followed{}, err
 	}
 	return f.Get(), nil

@@ -48,7 +48,7 @@ func (f *LockFollower) Get() FollowedLock {
 
 // Next is Follower.Next for a change of the holders or their notes.
 func (f *LockFollower) Next(ctx context.Context) (FollowedLock, error) {
-	if err := f.awaitChange(ctx); err != nil {
+	if err := f.Wait(ctx); err != nil {
 		return FollowedLock{}, err
 	}
 	return f.Get(), nil

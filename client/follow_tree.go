@@ -77,18 +77,24 @@ func (f *TreeFollower) Get() FollowedTree {
 // and with the Changed of each Next, has dealt with the latest tree.
 func (f *TreeFollower) Next(ctx context.Context) (FollowedTree, error) {
 	for {
-		if err := f.awaitChange(ctx); err != nil {
+		if err := f.Wait(ctx); err != nil {
 			return FollowedTree{}, err
 		}
-		stale := f.stale()
-		f.mu.Lock()
-		next, changed := FollowedTree{Tree: treeOf(f.received.Tree), Stale: stale, Err: f.err}, f.before
-		f.before, f.seen = map[string]*subtree.Node{}, map[string]*subtree.Node{}
-		f.mu.Unlock()
-		if next.Changed = slices.Sorted(maps.Keys(changed)); len(changed) > 0 {
+		if next := f.Poll(); len(next.Changed) > 0 {
 			return next, nil
 		}
 	}
+}
+
+// Poll is Next without the wait, so Changed may be empty. Use one or the other.
+func (f *TreeFollower) Poll() FollowedTree {
+	stale := f.stale()
+	f.mu.Lock()
+	next, changed := FollowedTree{Tree: treeOf(f.received.Tree), Stale: stale, Err: f.err}, f.before
+	f.before, f.seen = map[string]*subtree.Node{}, map[string]*subtree.Node{}
+	f.mu.Unlock()
+	next.Changed = slices.Sorted(maps.Keys(changed))
+	return next
 }
 
 func (f *TreeFollower) start(ctx context.Context, s *Session) (*Watch, error) {

@@ -74,7 +74,8 @@ func (s *Session) outOfReach() bool {
 	return s.status.ended() || s.conn.searching() || s.lease.left() <= 0
 }
 
-func (f *following) awaitChange(ctx context.Context) error {
+// Wait is Next without the value, for a caller that then uses Get, or a tree's Poll.
+func (f *following) Wait(ctx context.Context) error {
 	select {
 	case <-f.changed: // even if the context has ended, so that a caller can look without waiting
 		return nil

@@ -29,15 +29,23 @@ type LockRequest struct {
 
 // RequestLock joins the queue of the lock at path, and returns without waiting for the cell.
 func (s *Session) RequestLock(ctx context.Context, path string, o LockOptions) (*LockRequest, error) {
-	return requestLock(ctx, s, path, o)
+	return requestLock(ctx, s, path, 0, o)
 }
 
 // RequestLock is Session.RequestLock. If the session expires, the request joins the queue again in the next.
 func (c *Client) RequestLock(ctx context.Context, path string, o LockOptions) (*LockRequest, error) {
-	return requestLock(ctx, c, path, o)
+	return requestLock(ctx, c, path, 0, o)
 }
 
-func requestLock(ctx context.Context, conn Conn, path string, o LockOptions) (*LockRequest, error) {
+// RequestLock is Session.RequestLock, provided that the instance is still there when the request arrives.
+func (h *Handle) RequestLock(ctx context.Context, o LockOptions) (*LockRequest, error) {
+	if err := h.check(); err != nil {
+		return nil, err
+	}
+	return requestLock(ctx, h.session, h.path, h.instance, o)
+}
+
+func requestLock(ctx context.Context, conn Conn, path string, instance uint64, o LockOptions) (*LockRequest, error) {
 	if _, err := o.command(path, 0); err != nil {
 		return nil, err
 	}
@@ -51,7 +59,7 @@ func requestLock(ctx context.Context, conn Conn, path string, o LockOptions) (*L
 	r.task = conn.Go(context.Background(), func(ctx context.Context) {
 		defer close(r.done)
 		defer wait.Wake(sent)
-		r.run(ctx, sent)
+		r.run(ctx, instance, sent)
 	})
 	// Waiting for this puts two requests of one program into the queue in the order in which it made them.
 	select {
@@ -64,14 +72,17 @@ func requestLock(ctx context.Context, conn Conn, path string, o LockOptions) (*L
 	return r, nil
 }
 
-func (r *LockRequest) run(ctx context.Context, sent chan<- struct{}) {
+func (r *LockRequest) run(ctx context.Context, instance uint64, sent chan<- struct{}) {
 	for {
 		s, err := r.conn.await(ctx)
+		if IsTransient(err) && wait.Sleep(ctx, firstPause) { // such as a `chubby dev` that is restarting
+			continue
+		}
 		if r.err = err; err != nil {
 			return
 		}
 		var acquire *call
-		if acquire, r.err = s.joinQueue(ctx, r.path, 0, r.options); r.err == nil {
+		if acquire, r.err = s.joinQueue(ctx, r.path, instance, r.options); r.err == nil {
 			wait.Wake(sent)
 			r.hold, r.err = s.awaitGrant(ctx, acquire, r.options)
 		}

@@ -8,10 +8,16 @@ WHEEL_DIR ?= dist
 WINDOWS_LIBRARY ?= $(BUILD)/windows/chubby.dll
 WINDOWS_COMMAND ?= $(BUILD)/windows/chubby.exe
 
-.PHONY: test-python test-python-installed lint-python wheel wheel-windows
+.PHONY: test-python test-python-green test-python-installed lint-python wheel wheel-windows
 
 test-python: all
 	$(PY_RUN) -W error -m unittest discover -s $(PY_DIR)/tests
+
+# GREEN_PYTHON is a Python that has gevent and eventlet.
+GREEN_PYTHON ?= $(PYTHON)
+test-python-green: all
+	@$(GREEN_PYTHON) -W ignore -c 'import gevent, eventlet' || { echo "$@ needs gevent and eventlet; GREEN_PYTHON= names a Python that has them" >&2; exit 1; }
+	PYTHONPATH=$(CURDIR)/$(PY_DIR)/src $(GREEN_PYTHON) -m unittest discover -s $(PY_DIR)/tests -p 'green_*.py'
 
 # Installs what is committed, as pip does for a user.
 test-python-installed: all

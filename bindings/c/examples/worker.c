@@ -1,49 +1,23 @@
-/* Shows that it is alive, and its status, in an ephemeral file that monitor.c watches.
- *
- *     worker NAME
- *
- * The file goes when this process does, however it ends. */
+/* Keeps its status in a file that monitor.c follows, and that goes when this process does. */
 #include <chubby.h>
+#include <err.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <unistd.h>
 
-static void must(chubby_status status) {
-    if (status != CHUBBY_OK) {
-        fprintf(stderr, "worker: %s\n", chubby_error_detail());
-        exit(1);
-    }
-}
-
-/* Stands for loading data, opening ports and the like. */
-static void prepare(void) { nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL); }
+#define MUST(call) ((call) == CHUBBY_OK ? (void)0 : errx(1, "%s", chubby_error_detail()))
 
 int main(int argc, char **argv) {
-    if (argc != 2) {
-        fprintf(stderr, "usage: worker NAME\n");
-        return 64;
-    }
+    if (argc != 2)
+        errx(64, "usage: worker NAME");
     char path[512];
     snprintf(path, sizeof path, "/demo/workers/%s", argv[1]);
-
-    chubby_session *session;
-    must(chubby_connect(NULL, 0, &session));
-
-    /* CHUBBY_REPLACE lets a restarted worker take its name back at once. */
-    chubby_handle *file;
-    must(chubby_create(session, path, "starting", strlen("starting"),
-                       CHUBBY_EPHEMERAL | CHUBBY_REPLACE, 0, &file));
-    prepare();
-    must(chubby_handle_write(file, "ready", strlen("ready"), NULL, 0, NULL));
-
-    /* A real worker would work here, for as long as its session lasts. */
-    chubby_notice notice;
-    size_t count;
-    do
-        must(chubby_drain(session, CHUBBY_FOREVER, &notice, 1, &count));
-    while (notice.state != CHUBBY_STATE_EXPIRED);
-    fprintf(stderr, "worker: the session expired\n");
-    chubby_close(session);
-    return 1;
+    chubby_session *client;
+    chubby_registration *status;
+    MUST(chubby_client_open(NULL, &client));
+    MUST(chubby_register(client, path, "starting", strlen("starting"), 0, &status));
+    usleep(200000); /* a real worker loads its data here */
+    MUST(chubby_registration_set(status, "ready", strlen("ready"), CHUBBY_FOREVER));
+    for (;;)
+        pause(); /* and does its work here */
 }

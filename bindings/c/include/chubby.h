@@ -5,7 +5,7 @@
  *
  * Handles    The opaque types are checked: one that was closed gives CHUBBY_CLOSED, and NULL or
  *            one of another type gives CHUBBY_INVALID_ARGUMENT. The call that closes a handle
- *            accepts NULL. Closing a session closes its holds, handles, watchers and followers.
+ *            accepts NULL. Closing a session closes all that was made with it but operations.
  *
  * Ownership  Arguments are copied before the call returns. A `T **` result is yours: a handle
  *            goes to its own close, anything else is one block for chubby_free(). Results marked
@@ -33,6 +33,7 @@
  *            and other calls on one, all _start forms included, give CHUBBY_FORKED. The child
  *            neither ends the parent's session nor keeps it alive. It may connect anew, unless it
  *            uses the static library and its parent had connected: that gives CHUBBY_FORKED.
+ *            A client is the exception: it connects anew by itself. What was made with it is not.
  */
 #ifndef CHUBBY_H
 #define CHUBBY_H
@@ -83,6 +84,10 @@ typedef struct chubby_hold chubby_hold;         /* chubby_hold_release */
 typedef struct chubby_handle chubby_handle;     /* chubby_handle_close */
 typedef struct chubby_watcher chubby_watcher;   /* chubby_watch_close */
 typedef struct chubby_follower chubby_follower; /* chubby_follow_close */
+typedef struct chubby_ticket chubby_ticket;     /* chubby_ticket_close */
+typedef struct chubby_campaign chubby_campaign; /* chubby_campaign_close */
+typedef struct chubby_registration chubby_registration; /* chubby_registration_close */
+typedef struct chubby_queue chubby_queue;               /* chubby_queue_close */
 
 /* Flags. Each call names those that it takes, and refuses others. */
 #define CHUBBY_IF_GENERATION 0x01u /* if_generation applies; 0 means "must not exist" */
@@ -93,12 +98,19 @@ typedef struct chubby_follower chubby_follower; /* chubby_follow_close */
 #define CHUBBY_EXCLUSIVE 0x20u
 #define CHUBBY_NO_CACHE 0x40u
 #define CHUBBY_NO_WITNESS 0x80u /* the session outlives this process's death by its lease */
+#define CHUBBY_SEQUENTIAL 0x100u /* add digits to the name, so that it sorts after earlier ones */
+#define CHUBBY_LINGER 0x200u     /* see chubby_hold_remaining() */
 
 /* The library's version. The string is static. */
 CHUBBY_API const char *chubby_version(void);
 
 /* A short description of a status. The string is static. */
 CHUBBY_API const char *chubby_strerror(chubby_status status);
+
+/* 1 if a call that gave this status may succeed later: CHUBBY_TIMEOUT, CHUBBY_LOCK_BUSY,
+ * CHUBBY_UNAVAILABLE or CHUBBY_OUTCOME_UNKNOWN. After the last, repeat only a change that does no
+ * harm if it is made twice. */
+CHUBBY_API int chubby_transient(chubby_status status);
 
 /* After a call has failed, other than with CHUBBY_WOULD_BLOCK, says why. The string belongs to the
  * thread and is good until its next call of another function here. */
@@ -156,6 +168,29 @@ CHUBBY_API chubby_status chubby_expire_session(chubby_session *session, uint64_t
 CHUBBY_API chubby_status chubby_expire_session_start(chubby_session *session, uint64_t id,
                                                      int64_t timeout_ms, chubby_op **op);
 
+/* ---- Clients ---- */
+
+/* Makes a client, which stands wherever a session does and is closed like one. It connects at its
+ * first use in each process, and again after an expiry; bad options fail that use. A process can
+ * have 4,096.
+ *
+ * Its followers, registrations, campaigns and lock requests go on in the next session. Holds,
+ * handles and watchers end with the session that made them. A call that a session's end cuts short
+ * is made again, unless it is a change that had been sent: that gives CHUBBY_OUTCOME_UNKNOWN. So a
+ * write can succeed after a hold was lost: guard it with the hold's sequencer.
+ *
+ * Its state, id and principal are those of its latest session. Before the first, the state is
+ * CHUBBY_STATE_JEOPARDY and the others give CHUBBY_UNAVAILABLE. */
+CHUBBY_API chubby_status chubby_client_open(const chubby_connect_options *options,
+                                            chubby_session **client);
+
+/* Gives a client's current session, and connects if it has none. Closing that ends it, and the
+ * client makes another. Result: chubby_op_take_session. */
+CHUBBY_API chubby_status chubby_client_session(chubby_session *client, int64_t timeout_ms,
+                                               chubby_session **session);
+CHUBBY_API chubby_status chubby_client_session_start(chubby_session *client, int64_t timeout_ms,
+                                                     chubby_op **op);
+
 /* ---- Files ---- */
 
 typedef struct chubby_metadata {
@@ -167,6 +202,14 @@ typedef struct chubby_metadata {
     uint8_t is_dir;
     uint8_t ephemeral;
 } chubby_metadata;
+
+/* A node's metadata, and when and by whom a file was last written or a directory made. */
+typedef struct chubby_details {
+    chubby_metadata metadata;
+    int64_t modified_unix_ms; /* by the master's clock; 0 if that was before cell version 2 */
+    const char *modified_by;  /* a principal, or ""; the string is static */
+    uint64_t owner;           /* the id of an ephemeral file's session, else 0 */
+} chubby_details;
 
 /* Conditions on a write or a delete. */
 typedef struct chubby_change_options {
@@ -197,6 +240,13 @@ CHUBBY_API chubby_status chubby_stat_start(chubby_session *session, const char *
                                            int64_t timeout_ms, chubby_op **op);
 CHUBBY_API chubby_status chubby_stat_cached(chubby_session *session, const char *path,
                                             chubby_metadata *metadata);
+
+/* chubby_stat() with details, or if data is not NULL, chubby_read() with details. The length is
+ * metadata.size. To not block, use chubby_op_take_details(). */
+CHUBBY_API chubby_status chubby_describe(chubby_session *session, const char *path,
+                                         int64_t timeout_ms, char **data, chubby_details *details);
+CHUBBY_API chubby_status chubby_describe_cached(chubby_session *session, const char *path,
+                                                char **data, chubby_details *details);
 
 /* chubby_stat(), with absence as 0 in *exists. Result: chubby_op_take_number. */
 CHUBBY_API chubby_status chubby_exists(chubby_session *session, const char *path,
@@ -234,10 +284,35 @@ CHUBBY_API chubby_status chubby_delete_start(chubby_session *session, const char
                                              const chubby_change_options *options,
                                              int64_t timeout_ms, chubby_op **op);
 
+typedef struct chubby_node {
+    const char *path; /* in full */
+    size_t path_length;
+    const char *data; /* followed by a NUL that details.metadata.size does not count */
+    chubby_details details;
+} chubby_node;
+
+/* A path and all that is under it, at one instant. */
+typedef struct chubby_tree {
+    uint64_t revision;        /* rises with any change below; 0 if nothing is at the path */
+    const chubby_node *nodes; /* files and directories, in order of path */
+    size_t count;
+    size_t block_size; /* the bytes of this struct and all that it points to */
+    uint8_t whole;     /* 0 only from chubby_follow_nodes() */
+    uint8_t partial;   /* chubby_read_tree() has left out nodes that the principal may not read */
+} chubby_tree;
+
+/* Reads a subtree. One of more than 64 MiB, or about 300,000 small files, gives
+ * CHUBBY_LIMIT_EXCEEDED. Result: chubby_op_take_tree. */
+CHUBBY_API chubby_status chubby_read_tree(chubby_session *session, const char *path,
+                                          int64_t timeout_ms, chubby_tree **tree);
+CHUBBY_API chubby_status chubby_read_tree_start(chubby_session *session, const char *path,
+                                                int64_t timeout_ms, chubby_op **op);
+
 typedef enum chubby_step_kind {
     CHUBBY_STEP_CHECK = 1, /* the node exists, or meets the options */
     CHUBBY_STEP_WRITE = 2,
-    CHUBBY_STEP_DELETE = 3
+    CHUBBY_STEP_DELETE = 3,
+    CHUBBY_STEP_CHECK_TREE = 4 /* the subtree still has the revision that is in if_generation */
 } chubby_step_kind;
 
 typedef struct chubby_step {
@@ -281,7 +356,7 @@ CHUBBY_API chubby_status chubby_set_acl_start(chubby_session *session, const cha
 
 typedef struct chubby_lock_options {
     uint32_t size;
-    uint32_t flags;   /* CHUBBY_SHARED */
+    uint32_t flags;   /* CHUBBY_SHARED, CHUBBY_LINGER */
     const void *note; /* others see it while the request holds or waits */
     size_t note_length;
     int64_t lock_delay_ms; /* how long the lock stays taken after the holder fails */
@@ -306,6 +381,11 @@ CHUBBY_API int chubby_hold_valid(chubby_hold *hold);
 
 /* 1 once the hold can never be valid again (also NULL, released or inherited), else 0. */
 CHUBBY_API int chubby_hold_lost(chubby_hold *hold);
+
+/* How long the cell will surely grant no conflicting hold. A hold that is lost to force or to an
+ * administrator's expiry has no time left, unless it was taken with CHUBBY_LINGER: then the cell
+ * waits for its release or the end of its lease, and this is the time for stopping its work. */
+CHUBBY_API chubby_status chubby_hold_remaining(chubby_hold *hold, int64_t *ms);
 
 /* The fencing token, above that of every earlier grant in the cell. */
 CHUBBY_API chubby_status chubby_hold_token(chubby_hold *hold, uint64_t *token);
@@ -334,6 +414,45 @@ CHUBBY_API chubby_status chubby_hold_set_note_start(chubby_hold *hold, const voi
 CHUBBY_API chubby_status chubby_hold_release(chubby_hold *hold, int64_t timeout_ms);
 CHUBBY_API chubby_status chubby_hold_release_start(chubby_hold *hold, int64_t timeout_ms,
                                                    chubby_op **op);
+
+/* Joins a lock's queue, and keeps the place whether or not anybody waits. The timeout is for
+ * connecting. Result: chubby_op_take_ticket. */
+CHUBBY_API chubby_status chubby_lock_request(chubby_session *session, const char *path,
+                                             const chubby_lock_options *options, int64_t timeout_ms,
+                                             chubby_ticket **ticket);
+CHUBBY_API chubby_status chubby_lock_request_start(chubby_session *session, const char *path,
+                                                   const chubby_lock_options *options,
+                                                   int64_t timeout_ms, chubby_op **op);
+
+/* Waits for the grant. After a transient status the request keeps its place.
+ * Result: chubby_op_take_hold. */
+CHUBBY_API chubby_status chubby_ticket_wait(chubby_ticket *ticket, int64_t timeout_ms,
+                                            chubby_hold **hold);
+CHUBBY_API chubby_status chubby_ticket_wait_start(chubby_ticket *ticket, int64_t timeout_ms,
+                                                  chubby_op **op);
+
+/* Leaves the queue, or releases a grant that no wait has given. Waits give CHUBBY_CANCELLED. The
+ * optional *in_time is 0 if a wait has given the hold, which then stays. Closing cancels too. */
+CHUBBY_API chubby_status chubby_ticket_cancel(chubby_ticket *ticket, int *in_time);
+CHUBBY_API chubby_status chubby_ticket_close(chubby_ticket *ticket);
+
+/* Makes a campaign, which takes a lock again and again. It joins the queue at its first _next. */
+CHUBBY_API chubby_status chubby_campaign_open(chubby_session *session, const char *path,
+                                              const chubby_lock_options *options,
+                                              chubby_campaign **campaign);
+
+/* Ends the last term, and waits in line for the next through any outage. After a transient status
+ * it keeps its place. Each term has a new hold, for chubby_hold_release().
+ * Result: chubby_op_take_hold. */
+CHUBBY_API chubby_status chubby_campaign_next(chubby_campaign *campaign, int64_t timeout_ms,
+                                              chubby_hold **hold);
+CHUBBY_API chubby_status chubby_campaign_next_start(chubby_campaign *campaign, int64_t timeout_ms,
+                                                    chubby_op **op);
+
+/* Leaves the queue or ends the present term, and closes the campaign, at once in both forms. */
+CHUBBY_API chubby_status chubby_campaign_close(chubby_campaign *campaign, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_campaign_close_start(chubby_campaign *campaign, int64_t timeout_ms,
+                                                     chubby_op **op);
 
 /* A holder or a waiter. */
 typedef struct chubby_request {
@@ -381,8 +500,8 @@ CHUBBY_API chubby_status chubby_force_release_start(chubby_session *session, con
 
 /* ---- Handles: bound to one instance of a node, and CHUBBY_NOT_FOUND once that has gone ---- */
 
-/* Creates a file, or gives CHUBBY_ALREADY_EXISTS. Flags: CHUBBY_EPHEMERAL, CHUBBY_REPLACE.
- * Result: chubby_op_take_handle. */
+/* Creates a file, or gives CHUBBY_ALREADY_EXISTS. Flags: CHUBBY_EPHEMERAL, CHUBBY_REPLACE,
+ * CHUBBY_SEQUENTIAL. Result: chubby_op_take_handle. */
 CHUBBY_API chubby_status chubby_create(chubby_session *session, const char *path, const void *data,
                                        size_t length, uint32_t flags, int64_t timeout_ms,
                                        chubby_handle **handle);
@@ -398,7 +517,10 @@ CHUBBY_API chubby_status chubby_open_start(chubby_session *session, const char *
 
 CHUBBY_API chubby_status chubby_handle_instance(chubby_handle *handle, uint64_t *instance);
 
-/* As chubby_read(), chubby_write() and chubby_lock_acquire(). */
+/* The node's path, which is how to learn a sequential name. */
+CHUBBY_API chubby_status chubby_handle_path(chubby_handle *handle, char **path);
+
+/* As chubby_read(), chubby_write(), chubby_lock_acquire() and chubby_lock_request(). */
 CHUBBY_API chubby_status chubby_handle_read(chubby_handle *handle, int64_t timeout_ms, char **data,
                                             size_t *length, chubby_metadata *metadata);
 CHUBBY_API chubby_status chubby_handle_read_start(chubby_handle *handle, int64_t timeout_ms,
@@ -416,11 +538,47 @@ CHUBBY_API chubby_status chubby_handle_lock(chubby_handle *handle,
 CHUBBY_API chubby_status chubby_handle_lock_start(chubby_handle *handle,
                                                   const chubby_lock_options *options,
                                                   int64_t timeout_ms, chubby_op **op);
+CHUBBY_API chubby_status chubby_handle_request(chubby_handle *handle,
+                                               const chubby_lock_options *options,
+                                               int64_t timeout_ms, chubby_ticket **ticket);
+CHUBBY_API chubby_status chubby_handle_request_start(chubby_handle *handle,
+                                                     const chubby_lock_options *options,
+                                                     int64_t timeout_ms, chubby_op **op);
 
 /* Closes the handle, at once in both forms, and deletes the ephemeral file that it created. */
 CHUBBY_API chubby_status chubby_handle_close(chubby_handle *handle, int64_t timeout_ms);
 CHUBBY_API chubby_status chubby_handle_close_start(chubby_handle *handle, int64_t timeout_ms,
                                                    chubby_op **op);
+
+/* ---- Registrations ---- */
+
+/* Creates an ephemeral file that comes back after a delete, and for a client after an expiry. It
+ * replaces an ephemeral file, and gives CHUBBY_ALREADY_EXISTS for any other node. If another file
+ * later takes its place, it waits for that to go. Result: chubby_op_take_registration. */
+CHUBBY_API chubby_status chubby_register(chubby_session *session, const char *path,
+                                         const void *data, size_t length, int64_t timeout_ms,
+                                         chubby_registration **registration);
+CHUBBY_API chubby_status chubby_register_start(chubby_session *session, const char *path,
+                                               const void *data, size_t length, int64_t timeout_ms,
+                                               chubby_op **op);
+
+/* Changes the contents. After CHUBBY_OUTCOME_UNKNOWN or CHUBBY_ALREADY_EXISTS, or if the operation
+ * is freed, they are still written as soon as that can be done. */
+CHUBBY_API chubby_status chubby_registration_set(chubby_registration *registration,
+                                                 const void *data, size_t length,
+                                                 int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_registration_set_start(chubby_registration *registration,
+                                                       const void *data, size_t length,
+                                                       int64_t timeout_ms, chubby_op **op);
+
+/* Sets *listed to 1 if the file is known to be there, and to 0 otherwise, as in an outage. */
+CHUBBY_API chubby_status chubby_registration_listed(chubby_registration *registration, int *listed);
+
+/* Closes the registration, at once in both forms, and deletes its file. */
+CHUBBY_API chubby_status chubby_registration_close(chubby_registration *registration,
+                                                   int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_registration_close_start(chubby_registration *registration,
+                                                         int64_t timeout_ms, chubby_op **op);
 
 /* ---- Watches ---- */
 
@@ -453,8 +611,15 @@ CHUBBY_API chubby_status chubby_watch_start(chubby_session *session, const char 
 CHUBBY_API chubby_status chubby_watch_next(chubby_watcher *watcher, int64_t timeout_ms,
                                            chubby_event **event);
 
+/* Waits until chubby_watch_next() would not have to, or gives CHUBBY_TIMEOUT. It takes nothing. */
+CHUBBY_API chubby_status chubby_watch_wait(chubby_watcher *watcher, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_watch_wait_start(chubby_watcher *watcher, int64_t timeout_ms,
+                                                 chubby_op **op);
+
 /* Ends the watch and wakes those who wait on it. */
 CHUBBY_API chubby_status chubby_watch_close(chubby_watcher *watcher);
+
+/* ---- Followers ---- */
 
 /* Keeps a copy of a file, which need not exist, up to date. Result: chubby_op_take_follower. */
 CHUBBY_API chubby_status chubby_follow(chubby_session *session, const char *path,
@@ -467,6 +632,41 @@ CHUBBY_API chubby_status chubby_follow_start(chubby_session *session, const char
 CHUBBY_API chubby_status chubby_follow_get(chubby_follower *follower, char **data, size_t *length,
                                            chubby_metadata *metadata, int *stale);
 
+/* chubby_follow_get() with details, as chubby_describe() gives them. */
+CHUBBY_API chubby_status chubby_follow_describe(chubby_follower *follower, char **data,
+                                                chubby_details *details, int *stale);
+
+/* Keeps a copy of who holds a lock, and of their notes. Result: chubby_op_take_follower. */
+CHUBBY_API chubby_status chubby_follow_lock(chubby_session *session, const char *path,
+                                            int64_t timeout_ms, chubby_follower **follower);
+CHUBBY_API chubby_status chubby_follow_lock_start(chubby_session *session, const char *path,
+                                                  int64_t timeout_ms, chubby_op **op);
+
+/* Gives the last known holders that stand, even in an outage. stale is optional. */
+CHUBBY_API chubby_status chubby_follow_holders(chubby_follower *follower, chubby_request **requests,
+                                               size_t *count, int *stale);
+
+/* Keeps a copy of a subtree, which need not exist. It never shows a part of a transaction.
+ * Result: chubby_op_take_follower. */
+CHUBBY_API chubby_status chubby_follow_tree(chubby_session *session, const char *path,
+                                            int64_t timeout_ms, chubby_follower **follower);
+CHUBBY_API chubby_status chubby_follow_tree_start(chubby_session *session, const char *path,
+                                                  int64_t timeout_ms, chubby_op **op);
+
+/* Gives the last known tree, even in an outage; with since 0, the whole of it. If since is the
+ * revision that an earlier call gave, it may give only the nodes that have changed, and whole is
+ * then 0. Those that were deleted have the instance 0. stale is optional. */
+CHUBBY_API chubby_status chubby_follow_nodes(chubby_follower *follower, uint64_t since,
+                                             chubby_tree **tree, int *stale);
+
+/* A follower of any kind numbers its values from 1. This waits for a version above seen, and gives
+ * the latest or CHUBBY_TIMEOUT. Start with 0, and get the value after each wait.
+ * Result: chubby_op_take_number. */
+CHUBBY_API chubby_status chubby_follow_wait(chubby_follower *follower, uint64_t seen,
+                                            int64_t timeout_ms, uint64_t *version);
+CHUBBY_API chubby_status chubby_follow_wait_start(chubby_follower *follower, uint64_t seen,
+                                                  int64_t timeout_ms, chubby_op **op);
+
 CHUBBY_API chubby_status chubby_follow_close(chubby_follower *follower);
 
 /* ---- Operations ---- */
@@ -478,8 +678,8 @@ CHUBBY_API chubby_status chubby_op_wait(chubby_op *op, int64_t timeout_ms);
 /* Asks the operation to end soon, with CHUBBY_CANCELLED. It may have succeeded already. */
 CHUBBY_API chubby_status chubby_op_cancel(chubby_op *op);
 
-/* Cancels and closes the operation, and undoes what it had gained: a hold is released, and a
- * handle (with its ephemeral file), watcher or follower is closed. */
+/* Cancels and closes the operation, and undoes what it had gained: a hold is released, and
+ * anything else is closed, with its ephemeral file. */
 CHUBBY_API chubby_status chubby_op_free(chubby_op *op);
 
 /* Each of these returns the outcome of a finished operation and closes it; the results are those
@@ -494,7 +694,11 @@ CHUBBY_API chubby_status chubby_op_take_data(chubby_op *op, char **data, size_t 
 /* count is the room in metadata: 1, or a transaction's steps. */
 CHUBBY_API chubby_status chubby_op_take_metadata(chubby_op *op, chubby_metadata *metadata,
                                                  size_t count);
+/* In place of the last two. The optional data is for a read. */
+CHUBBY_API chubby_status chubby_op_take_details(chubby_op *op, char **data, chubby_details *details,
+                                                size_t count);
 CHUBBY_API chubby_status chubby_op_take_names(chubby_op *op, char ***names, size_t *count);
+CHUBBY_API chubby_status chubby_op_take_tree(chubby_op *op, chubby_tree **tree);
 CHUBBY_API chubby_status chubby_op_take_acl(chubby_op *op, chubby_acl_lists **acl);
 CHUBBY_API chubby_status chubby_op_take_requests(chubby_op *op, chubby_request **requests,
                                                  size_t *count);
@@ -502,6 +706,10 @@ CHUBBY_API chubby_status chubby_op_take_hold(chubby_op *op, chubby_hold **hold);
 CHUBBY_API chubby_status chubby_op_take_handle(chubby_op *op, chubby_handle **handle);
 CHUBBY_API chubby_status chubby_op_take_watcher(chubby_op *op, chubby_watcher **watcher);
 CHUBBY_API chubby_status chubby_op_take_follower(chubby_op *op, chubby_follower **follower);
+CHUBBY_API chubby_status chubby_op_take_ticket(chubby_op *op, chubby_ticket **ticket);
+CHUBBY_API chubby_status chubby_op_take_registration(chubby_op *op,
+                                                     chubby_registration **registration);
+CHUBBY_API chubby_status chubby_op_take_session(chubby_op *op, chubby_session **session);
 
 /* ---- Event loops ---- */
 
@@ -542,6 +750,23 @@ CHUBBY_API chubby_status chubby_watch_notify(chubby_watcher *watcher, void *tag)
  * Closing an operation or a watcher withdraws its notice. */
 CHUBBY_API chubby_status chubby_drain(chubby_session *session, int64_t timeout_ms,
                                       chubby_notice *notices, size_t capacity, size_t *count);
+
+/* Waits until chubby_drain() would not have to, or gives CHUBBY_TIMEOUT. It takes nothing. */
+CHUBBY_API chubby_status chubby_drain_wait(chubby_session *session, int64_t timeout_ms);
+CHUBBY_API chubby_status chubby_drain_wait_start(chubby_session *session, int64_t timeout_ms,
+                                                 chubby_op **op);
+
+/* A queue collects finished operations of any sessions, for a program with an event loop on each
+ * thread. Its descriptor is readable exactly while it has one, and is closed with it. */
+CHUBBY_API chubby_status chubby_queue_open(chubby_queue **queue, chubby_descriptor *descriptor);
+
+/* Has the operation's notice go to the queue, in place of its session. */
+CHUBBY_API chubby_status chubby_queue_add(chubby_queue *queue, chubby_op *awaited);
+
+/* Gives the oldest finished operation, or NULL. It never blocks. */
+CHUBBY_API chubby_status chubby_queue_next(chubby_queue *queue, chubby_op **finished);
+
+CHUBBY_API chubby_status chubby_queue_close(chubby_queue *queue);
 
 #ifdef __cplusplus
 }

@@ -52,12 +52,28 @@ chubby_status chubby_op_take_metadata(chubby_op *op, chubby_metadata *metadata, 
     return enter(&call);
 }
 
+chubby_status chubby_op_take_details(chubby_op *op, char **data, chubby_details *details,
+                                     size_t count) {
+    PRESET(data, 0);
+    take_details_args args = {data, details, count};
+    struct call call = {.verb = VERB_TAKE_DETAILS, .handle = (uintptr_t)op, .args = &args};
+    return enter(&call);
+}
+
 chubby_status chubby_op_take_names(chubby_op *op, char ***names, size_t *count) {
     PRESET(names, 0);
     PRESET(count, 0);
     REQUIRE(names);
     take_names_args args = {names, count};
     struct call call = {.verb = VERB_TAKE_NAMES, .handle = (uintptr_t)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_op_take_tree(chubby_op *op, chubby_tree **tree) {
+    PRESET(tree, 0);
+    REQUIRE(tree);
+    take_tree_args args = {tree};
+    struct call call = {.verb = VERB_TAKE_TREE, .handle = (uintptr_t)op, .args = &args};
     return enter(&call);
 }
 
@@ -111,6 +127,61 @@ chubby_status chubby_op_take_follower(chubby_op *op, chubby_follower **follower)
     return enter(&call);
 }
 
+chubby_status chubby_op_take_ticket(chubby_op *op, chubby_ticket **ticket) {
+    PRESET(ticket, 0);
+    REQUIRE(ticket);
+    take_ticket_args args = {(uintptr_t *)ticket};
+    struct call call = {.verb = VERB_TAKE_TICKET, .handle = (uintptr_t)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_op_take_registration(chubby_op *op, chubby_registration **registration) {
+    PRESET(registration, 0);
+    REQUIRE(registration);
+    take_registration_args args = {(uintptr_t *)registration};
+    struct call call = {.verb = VERB_TAKE_REGISTRATION, .handle = (uintptr_t)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_op_take_session(chubby_op *op, chubby_session **session) {
+    PRESET(session, 0);
+    REQUIRE(session);
+    take_session_args args = {(uintptr_t *)session};
+    struct call call = {.verb = VERB_TAKE_SESSION, .handle = (uintptr_t)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status go_queue_open(unsigned runtime, chubby_queue **queue, chubby_descriptor *descriptor) {
+    PRESET(queue, 0);
+    PRESET(descriptor, (chubby_descriptor)-1);
+    REQUIRE(queue);
+    REQUIRE(descriptor);
+    queue_open_args args = {runtime, (uintptr_t *)queue, descriptor};
+    struct call call = {.verb = VERB_QUEUE_OPEN, .args = &args};
+    return enter_unchecked(&call);
+}
+
+chubby_status chubby_queue_add(chubby_queue *queue, chubby_op *awaited) {
+    queue_add_args args = {(uintptr_t)awaited};
+    struct call call = {.verb = VERB_QUEUE_ADD, .handle = (uintptr_t)queue, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_queue_next(chubby_queue *queue, chubby_op **finished) {
+    PRESET(finished, 0);
+    REQUIRE(finished);
+    queue_next_args args = {(uintptr_t *)finished};
+    struct call call = {.verb = VERB_QUEUE_NEXT, .handle = (uintptr_t)queue, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_queue_close(chubby_queue *queue) {
+    if (nothing_to_close(queue))
+        return CHUBBY_OK;
+    struct call call = {.verb = VERB_QUEUE_CLOSE, .handle = (uintptr_t)queue};
+    return enter(&call);
+}
+
 chubby_status go_connect(const chubby_connect_options *options, char *const *environment,
                          unsigned runtime, int64_t timeout_ms, chubby_session **session,
                          chubby_op **op) {
@@ -124,7 +195,7 @@ chubby_status go_connect(const chubby_connect_options *options, char *const *env
     return enter_unchecked(&call);
 }
 
-chubby_status chubby_close(chubby_session *session) {
+chubby_status go_close(chubby_session *session) {
     if (nothing_to_close(session))
         return CHUBBY_OK;
     struct call call = {.verb = VERB_CLOSE_SESSION, .handle = (uintptr_t)session,
@@ -187,6 +258,19 @@ chubby_status go_drain(chubby_session *session, int64_t timeout_ms, chubby_notic
     return enter_and_wait(&call);
 }
 
+chubby_status chubby_drain_wait_start(chubby_session *session, int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    struct call call = {.verb = VERB_DRAIN_WAIT, .handle = (uintptr_t)session,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op};
+    return enter(&call);
+}
+
+chubby_status chubby_drain_wait(chubby_session *session, int64_t timeout_ms) {
+    START(chubby_drain_wait_start(session, timeout_ms, &op));
+    return chubby_op_take(await_op(op));
+}
+
 chubby_status chubby_expire_session_start(chubby_session *session, uint64_t id, int64_t timeout_ms,
                                           chubby_op **op) {
     PRESET(op, 0);
@@ -200,6 +284,32 @@ chubby_status chubby_expire_session_start(chubby_session *session, uint64_t id, 
 chubby_status chubby_expire_session(chubby_session *session, uint64_t id, int64_t timeout_ms) {
     START(chubby_expire_session_start(session, id, timeout_ms, &op));
     return chubby_op_take(await_op(op));
+}
+
+chubby_status go_new_client(const chubby_connect_options *options, char *const *environment,
+                            unsigned runtime, chubby_session **session) {
+    PRESET(session, 0);
+    REQUIRE(session);
+    new_client_args args = {options, environment, runtime, (uintptr_t *)session};
+    struct call call = {.verb = VERB_NEW_CLIENT, .args = &args};
+    return enter_unchecked(&call);
+}
+
+chubby_status chubby_client_session_start(chubby_session *client, int64_t timeout_ms,
+                                          chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    struct call call = {.verb = VERB_CLIENT_SESSION, .handle = (uintptr_t)client,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op};
+    return enter(&call);
+}
+
+chubby_status chubby_client_session(chubby_session *client, int64_t timeout_ms,
+                                    chubby_session **session) {
+    PRESET(session, 0);
+    REQUIRE(session);
+    START(chubby_client_session_start(client, timeout_ms, &op));
+    return chubby_op_take_session(await_op(op), session);
 }
 
 chubby_status chubby_read_start(chubby_session *session, const char *path, int64_t timeout_ms,
@@ -249,6 +359,14 @@ chubby_status chubby_stat_cached(chubby_session *session, const char *path,
     return enter(&call);
 }
 
+chubby_status chubby_describe_cached(chubby_session *session, const char *path, char **data,
+                                     chubby_details *details) {
+    PRESET(data, 0);
+    describe_cached_args args = {path, data, details};
+    struct call call = {.verb = VERB_DESCRIBE_CACHED, .handle = (uintptr_t)session, .args = &args};
+    return enter(&call);
+}
+
 chubby_status chubby_exists_start(chubby_session *session, const char *path, int64_t timeout_ms,
                                   chubby_op **op) {
     PRESET(op, 0);
@@ -294,6 +412,24 @@ chubby_status chubby_list(chubby_session *session, const char *path, int64_t tim
     REQUIRE(names);
     START(chubby_list_start(session, path, timeout_ms, &op));
     return chubby_op_take_names(await_op(op), names, count);
+}
+
+chubby_status chubby_read_tree_start(chubby_session *session, const char *path, int64_t timeout_ms,
+                                     chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    read_tree_args args = {path};
+    struct call call = {.verb = VERB_READ_TREE, .handle = (uintptr_t)session,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_read_tree(chubby_session *session, const char *path, int64_t timeout_ms,
+                               chubby_tree **tree) {
+    PRESET(tree, 0);
+    REQUIRE(tree);
+    START(chubby_read_tree_start(session, path, timeout_ms, &op));
+    return chubby_op_take_tree(await_op(op), tree);
 }
 
 chubby_status chubby_mkdir_start(chubby_session *session, const char *path, int64_t timeout_ms,
@@ -416,6 +552,14 @@ chubby_status chubby_hold_token(chubby_hold *hold, uint64_t *token) {
     REQUIRE(token);
     hold_token_args args = {token};
     struct call call = {.verb = VERB_HOLD_TOKEN, .handle = (uintptr_t)hold, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_hold_remaining(chubby_hold *hold, int64_t *ms) {
+    PRESET(ms, 0);
+    REQUIRE(ms);
+    hold_remaining_args args = {ms};
+    struct call call = {.verb = VERB_HOLD_REMAINING, .handle = (uintptr_t)hold, .args = &args};
     return enter(&call);
 }
 
@@ -559,6 +703,97 @@ chubby_status chubby_force_release(chubby_session *session, const char *path, in
     return chubby_op_take_number(await_op(op), holds);
 }
 
+chubby_status chubby_lock_request_start(chubby_session *session, const char *path,
+                                        const chubby_lock_options *options, int64_t timeout_ms,
+                                        chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    request_lock_args args = {path, options};
+    struct call call = {.verb = VERB_REQUEST_LOCK, .handle = (uintptr_t)session,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_lock_request(chubby_session *session, const char *path,
+                                  const chubby_lock_options *options, int64_t timeout_ms,
+                                  chubby_ticket **ticket) {
+    PRESET(ticket, 0);
+    REQUIRE(ticket);
+    START(chubby_lock_request_start(session, path, options, timeout_ms, &op));
+    return chubby_op_take_ticket(await_op(op), ticket);
+}
+
+chubby_status chubby_ticket_wait_start(chubby_ticket *ticket, int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    struct call call = {.verb = VERB_TICKET_WAIT, .handle = (uintptr_t)ticket,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op};
+    return enter(&call);
+}
+
+chubby_status chubby_ticket_wait(chubby_ticket *ticket, int64_t timeout_ms, chubby_hold **hold) {
+    PRESET(hold, 0);
+    REQUIRE(hold);
+    START(chubby_ticket_wait_start(ticket, timeout_ms, &op));
+    return chubby_op_take_hold(await_op(op), hold);
+}
+
+chubby_status chubby_ticket_cancel(chubby_ticket *ticket, int *in_time) {
+    PRESET(in_time, 0);
+    ticket_cancel_args args = {in_time};
+    struct call call = {.verb = VERB_TICKET_CANCEL, .handle = (uintptr_t)ticket, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_ticket_close(chubby_ticket *ticket) {
+    if (nothing_to_close(ticket))
+        return CHUBBY_OK;
+    struct call call = {.verb = VERB_TICKET_CLOSE, .handle = (uintptr_t)ticket};
+    return enter(&call);
+}
+
+chubby_status chubby_campaign_open(chubby_session *session, const char *path,
+                                   const chubby_lock_options *options, chubby_campaign **campaign) {
+    PRESET(campaign, 0);
+    REQUIRE(campaign);
+    campaign_open_args args = {path, options, (uintptr_t *)campaign};
+    struct call call = {.verb = VERB_CAMPAIGN_OPEN, .handle = (uintptr_t)session, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_campaign_next_start(chubby_campaign *campaign, int64_t timeout_ms,
+                                         chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    struct call call = {.verb = VERB_CAMPAIGN_NEXT, .handle = (uintptr_t)campaign,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op};
+    return enter(&call);
+}
+
+chubby_status chubby_campaign_next(chubby_campaign *campaign, int64_t timeout_ms,
+                                   chubby_hold **hold) {
+    PRESET(hold, 0);
+    REQUIRE(hold);
+    START(chubby_campaign_next_start(campaign, timeout_ms, &op));
+    return chubby_op_take_hold(await_op(op), hold);
+}
+
+chubby_status chubby_campaign_close_start(chubby_campaign *campaign, int64_t timeout_ms,
+                                          chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    struct call call = {.verb = VERB_CAMPAIGN_CLOSE, .handle = (uintptr_t)campaign,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op};
+    return enter(&call);
+}
+
+chubby_status chubby_campaign_close(chubby_campaign *campaign, int64_t timeout_ms) {
+    if (nothing_to_close(campaign))
+        return CHUBBY_OK;
+    START(chubby_campaign_close_start(campaign, timeout_ms, &op));
+    return chubby_op_take(await_op(op));
+}
+
 chubby_status chubby_create_start(chubby_session *session, const char *path, const void *data,
                                   size_t length, uint32_t flags, int64_t timeout_ms,
                                   chubby_op **op) {
@@ -602,6 +837,14 @@ chubby_status chubby_handle_instance(chubby_handle *handle, uint64_t *instance) 
     REQUIRE(instance);
     handle_instance_args args = {instance};
     struct call call = {.verb = VERB_HANDLE_INSTANCE, .handle = (uintptr_t)handle, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_handle_path(chubby_handle *handle, char **path) {
+    PRESET(path, 0);
+    REQUIRE(path);
+    handle_path_args args = {path};
+    struct call call = {.verb = VERB_HANDLE_PATH, .handle = (uintptr_t)handle, .args = &args};
     return enter(&call);
 }
 
@@ -658,6 +901,24 @@ chubby_status chubby_handle_lock(chubby_handle *handle, const chubby_lock_option
     return chubby_op_take_hold(await_op(op), hold);
 }
 
+chubby_status chubby_handle_request_start(chubby_handle *handle, const chubby_lock_options *options,
+                                          int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    handle_request_args args = {options};
+    struct call call = {.verb = VERB_HANDLE_REQUEST, .handle = (uintptr_t)handle,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_handle_request(chubby_handle *handle, const chubby_lock_options *options,
+                                    int64_t timeout_ms, chubby_ticket **ticket) {
+    PRESET(ticket, 0);
+    REQUIRE(ticket);
+    START(chubby_handle_request_start(handle, options, timeout_ms, &op));
+    return chubby_op_take_ticket(await_op(op), ticket);
+}
+
 chubby_status chubby_handle_close_start(chubby_handle *handle, int64_t timeout_ms, chubby_op **op) {
     PRESET(op, 0);
     REQUIRE(op);
@@ -670,6 +931,66 @@ chubby_status chubby_handle_close(chubby_handle *handle, int64_t timeout_ms) {
     if (nothing_to_close(handle))
         return CHUBBY_OK;
     START(chubby_handle_close_start(handle, timeout_ms, &op));
+    return chubby_op_take(await_op(op));
+}
+
+chubby_status chubby_register_start(chubby_session *session, const char *path, const void *data,
+                                    size_t length, int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    register_file_args args = {path, data, length};
+    struct call call = {.verb = VERB_REGISTER_FILE, .handle = (uintptr_t)session,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_register(chubby_session *session, const char *path, const void *data,
+                              size_t length, int64_t timeout_ms,
+                              chubby_registration **registration) {
+    PRESET(registration, 0);
+    REQUIRE(registration);
+    START(chubby_register_start(session, path, data, length, timeout_ms, &op));
+    return chubby_op_take_registration(await_op(op), registration);
+}
+
+chubby_status chubby_registration_set_start(chubby_registration *registration, const void *data,
+                                            size_t length, int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    registration_set_args args = {data, length};
+    struct call call = {.verb = VERB_REGISTRATION_SET, .handle = (uintptr_t)registration,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_registration_set(chubby_registration *registration, const void *data,
+                                      size_t length, int64_t timeout_ms) {
+    START(chubby_registration_set_start(registration, data, length, timeout_ms, &op));
+    return chubby_op_take(await_op(op));
+}
+
+chubby_status chubby_registration_listed(chubby_registration *registration, int *listed) {
+    PRESET(listed, 0);
+    REQUIRE(listed);
+    registration_listed_args args = {listed};
+    struct call call = {.verb = VERB_REGISTRATION_LISTED, .handle = (uintptr_t)registration,
+                        .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_registration_close_start(chubby_registration *registration, int64_t timeout_ms,
+                                              chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    struct call call = {.verb = VERB_REGISTRATION_CLOSE, .handle = (uintptr_t)registration,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op};
+    return enter(&call);
+}
+
+chubby_status chubby_registration_close(chubby_registration *registration, int64_t timeout_ms) {
+    if (nothing_to_close(registration))
+        return CHUBBY_OK;
+    START(chubby_registration_close_start(registration, timeout_ms, &op));
     return chubby_op_take(await_op(op));
 }
 
@@ -696,6 +1017,19 @@ chubby_status go_watch_next(chubby_watcher *watcher, int64_t timeout_ms, chubby_
     struct call call = {.verb = VERB_WATCH_NEXT, .handle = (uintptr_t)watcher,
                         .timeout_ms = timeout_ms, .args = &args};
     return enter_and_wait(&call);
+}
+
+chubby_status chubby_watch_wait_start(chubby_watcher *watcher, int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    struct call call = {.verb = VERB_WATCH_WAIT, .handle = (uintptr_t)watcher,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op};
+    return enter(&call);
+}
+
+chubby_status chubby_watch_wait(chubby_watcher *watcher, int64_t timeout_ms) {
+    START(chubby_watch_wait_start(watcher, timeout_ms, &op));
+    return chubby_op_take(await_op(op));
 }
 
 chubby_status chubby_watch_notify(chubby_watcher *watcher, void *tag) {
@@ -738,6 +1072,90 @@ chubby_status chubby_follow_get(chubby_follower *follower, char **data, size_t *
     follow_get_args args = {data, length, metadata, stale};
     struct call call = {.verb = VERB_FOLLOW_GET, .handle = (uintptr_t)follower, .args = &args};
     return enter(&call);
+}
+
+chubby_status chubby_follow_describe(chubby_follower *follower, char **data,
+                                     chubby_details *details, int *stale) {
+    PRESET(data, 0);
+    PRESET(stale, 1);
+    follow_describe_args args = {data, details, stale};
+    struct call call = {.verb = VERB_FOLLOW_DESCRIBE, .handle = (uintptr_t)follower, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_follow_lock_start(chubby_session *session, const char *path,
+                                       int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    follow_lock_args args = {path};
+    struct call call = {.verb = VERB_FOLLOW_LOCK, .handle = (uintptr_t)session,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_follow_lock(chubby_session *session, const char *path, int64_t timeout_ms,
+                                 chubby_follower **follower) {
+    PRESET(follower, 0);
+    REQUIRE(follower);
+    START(chubby_follow_lock_start(session, path, timeout_ms, &op));
+    return chubby_op_take_follower(await_op(op), follower);
+}
+
+chubby_status chubby_follow_holders(chubby_follower *follower, chubby_request **requests,
+                                    size_t *count, int *stale) {
+    PRESET(requests, 0);
+    PRESET(count, 0);
+    PRESET(stale, 1);
+    REQUIRE(requests);
+    REQUIRE(count);
+    follow_holders_args args = {requests, count, stale};
+    struct call call = {.verb = VERB_FOLLOW_HOLDERS, .handle = (uintptr_t)follower, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_follow_tree_start(chubby_session *session, const char *path,
+                                       int64_t timeout_ms, chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    follow_tree_args args = {path};
+    struct call call = {.verb = VERB_FOLLOW_TREE, .handle = (uintptr_t)session,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_follow_tree(chubby_session *session, const char *path, int64_t timeout_ms,
+                                 chubby_follower **follower) {
+    PRESET(follower, 0);
+    REQUIRE(follower);
+    START(chubby_follow_tree_start(session, path, timeout_ms, &op));
+    return chubby_op_take_follower(await_op(op), follower);
+}
+
+chubby_status chubby_follow_nodes(chubby_follower *follower, uint64_t since, chubby_tree **tree,
+                                  int *stale) {
+    PRESET(tree, 0);
+    PRESET(stale, 1);
+    REQUIRE(tree);
+    follow_nodes_args args = {since, tree, stale};
+    struct call call = {.verb = VERB_FOLLOW_NODES, .handle = (uintptr_t)follower, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_follow_wait_start(chubby_follower *follower, uint64_t seen, int64_t timeout_ms,
+                                       chubby_op **op) {
+    PRESET(op, 0);
+    REQUIRE(op);
+    follow_wait_args args = {seen};
+    struct call call = {.verb = VERB_FOLLOW_WAIT, .handle = (uintptr_t)follower,
+                        .timeout_ms = timeout_ms, .op = (uintptr_t *)op, .args = &args};
+    return enter(&call);
+}
+
+chubby_status chubby_follow_wait(chubby_follower *follower, uint64_t seen, int64_t timeout_ms,
+                                 uint64_t *version) {
+    PRESET(version, 0);
+    START(chubby_follow_wait_start(follower, seen, timeout_ms, &op));
+    return chubby_op_take_number(await_op(op), version);
 }
 
 chubby_status chubby_follow_close(chubby_follower *follower) {

@@ -39,6 +39,11 @@ const char *chubby_strerror(chubby_status status) {
     return "unknown status";
 }
 
+int chubby_transient(chubby_status status) {
+    return status == CHUBBY_TIMEOUT || status == CHUBBY_LOCK_BUSY || status == CHUBBY_UNAVAILABLE ||
+           status == CHUBBY_OUTCOME_UNKNOWN;
+}
+
 const char *chubby_error_detail(void) {
     const char *detail = get_detail();
     return detail ? detail : "";
@@ -56,7 +61,7 @@ chubby_status fail(chubby_status status, const char *format, ...) {
     return status;
 }
 
-static int inherited(uintptr_t handle) {
+int inherited(uintptr_t handle) {
     const uintptr_t runtime = handle >> RUNTIME_SHIFT;
     return runtime != 0 && runtime < runtime_number();
 }
@@ -73,6 +78,11 @@ chubby_status enter_unchecked(struct call *call) {
 }
 
 chubby_status enter(struct call *call) {
+    if (is_client(call->handle)) {
+        const chubby_status status = resolve_client(&call->handle);
+        if (status != CHUBBY_OK)
+            return status;
+    }
     if (inherited(call->handle))
         return fail(CHUBBY_FORKED, "the handle belongs to the parent process; connect again");
     if (call->handle >> RUNTIME_SHIFT != runtime_number())

@@ -23,6 +23,9 @@ chubby_status enter_and_wait(struct call *call);
 /* Whether closing the handle does nothing: it is NULL, or a parent process's. */
 int nothing_to_close(const void *handle);
 
+/* Whether the handle was made by a parent process's Go runtime. */
+int inherited(uintptr_t handle);
+
 /* Waits until an operation is done, and returns it. */
 chubby_op *await_op(chubby_op *op);
 
@@ -47,11 +50,25 @@ chubby_op *await_op(chubby_op *op);
     if (start_status != CHUBBY_OK)                                                                 \
     return start_status
 
-/* ---- calls.c: the ways into Go for special.c. Each has a row in cabi/calls.go. ---- */
+/* ---- clients.c ---- */
+
+/* Set in a client's handle, whose runtime number is 0. No address in a program has this bit. */
+#define CLIENT_BIT ((uintptr_t)1 << (RUNTIME_SHIFT - 1))
+
+static inline int is_client(uintptr_t handle) { return handle >> (RUNTIME_SHIFT - 1) == 1; }
+
+/* Replaces a client's handle with that of its Go half in this process, which it makes if need be. */
+chubby_status resolve_client(uintptr_t *handle);
+
+/* ---- calls.c: the ways into Go for hand-written C. Each has a row in cabi/calls.go. ---- */
 
 chubby_status go_connect(const chubby_connect_options *options, char *const *environment,
                          unsigned runtime, int64_t timeout_ms, chubby_session **session,
                          chubby_op **op);
+chubby_status go_new_client(const chubby_connect_options *options, char *const *environment,
+                            unsigned runtime, chubby_session **session);
+chubby_status go_close(chubby_session *session);
+chubby_status go_queue_open(unsigned runtime, chubby_queue **queue, chubby_descriptor *descriptor);
 chubby_status go_drain(chubby_session *session, int64_t timeout_ms, chubby_notice *notices,
                        size_t capacity, size_t *count);
 
@@ -87,6 +104,10 @@ chubby_status runtime_start(void);
 /* The number of this process's Go runtime. It is 1, and one more in the child of a process that had
  * started its own. So a handle with a lower number was inherited. */
 unsigned runtime_number(void);
+
+/* The mutex of clients.c. A forked child never finds it taken. runtime_start may be called under it. */
+void lock_clients(void);
+void unlock_clients(void);
 
 /* Runs a call in Go. */
 chubby_status runtime_call(struct call *call);

@@ -37,8 +37,20 @@ static entry_point entry;   /* NULL until this process has a runtime */
 static unsigned number = 1; /* see runtime_number */
 static pthread_key_t detail_key;
 
-static void before_fork(void) { pthread_mutex_lock(&starting); }
-static void in_parent(void) { pthread_mutex_unlock(&starting); }
+static pthread_mutex_t clients = PTHREAD_MUTEX_INITIALIZER;
+
+void lock_clients(void) { pthread_mutex_lock(&clients); }
+void unlock_clients(void) { pthread_mutex_unlock(&clients); }
+
+static void before_fork(void) {
+    lock_clients();
+    pthread_mutex_lock(&starting);
+}
+
+static void after_fork(void) {
+    pthread_mutex_unlock(&starting);
+    unlock_clients();
+}
 
 /* fork copies only the calling thread. The runtime's own threads are missing in the child, so a
  * call into it would hang. */
@@ -46,7 +58,7 @@ static void in_child(void) {
     if (entry)
         number++;
     entry = NULL;
-    pthread_mutex_unlock(&starting);
+    after_fork();
 }
 
 #ifdef CHUBBY_STATIC
@@ -122,7 +134,7 @@ __attribute__((constructor(101))) static void on_load(void) {
     find_library();
     find_program_signals();
     pthread_key_create(&detail_key, free);
-    pthread_atfork(before_fork, in_parent, in_child);
+    pthread_atfork(before_fork, after_fork, in_child);
 }
 
 chubby_status runtime_start(void) {

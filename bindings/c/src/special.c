@@ -81,6 +81,15 @@ chubby_status chubby_stat(chubby_session *session, const char *path, int64_t tim
     return chubby_op_take_metadata(await_op(op), metadata, 1);
 }
 
+chubby_status chubby_describe(chubby_session *session, const char *path, int64_t timeout_ms,
+                              char **data, chubby_details *details) {
+    const chubby_status status = chubby_describe_cached(session, path, data, details);
+    if (status != CHUBBY_WOULD_BLOCK)
+        return status;
+    START((data ? chubby_read_start : chubby_stat_start)(session, path, timeout_ms, &op));
+    return chubby_op_take_details(await_op(op), data, details, 1);
+}
+
 chubby_status chubby_exists(chubby_session *session, const char *path, int64_t timeout_ms,
                             int *exists) {
     REQUIRE(exists);
@@ -104,4 +113,10 @@ chubby_status chubby_watch_next(chubby_watcher *watcher, int64_t timeout_ms, chu
     REQUIRE(event);
     const chubby_status status = go_watch_next(watcher, timeout_ms, event);
     return status == CHUBBY_WOULD_BLOCK ? fail(CHUBBY_TIMEOUT, "no event came in time") : status;
+}
+
+chubby_status chubby_queue_open(chubby_queue **queue, chubby_descriptor *descriptor) {
+    PRESET(queue, NULL);
+    const chubby_status status = runtime_start();
+    return status == CHUBBY_OK ? go_queue_open(runtime_number(), queue, descriptor) : status;
 }

@@ -16,6 +16,11 @@ __attribute__((constructor)) static void on_load(void) {
     detail_slot = FlsAlloc(free_detail);
 }
 
+static SRWLOCK clients = SRWLOCK_INIT;
+
+void lock_clients(void) { AcquireSRWLockExclusive(&clients); }
+void unlock_clients(void) { ReleaseSRWLockExclusive(&clients); }
+
 chubby_status runtime_start(void) { return CHUBBY_OK; }
 unsigned runtime_number(void) { return 1; }
 chubby_status runtime_call(struct call *call) { return chubby_go_call(call); }

@@ -84,5 +84,5 @@ class CellTest(unittest.TestCase):
         second.expect("b: following 192.0.2.1:1")
         first.kill()
         self.assertGreater(int(second.expect(r"b: primary, token (\d+)")[1]), token)
-        self.assertEqual(self.chubby("cat", "/demo/address"), "192.0.2.2:2")
+        self.assertIn("192.0.2.2:2", self.chubby("holders", "/demo/primary"))
         return second

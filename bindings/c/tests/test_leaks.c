@@ -17,7 +17,7 @@ static chubby_hold *held;
 static struct usage go_usage(void) {
     struct usage usage;
     struct call call = {.verb = VERB_COUNT_USAGE, .args = &usage};
-    OK(chubby_private_runtime(chubby_version())(&call));
+    OK(chubby_private_runtime(CHUBBY_VERSION CHUBBY_LAYOUT)(&call));
     return usage;
 }
 
@@ -71,11 +71,33 @@ static void a_session_of_everything(void) {
     OK(chubby_hold_release(acquire(session, "/brief"), 0));
 }
 
+/* The same for a client. */
+static void a_client_of_everything(void) {
+    chubby_session *client, *current;
+    chubby_follower *follower;
+    chubby_registration *registration;
+    chubby_ticket *ticket;
+    chubby_campaign *campaign;
+    chubby_hold *hold;
+    OK(chubby_client_open(NULL, &client));
+    OK(chubby_client_session(client, PATIENCE_MS, &current));
+    OK(chubby_follow_lock(client, "/held", 0, &follower));
+    OK(chubby_follow_tree(client, "/file", 0, &follower));
+    OK(chubby_register(client, "/listed", "", 0, 0, &registration));
+    OK(chubby_lock_request(client, "/held", NULL, 0, &ticket));
+    OK(chubby_campaign_open(client, "/held", NULL, &campaign));
+    CHECK(chubby_transient(chubby_campaign_next(campaign, 0, &hold)));
+    OK(chubby_close(client));
+    OK(chubby_close(current));
+}
+
 static void run(int calls) {
     for (int made = 0; made < calls; made += CHEAP_CALLS_A_ROUND) {
         for (int i = 0; i < CHEAP_CALLS_A_ROUND / 10; i++)
             cheap_calls();
         a_session_of_everything();
+        if (made % (5 * CHEAP_CALLS_A_ROUND) == 0)
+            a_client_of_everything();
     }
 }
 

@@ -68,8 +68,8 @@ class InstalledTest(unittest.TestCase):
         self.assertEqual(b.line(), "b: following a:1")
         a.kill()
         self.assertRegex(b.line(), "^b: primary")
-        self.assertEqual(
-            self.run_command(self.bin / "chubby", "cat", "/demo/address", CHUBBY_CELL=cell), "b:2"
+        self.assertIn(
+            "b:2", self.run_command(self.bin / "chubby", "holders", "/demo/primary", CHUBBY_CELL=cell)
         )
 
     def test_wheel(self):

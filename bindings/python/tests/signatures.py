@@ -21,6 +21,12 @@ def blocking(s: chubby.Session) -> None:
     with s.watch("/a") as watch, s.lock("/a") as hold:
         assert_type(watch, chubby.Watch)
         assert_type(hold.wait_valid(), bool)
+    assert_type(s.follow_tree("/a").wait(1), chubby.Tree | None)
+    assert_type(s.lock("/a").request().wait(1), chubby.Hold | None)
+    for hold in chubby.Client().campaign("/a"):
+        assert_type(hold, chubby.Hold)
+    assert_type(chubby.Client().follow("/a"), chubby.Follower)
+    assert_type(chubby.Client().lock("/a"), chubby.Lock)
     s.write("/a")  # type: ignore[call-arg]
     s.write("/a", b"", if_generation="1")  # type: ignore[arg-type]
 

@@ -24,7 +24,7 @@ class ExampleTest(OwnCellTest):
         self.assertEqual({a.line(), a.line()}, {"a: lost the lock", "a: following b:2"})
         b.kill()
         self.assertTrue(first < second < self.token(a, "a"))
-        self.assertEqual(self.s.read("/demo/address"), b"a:1")
+        self.assertEqual(self.s.holders(self.path)[0].note, b"a:1")
 
     def test_workers_and_monitor(self):
         early = self.s.create("/demo/workers/early", "starting", ephemeral=True)

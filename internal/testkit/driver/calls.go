@@ -12,10 +12,10 @@ var calls = map[string]func(*call) error{
 	"connect":                connect,
 	"session.close":          func(c *call) error { return c.session().Close() },
 	"session.expire_session": func(c *call) error { return c.session().ExpireSession(c.ctx, c.Number("id")) },
-	"session.next_state":     func(c *call) error { return c.putAs("state")(<-c.session().states, nil) },
+	"session.next_state":     func(c *call) error { return c.putAs("state")(<-on[*session](c).states, nil) },
 	"session.state": func(c *call) error {
-		s := c.session()
-		c.put("dropped", s.dropped.Load(), "state", s.State().String())
+		s := on[*session](c)
+		c.put("dropped", s.dropped.Load(), "state", s.conn.State().String())
 		return nil
 	},
 
@@ -94,12 +94,13 @@ var calls = map[string]func(*call) error{
 
 // session is a client's session, with what it has told of its changes of state.
 type session struct {
-	*client.Session
+	conn    conn
 	states  chan client.State // the first that session.next_state has not taken
 	dropped atomic.Bool       // it went from safe to expired, with no jeopardy between
 }
 
-func connect(c *call) (err error) {
+// newSession returns a session that has yet to get its conn, and the options for that.
+func newSession(c *call) (*session, client.Options) {
 	s, last := &session{states: make(chan client.State, 64)}, client.Safe
 	o := c.driver.Options
 	o.Cell, o.Credentials = cmp.Or(c.Text("cell"), o.Cell), cmp.Or(c.Text("credentials"), o.Credentials)
@@ -115,27 +116,30 @@ func connect(c *call) (err error) {
 		default: // most tests never take them
 		}
 	}
-	if s.Session, err = client.Connect(c.ctx, o); err == nil {
-		c.put("session", s.ID(), "principal", s.Principal())
+	return s, o
+}
+
+func connect(c *call) error {
+	s, options := newSession(c)
+	connected, err := client.Connect(c.ctx, options)
+	if s.conn = connected; err == nil {
+		c.put("session", connected.ID(), "principal", connected.Principal())
 	}
 	return c.keep("session")(s, err)
 }
 
 func read(c *call) error { return c.putData(c.session().Read(c.ctx, c.path())) }
 
+var steps = map[string]func(*client.Txn, Step){
+	"check":  func(t *client.Txn, step Step) { t.Check(step.path(), step.generation()) },
+	"write":  func(t *client.Txn, step Step) { t.Write(step.path(), step.data(), step.generation()) },
+	"delete": func(t *client.Txn, step Step) { t.Delete(step.path(), step.Flag("recursive"), step.generation()) },
+}
+
 func commit(c *call) error {
 	var t client.Txn
 	for _, step := range c.Steps {
-		switch step.Do {
-		case "check":
-			t.Check(step.path(), step.generation())
-		case "write":
-			t.Write(step.path(), step.data(), step.generation())
-		case "delete":
-			t.Delete(step.path(), step.Flag("recursive"), step.generation())
-		default:
-			panic("unknown step " + step.Do)
-		}
+		steps[step.Do](&t, step)
 		if step.All("sequencer") != nil {
 			t.Guard(step.Text("sequencer"))
 		}

@@ -11,7 +11,7 @@
 // So a new call goes where that build leaves it out:
 //
 //  1. Go: an entry in unreleased.go.
-//  2. C: a case in the `#ifndef RELEASED` block of testdata/driver.c.
+//  2. C: a case in testdata/unreleased.h.
 //  3. Python: nothing, if the call is the method of that name and its arguments are that method's
 //     keywords. Otherwise a case in perform.
 //
@@ -29,7 +29,7 @@
 //
 // IDs count from 1. A call that opens an object replies with its kind, as in opened=hold. Later
 // requests give that call's ID as ON, and name their CALL after the kind, as in hold.release. The call
-// "connect" opens a session and has 0 for ON. The steps of a transaction follow its line, each as
+// "connect" opens a session and has 0 for ON, as has "client". The steps of a transaction follow its line, each as
 // "; STEP key=value...".
 //
 // STATUS is a chubby_status, and a failure has its message in "detail". BEGIN and END are read just
@@ -49,8 +49,12 @@
 //
 // # Where the drivers differ
 //
-// Only Go has a lock's "linger", which the others ignore, and the results "remaining_ns" of
-// hold.state and "dropped" of session.state. C cancels every running call of the session along with
-// the one named. Python has no session.read_cached, and ignores wait_ms where the method takes no
-// timeout. Its blocking form cannot cancel, and takes cancel_ms for wait_ms.
+// Only Go has the result "dropped" of session.state, and the released C and Python clients lack "linger" and
+// "remaining_ns". C cancels every running call of the session along with the one named. Python has no
+// session.read_cached, and ignores wait_ms where the method takes no timeout. Its blocking form cannot
+// cancel, and takes cancel_ms for wait_ms.
+//
+// Some names are the drivers' own: session.describe is a stat with its details, session.request makes a
+// lock request, and lockrequest.withdraw cancels one. A wait that keeps its place in a queue gives TIMEOUT
+// for any transient error.
 package driver

@@ -15,7 +15,7 @@ func on[T any](c *call) T {
 	return object.(T)
 }
 
-func (c *call) session() *session      { return on[*session](c) }
+func (c *call) session() conn          { return on[*session](c).conn }
 func (c *call) hold() *client.Hold     { return on[*client.Hold](c) }
 func (c *call) handle() *client.Handle { return on[*client.Handle](c) }
 
@@ -79,6 +79,7 @@ func (c *call) putAs(key string) func(any, error) error {
 func (c *call) putStat(s client.Stat, err error) error {
 	c.put("instance", s.Instance, "generation", s.Generation, "acl_generation", s.ACLGeneration,
 		"size", s.Size, "checksum", s.Checksum, "is_dir", s.IsDir, "ephemeral", s.Ephemeral)
+	c.putDetails(s)
 	return err
 }
 

@@ -28,6 +28,7 @@ var (
 	ErrMajority   = errors.New("a majority was connected and did not serve")
 	ErrDeadHolder = errors.New("a dead holder kept its lock")
 	ErrCost       = errors.New("a member took too much memory")
+	ErrClient     = errors.New("a Client broke a promise")
 	ErrExpiry     = errors.New("a session expired without cause")
 )
 
@@ -35,7 +36,8 @@ var (
 func All(h *History) error {
 	x := newIndex(h)
 	return errors.Join(x.files(), x.locks(), x.overlap(), x.tokens(), x.order(), x.once(), x.missed(),
-		x.orphans(), x.replicas(), x.progress(), x.expiry(), x.deadHolders(), first(ErrMajority, h.Outages), first(ErrCost, h.Excesses))
+		x.orphans(), x.replicas(), x.progress(), x.expiry(), x.deadHolders(), first(ErrMajority, h.Outages), first(ErrCost, h.Excesses),
+		first(ErrClient, h.Lapses))
 }
 
 // first reports what the harness has seen for itself.

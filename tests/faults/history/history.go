@@ -130,6 +130,7 @@ type History struct {
 	Breaches []string // of Raft's rules, as seen by the stores, and members that failed or that should have
 	Outages  []string // majorities that were up and connected, and committed nothing
 	Excesses []string // of memory
+	Lapses   []string // of what a client.Client promises
 	Deaths   []Death
 	Ops      []*Op // in order of Begin
 }

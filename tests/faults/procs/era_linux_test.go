@@ -68,6 +68,9 @@ func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.D
 	options := client.Options{Credentials: e.Credentials, Getenv: cell.NoEnv}
 	auditor := workload.InProcess(options, clock.Now)
 	round := workload.Round{History: h, Users: e.users, Auditor: auditor, Now: clock.Now, Pace: 100 * time.Millisecond, Patience: cell.Patience}
+	candidate := options
+	candidate.Lease = leases[0]
+	round.Candidates = []client.Options{candidate, candidate}
 	round.Heavy = &workload.Heavy{Options: options, Pause: 8 * time.Second}
 	round.Mortal = &workload.Mortal{Caller: e.mortal, Heir: workload.InProcess(options, clock.Now), Kill: func() func() {
 		e.mortal.Signal(os.Kill)

@@ -45,6 +45,9 @@ func TestSchedules(t *testing.T) {
 	fmt.Printf("simulation: %d schedules, %d faults, %d snapshots installed, %d operations\n", ran, faults, installed, ops)
 }
 
+// candidatesEvery is how many schedules there are to one that has programs on a client.Client.
+const candidatesEvery = 3
+
 func runSchedule(t *testing.T, h *history.History) (installed int) {
 	c := newCell(t, rand.New(rand.NewPCG(h.Seed, 0)))
 	round := workload.Round{History: h, Auditor: c.newUser(history.Auditor), Now: c.now, Pace: 60 * time.Millisecond, Patience: patience}
@@ -53,6 +56,13 @@ func runSchedule(t *testing.T, h *history.History) (installed int) {
 	}
 	nemesis := workload.Nemesis{Kinds: c.kinds(), Random: c.random, Now: c.now, Gap: workload.Pick(c.random, 400*time.Millisecond, 800*time.Millisecond, 1500*time.Millisecond), Longest: 3500 * time.Millisecond}
 	round.Mortal = c.newMortal()
+	if h.Seed%candidatesEvery == 0 {
+		for _, u := range c.users[:2] { // on their hosts, so that they meet the same faults
+			options := u.options
+			options.Lease, options.Grace = u.Lease, u.Grace
+			round.Candidates = append(round.Candidates, options)
+		}
+	}
 	if c.random.IntN(heavyEvery) == 0 {
 		round.Heavy = &workload.Heavy{Options: c.newUser("heavy").options, Pause: 3 * time.Second}
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"chubby/client"
 	"chubby/internal/wire"
 	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
 )
@@ -34,13 +35,14 @@ type Client struct {
 // Round is a spell of faults, then calm until every client has got its work done, then an audit.
 type Round struct {
 	*History
-	Users    []Client
-	Auditor  Caller
-	Mortal   *Mortal // or nil
-	Heavy    *Heavy  // or nil
-	Now      func() time.Duration
-	Pace     time.Duration // the mean pause between a thread's calls
-	Patience time.Duration // how long progress may take once it is calm
+	Users      []Client
+	Auditor    Caller
+	Mortal     *Mortal          // or nil
+	Heavy      *Heavy           // or nil
+	Candidates []client.Options // of administrators, one for each program on a client.Client
+	Now        func() time.Duration
+	Pace       time.Duration // the mean pause between a thread's calls
+	Patience   time.Duration // how long progress may take once it is calm
 
 	calm      atomic.Bool
 	deadline  atomic.Int64
@@ -73,6 +75,7 @@ func (r *Round) Run(disturb func() []Fault) {
 	if r.Heavy != nil {
 		users.Go(func() { r.strain(rand.New(rand.NewPCG(r.Seed, 101))) })
 	}
+	users.Go(r.runCandidates)
 	r.Faults = disturb()
 	r.Calm = r.Now()
 	r.deadline.Store(int64(r.Calm + r.Patience))

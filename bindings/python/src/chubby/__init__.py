@@ -10,7 +10,22 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import _library
-from ._blocking import Follower, Handle, Hold, Lock, Session, Transaction, Watch, connect
+from ._blocking import (
+    Campaign,
+    Client,
+    Follower,
+    Handle,
+    Hold,
+    Lock,
+    LockFollower,
+    LockRequest,
+    Registration,
+    Session,
+    Transaction,
+    TreeFollower,
+    Watch,
+    connect,
+)
 from .errors import (
     AlreadyExists,
     Cancelled,
@@ -29,20 +44,24 @@ from .errors import (
     SessionExpired,
     StaleSequencer,
     Timeout,
+    Transient,
     Unavailable,
 )
-from .values import ACL, Event, EventKind, Followed, Request, Stat, State
+from .values import ACL, Event, EventKind, Followed, FollowedLock, Request, Stat, State, Tree
 
 __all__ = [
     "ACL",
     "AlreadyExists",
+    "Campaign",
     "Cancelled",
+    "Client",
     "Closed",
     "Conflict",
     "Error",
     "Event",
     "EventKind",
     "Followed",
+    "FollowedLock",
     "Follower",
     "Forked",
     "Handle",
@@ -51,11 +70,14 @@ __all__ = [
     "LimitExceeded",
     "Lock",
     "LockBusy",
+    "LockFollower",
     "LockLost",
+    "LockRequest",
     "NotEmpty",
     "NotFound",
     "OutcomeUnknown",
     "PermissionDenied",
+    "Registration",
     "Request",
     "Session",
     "SessionExpired",
@@ -64,6 +86,9 @@ __all__ = [
     "State",
     "Timeout",
     "Transaction",
+    "Transient",
+    "Tree",
+    "TreeFollower",
     "Unavailable",
     "Watch",
     "connect",

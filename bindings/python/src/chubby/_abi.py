@@ -42,6 +42,8 @@ SHARED = 0x10
 EXCLUSIVE = 0x20
 NO_CACHE = 0x40
 NO_WITNESS = 0x80
+SEQUENTIAL = 0x100
+LINGER = 0x200
 STATE_SAFE = 0
 STATE_JEOPARDY = 1
 STATE_EXPIRED = 2
@@ -49,6 +51,7 @@ STATE_CLOSED = 3
 STEP_CHECK = 1
 STEP_WRITE = 2
 STEP_DELETE = 3
+STEP_CHECK_TREE = 4
 EVENT_CREATED = 1
 EVENT_CHANGED = 2
 EVENT_DELETED = 3
@@ -86,12 +89,41 @@ class Metadata(ctypes.Structure):
     )
 
 
+class Details(ctypes.Structure):
+    _fields_ = (
+        ("metadata", Metadata),
+        ("modified_unix_ms", c_int64),
+        ("modified_by", c_char_p),
+        ("owner", c_uint64),
+    )
+
+
 class ChangeOptions(ctypes.Structure):
     _fields_ = (
         ("size", c_uint32),
         ("flags", c_uint32),
         ("if_generation", c_uint64),
         ("sequencer", c_char_p),
+    )
+
+
+class Node(ctypes.Structure):
+    _fields_ = (
+        ("path", c_void_p),
+        ("path_length", c_size_t),
+        ("data", c_char_p),
+        ("details", Details),
+    )
+
+
+class Tree(ctypes.Structure):
+    _fields_ = (
+        ("revision", c_uint64),
+        ("nodes", POINTER(Node)),
+        ("count", c_size_t),
+        ("block_size", c_size_t),
+        ("whole", c_uint8),
+        ("partial", c_uint8),
     )
 
 
@@ -162,6 +194,7 @@ class Notice(ctypes.Structure):
 FUNCTIONS: dict[str, list[Any]] = {
     "version": [c_char_p],
     "strerror": [c_char_p, c_int],
+    "transient": [c_int, c_int],
     "error_detail": [c_char_p],
     "free": [None, c_void_p],
     "connect": [c_int, POINTER(ConnectOptions), c_int64, POINTER(c_void_p)],
@@ -174,12 +207,17 @@ FUNCTIONS: dict[str, list[Any]] = {
     "session_principal": [c_int, c_void_p, POINTER(c_void_p)],
     "expire_session": [c_int, c_void_p, c_uint64, c_int64],
     "expire_session_start": [c_int, c_void_p, c_uint64, c_int64, POINTER(c_void_p)],
+    "client_open": [c_int, POINTER(ConnectOptions), POINTER(c_void_p)],
+    "client_session": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "client_session_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
     "read": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p), POINTER(c_size_t), POINTER(Metadata)],
     "read_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "read_cached": [c_int, c_void_p, c_char_p, c_void_p, c_size_t, POINTER(Metadata)],
     "stat": [c_int, c_void_p, c_char_p, c_int64, POINTER(Metadata)],
     "stat_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "stat_cached": [c_int, c_void_p, c_char_p, POINTER(Metadata)],
+    "describe": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p), POINTER(Details)],
+    "describe_cached": [c_int, c_void_p, c_char_p, POINTER(c_void_p), POINTER(Details)],
     "exists": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_int)],
     "exists_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "write": [c_int, c_void_p, c_char_p, c_char_p, c_size_t, POINTER(ChangeOptions), c_int64, POINTER(Metadata)],
@@ -190,6 +228,8 @@ FUNCTIONS: dict[str, list[Any]] = {
     "mkdir_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "delete": [c_int, c_void_p, c_char_p, POINTER(ChangeOptions), c_int64],
     "delete_start": [c_int, c_void_p, c_char_p, POINTER(ChangeOptions), c_int64, POINTER(c_void_p)],
+    "read_tree": [c_int, c_void_p, c_char_p, c_int64, POINTER(POINTER(Tree))],
+    "read_tree_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "transaction": [c_int, c_void_p, POINTER(Step), c_size_t, c_int64, POINTER(Metadata)],
     "transaction_start": [c_int, c_void_p, POINTER(Step), c_size_t, c_int64, POINTER(c_void_p)],
     "acl": [c_int, c_void_p, c_char_p, c_int64, POINTER(POINTER(AclLists))],
@@ -200,6 +240,7 @@ FUNCTIONS: dict[str, list[Any]] = {
     "lock_acquire_start": [c_int, c_void_p, c_char_p, POINTER(LockOptions), c_int64, POINTER(c_void_p)],
     "hold_valid": [c_int, c_void_p],
     "hold_lost": [c_int, c_void_p],
+    "hold_remaining": [c_int, c_void_p, POINTER(c_int64)],
     "hold_token": [c_int, c_void_p, POINTER(c_uint64)],
     "hold_sequencer": [c_int, c_void_p, POINTER(c_void_p)],
     "hold_wait_invalid": [c_int, c_void_p, c_int64],
@@ -210,6 +251,17 @@ FUNCTIONS: dict[str, list[Any]] = {
     "hold_set_note_start": [c_int, c_void_p, c_char_p, c_size_t, c_int64, POINTER(c_void_p)],
     "hold_release": [c_int, c_void_p, c_int64],
     "hold_release_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "lock_request": [c_int, c_void_p, c_char_p, POINTER(LockOptions), c_int64, POINTER(c_void_p)],
+    "lock_request_start": [c_int, c_void_p, c_char_p, POINTER(LockOptions), c_int64, POINTER(c_void_p)],
+    "ticket_wait": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "ticket_wait_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "ticket_cancel": [c_int, c_void_p, POINTER(c_int)],
+    "ticket_close": [c_int, c_void_p],
+    "campaign_open": [c_int, c_void_p, c_char_p, POINTER(LockOptions), POINTER(c_void_p)],
+    "campaign_next": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "campaign_next_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "campaign_close": [c_int, c_void_p, c_int64],
+    "campaign_close_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
     "holders": [c_int, c_void_p, c_char_p, c_int64, POINTER(POINTER(Request)), POINTER(c_size_t)],
     "holders_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "waiters": [c_int, c_void_p, c_char_p, c_int64, POINTER(POINTER(Request)), POINTER(c_size_t)],
@@ -223,21 +275,42 @@ FUNCTIONS: dict[str, list[Any]] = {
     "open": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "open_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "handle_instance": [c_int, c_void_p, POINTER(c_uint64)],
+    "handle_path": [c_int, c_void_p, POINTER(c_void_p)],
     "handle_read": [c_int, c_void_p, c_int64, POINTER(c_void_p), POINTER(c_size_t), POINTER(Metadata)],
     "handle_read_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
     "handle_write": [c_int, c_void_p, c_char_p, c_size_t, POINTER(ChangeOptions), c_int64, POINTER(Metadata)],
     "handle_write_start": [c_int, c_void_p, c_char_p, c_size_t, POINTER(ChangeOptions), c_int64, POINTER(c_void_p)],
     "handle_lock": [c_int, c_void_p, POINTER(LockOptions), c_int64, POINTER(c_void_p)],
     "handle_lock_start": [c_int, c_void_p, POINTER(LockOptions), c_int64, POINTER(c_void_p)],
+    "handle_request": [c_int, c_void_p, POINTER(LockOptions), c_int64, POINTER(c_void_p)],
+    "handle_request_start": [c_int, c_void_p, POINTER(LockOptions), c_int64, POINTER(c_void_p)],
     "handle_close": [c_int, c_void_p, c_int64],
     "handle_close_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "register": [c_int, c_void_p, c_char_p, c_char_p, c_size_t, c_int64, POINTER(c_void_p)],
+    "register_start": [c_int, c_void_p, c_char_p, c_char_p, c_size_t, c_int64, POINTER(c_void_p)],
+    "registration_set": [c_int, c_void_p, c_char_p, c_size_t, c_int64],
+    "registration_set_start": [c_int, c_void_p, c_char_p, c_size_t, c_int64, POINTER(c_void_p)],
+    "registration_listed": [c_int, c_void_p, POINTER(c_int)],
+    "registration_close": [c_int, c_void_p, c_int64],
+    "registration_close_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
     "watch": [c_int, c_void_p, c_char_p, c_uint32, c_int64, POINTER(c_void_p)],
     "watch_start": [c_int, c_void_p, c_char_p, c_uint32, c_int64, POINTER(c_void_p)],
     "watch_next": [c_int, c_void_p, c_int64, POINTER(POINTER(Event))],
+    "watch_wait": [c_int, c_void_p, c_int64],
+    "watch_wait_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
     "watch_close": [c_int, c_void_p],
     "follow": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "follow_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
     "follow_get": [c_int, c_void_p, POINTER(c_void_p), POINTER(c_size_t), POINTER(Metadata), POINTER(c_int)],
+    "follow_describe": [c_int, c_void_p, POINTER(c_void_p), POINTER(Details), POINTER(c_int)],
+    "follow_lock": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
+    "follow_lock_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
+    "follow_holders": [c_int, c_void_p, POINTER(POINTER(Request)), POINTER(c_size_t), POINTER(c_int)],
+    "follow_tree": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
+    "follow_tree_start": [c_int, c_void_p, c_char_p, c_int64, POINTER(c_void_p)],
+    "follow_nodes": [c_int, c_void_p, c_uint64, POINTER(POINTER(Tree)), POINTER(c_int)],
+    "follow_wait": [c_int, c_void_p, c_uint64, c_int64, POINTER(c_uint64)],
+    "follow_wait_start": [c_int, c_void_p, c_uint64, c_int64, POINTER(c_void_p)],
     "follow_close": [c_int, c_void_p],
     "op_wait": [c_int, c_void_p, c_int64],
     "op_cancel": [c_int, c_void_p],
@@ -246,15 +319,26 @@ FUNCTIONS: dict[str, list[Any]] = {
     "op_take_number": [c_int, c_void_p, POINTER(c_uint64)],
     "op_take_data": [c_int, c_void_p, POINTER(c_void_p), POINTER(c_size_t), POINTER(Metadata)],
     "op_take_metadata": [c_int, c_void_p, POINTER(Metadata), c_size_t],
+    "op_take_details": [c_int, c_void_p, POINTER(c_void_p), POINTER(Details), c_size_t],
     "op_take_names": [c_int, c_void_p, POINTER(POINTER(c_char_p)), POINTER(c_size_t)],
+    "op_take_tree": [c_int, c_void_p, POINTER(POINTER(Tree))],
     "op_take_acl": [c_int, c_void_p, POINTER(POINTER(AclLists))],
     "op_take_requests": [c_int, c_void_p, POINTER(POINTER(Request)), POINTER(c_size_t)],
     "op_take_hold": [c_int, c_void_p, POINTER(c_void_p)],
     "op_take_handle": [c_int, c_void_p, POINTER(c_void_p)],
     "op_take_watcher": [c_int, c_void_p, POINTER(c_void_p)],
     "op_take_follower": [c_int, c_void_p, POINTER(c_void_p)],
+    "op_take_ticket": [c_int, c_void_p, POINTER(c_void_p)],
+    "op_take_registration": [c_int, c_void_p, POINTER(c_void_p)],
+    "op_take_session": [c_int, c_void_p, POINTER(c_void_p)],
     "session_descriptor": [c_int, c_void_p, POINTER(Descriptor)],
     "op_notify": [c_int, c_void_p, c_void_p],
     "watch_notify": [c_int, c_void_p, c_void_p],
     "drain": [c_int, c_void_p, c_int64, POINTER(Notice), c_size_t, POINTER(c_size_t)],
+    "drain_wait": [c_int, c_void_p, c_int64],
+    "drain_wait_start": [c_int, c_void_p, c_int64, POINTER(c_void_p)],
+    "queue_open": [c_int, POINTER(c_void_p), POINTER(Descriptor)],
+    "queue_add": [c_int, c_void_p, c_void_p],
+    "queue_next": [c_int, c_void_p, POINTER(c_void_p)],
+    "queue_close": [c_int, c_void_p],
 }

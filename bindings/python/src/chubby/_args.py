@@ -98,6 +98,16 @@ def wait_milliseconds(timeout: float | None) -> int:
     return _abi.FOREVER if timeout is None else milliseconds("timeout", timeout)
 
 
+def call_milliseconds(timeout: float | None) -> int:
+    """For a call that asks the cell. The library takes 0 for the session's timeout."""
+    return 0 if timeout is None else positive_milliseconds("timeout", timeout)
+
+
+def callback(name: str, value: object) -> None:
+    if not callable(value):
+        raise _wrong_type(name, "callable", value)
+
+
 def change(if_generation: int | None, guard: str | None, recursive: bool = False) -> _abi.ChangeOptions:
     options = _abi.ChangeOptions(_CHANGE_OPTIONS_BYTES, _abi.RECURSIVE if recursive else 0)
     if if_generation is not None:

@@ -2,49 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import threading
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ctypes import c_size_t
 from typing import Any, TypeVar
 
-from . import _abi, _args, _cache, _exit, _results, _session, _watch
+from . import _abi, _args, _cache, _exit, _follow, _green, _results, _session, _watch
 from ._call import Call
+from ._campaign import BaseCampaign
+from ._client import BaseClient
 from ._forms import Definition, Form
 from ._handle import BaseHandle
+from ._lasting import BaseRegistration, Lasting
 from ._library import lib, waiting_lib
-from ._lock import BaseHold, BaseLock
+from ._lock import BaseHold, BaseLock, BaseLockRequest
 from ._transaction import BaseTransaction
-from .errors import Closed
-from .values import Event, State
+from ._waiting import run, slice_ms
+from .errors import Closed, Error, Timeout
+from .values import Event, Followed, FollowedLock, State, Tree
 
 T = TypeVar("T")
 Callback = TypeVar("Callback", bound=Callable[[State], object])
-
-_SIGNAL_CHECK_MS = 25
-_BACKGROUND_WAIT_MS = 60_000
-
-
-def _slice_ms() -> int:
-    """Return how long one wait in the library may last.
-
-    Python runs signal handlers on the main thread, and only between calls. So that thread must return often,
-    or Ctrl-C would have no effect until the wait was over.
-    """
-    return _SIGNAL_CHECK_MS if threading.current_thread() is threading.main_thread() else _BACKGROUND_WAIT_MS
-
-
-def _run(call: Call[T]) -> T:
-    try:
-        if call.begin():
-            wait_ms = _SIGNAL_CHECK_MS
-            while waiting_lib.op_wait(call.op, wait_ms) == _abi.WOULD_BLOCK:
-                wait_ms = _slice_ms()
-        return call.finish()
-    except BaseException:
-        call.abandon()
-        raise
 
 
 class BlockingForm(Form):
@@ -55,7 +36,7 @@ class BlockingForm(Form):
         make_call = definition.make_call
 
         def method(*args: Any, **kwargs: Any) -> object:
-            return _run(make_call(*args, **kwargs))
+            return run(make_call(*args, **kwargs))
 
         return method
 
@@ -74,22 +55,47 @@ class Hold(BaseHold, BlockingForm):
     """One grant of a lock. Check `valid` before each step of work, and fence with `token` or `sequencer`."""
 
 
-class Lock(BaseLock[Hold], BlockingForm):
+class LockRequest(BaseLockRequest[Hold], BlockingForm):
+    """A place in a lock's queue, from `Lock.request`. The end of a with block calls `cancel`."""
+
+    def __enter__(self) -> LockRequest:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+
+class Campaign(BaseCampaign[Hold], BlockingForm, _Closing):
+    """An iterator of Holds, one for each term. Each turn releases the last; leaving the loop closes it."""
+
+    _hold_type = Hold
+
+    def __iter__(self) -> Iterator[Hold]:
+        try:
+            with contextlib.suppress(Closed):
+                while True:
+                    if hold := self.next():
+                        yield hold
+        finally:
+            self._close_in_background()
+
+
+class Lock(BaseLock[Hold, LockRequest], BlockingForm):
     """A lock on a path. `with` or `acquire` gives a Hold; leaving the block after a loss raises LockLost.
 
     Threads can share it as they would a `threading.Lock`. It is not reentrant.
     """
 
-    _hold_type = Hold
+    _hold_type, _request_type = Hold, LockRequest
 
     def __enter__(self) -> Hold:
-        return _run(self._enter_block())
+        return run(self._enter_block())
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _run(self._exit_block(error))
+        run(self._exit_block(error))
 
     def _owner(self) -> object:
-        return threading.current_thread()
+        return _green.current_owner()
 
 
 class Handle(BaseHandle[Lock], BlockingForm, _Closing):
@@ -106,7 +112,16 @@ class Watch(_watch.BaseWatch, _Closing):
         deadline = _watch.deadline(timeout)
         event = _results.get_event(lib.watch_next, self._handle, 0)
         while event is None and (left := deadline - time.monotonic()) > 0:
-            wait_ms = math.ceil(min(left * 1000, _slice_ms()))
+            if _green.waiters():
+                wait_ms = _args.milliseconds("timeout", left)
+                run(
+                    Call(
+                        lib.watch_wait_start, (self._handle, wait_ms), _results.take_nothing, {Timeout: None}
+                    )
+                )
+                wait_ms = 0
+            else:
+                wait_ms = math.ceil(min(left * 1000, slice_ms()))
             event = _results.get_event(waiting_lib.watch_next, self._handle, wait_ms)
         return event
 
@@ -126,12 +141,56 @@ class Watch(_watch.BaseWatch, _Closing):
         return event
 
 
-class Follower(_watch.BaseFollower, _Closing):
-    """The last known contents of a file, kept up to date. Reading it never blocks, even in an outage."""
+class _Following(_follow.Following[_follow.Value], _Closing):
+    def wait(self, timeout: float | None = None) -> _follow.Value | None:
+        """Return the value once it differs from what the last wait gave, or None after `timeout` seconds."""
+        if (change := self._wait(self._cursor, _watch.deadline(timeout))) is None:
+            return None
+        self._cursor, value = change
+        return value
 
     def close(self) -> None:
-        """Stop following the file."""
+        """Stop following, and end the waits."""
         self._close()
+
+    def _wait(self, cursor: _follow.Cursor, deadline: float) -> tuple[_follow.Cursor, _follow.Value] | None:
+        while (change := run(self._next(cursor, deadline))) and change[0].identity == cursor.identity:
+            cursor = change[0]
+        return change
+
+    def _start_reporting(self, subscriber: _follow.Subscriber) -> None:
+        _green.start_thread(self._report, subscriber, os.getpid())
+
+    def _report(self, subscriber: _follow.Subscriber, pid: int) -> None:
+        while pid == os.getpid():  # a greenlet outlives a fork, and the child has started another
+            try:
+                change = self._wait(subscriber.cursor, math.inf)
+            except Error as error:
+                if not self._outlives(error):
+                    return
+                change = None
+            if change is None:
+                time.sleep(_follow.RETRY_SECONDS)
+            elif pid == os.getpid():
+                with _session.logging_errors(subscriber.callback):
+                    subscriber.callback(change[1])
+                subscriber.cursor = change[0]
+
+
+class Follower(_follow.BaseFollower, _Following[Followed]):
+    """The last known contents of a file, kept up to date. Reading it never blocks, even in an outage."""
+
+
+class LockFollower(_follow.BaseLockFollower, _Following[FollowedLock]):
+    """The last known holders of a lock, kept up to date as a Follower is."""
+
+
+class TreeFollower(_follow.BaseTreeFollower, _Following[Tree]):
+    """The last known state of a subtree, kept up to date. A change costs only its own size."""
+
+
+class Registration(BaseRegistration, BlockingForm, _Closing):
+    """An ephemeral file that comes back, from `register`."""
 
 
 class Transaction(BaseTransaction):
@@ -142,28 +201,34 @@ class Transaction(BaseTransaction):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _run(self._exit_block(error))
+        run(self._exit_block(error))
 
 
-class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], BlockingForm, _Closing):
+class Session(
+    _session.BaseSession[Lock, Handle, Watch, Transaction],
+    Lasting[Follower, LockFollower, TreeFollower, Registration, Campaign],
+    BlockingForm,
+    _Closing,
+):
     """A session with a cell, from `connect`. Any thread may use it."""
 
     _lock_type, _handle_type, _watch_type = Lock, Handle, Watch
-    _follower_type, _transaction_type = Follower, Transaction
+    _transaction_type, _registration_type, _campaign_type = Transaction, Registration, Campaign
+    _follower_type, _lock_follower_type, _tree_follower_type = Follower, LockFollower, TreeFollower
 
     def __init__(self) -> None:
         super().__init__()
         self._callbacks: list[Callable[[State], object]] = []
-        self._first_callback = threading.Lock()  # never released: whoever gets it starts the thread
+        self._reporters: dict[int, object] = {}  # by process: whoever adds one starts the thread
 
-    def read(self, path: _args.Path) -> bytes:
+    def read(self, path: _args.Path, *, timeout: float | None = None) -> bytes:
         """Return a file's contents. A repeated read comes from the cache, and is never stale."""
         data = _cache.read(self._handle, path)
-        return _run(self._read(path)) if data is None else data
+        return run(self._read(path, timeout)) if data is None else data
 
     def close(self) -> None:
         """End the session, which frees its locks and ephemeral files and wakes every call on it."""
-        _run(self._close_in_cell())
+        run(self._close_in_cell())
         self._close_handle()
 
     def on_state(self, callback: Callback) -> Callback:
@@ -173,23 +238,71 @@ class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], 
         """
         self._require_callback(callback)
         self._callbacks.append(callback)
-        if self._first_callback.acquire(blocking=False):
+        if self._claim_reporting():
             notice, count = _abi.Notice(), c_size_t()
             while lib.drain(self._handle, 0, notice, 1, count) == _abi.OK and count.value:
                 pass  # drop the changes that came before there was a callback
-            threading.Thread(target=self._report_states, name="chubby-states", daemon=True).start()
+            _green.start_thread(self._report_states, os.getpid())
         return callback
 
-    def _report_states(self) -> None:
+    def _claim_reporting(self) -> bool:
+        return self._reporters.setdefault(os.getpid(), claim := object()) is claim
+
+    def _report_states(self, pid: int) -> None:
         notice, count, state = _abi.Notice(), c_size_t(), State.SAFE
         while state is not State.CLOSED:
-            status = waiting_lib.drain(self._handle, _abi.FOREVER, notice, 1, count)
+            with contextlib.suppress(Error):  # which the drain meets too
+                run(Call(lib.drain_wait_start, (self._handle, _abi.FOREVER), _results.take_nothing))
+            if pid != os.getpid():  # a greenlet outlives a fork
+                return
+            status = lib.drain(self._handle, 0, notice, 1, count)
             _exit.end_thread_if_exiting()
             if status or count.value:
                 state = State.CLOSED if status else _results.STATES[notice.state]
                 for callback in self._callbacks.copy():
                     with _session.logging_errors(callback):
                         callback(state)
+
+
+class Client(Session, BaseClient[Session]):
+    """A session's calls, from an object that outlives its session and a fork.
+
+    It takes the arguments of `connect`, and connects at first use in each process and after an expiry.
+    Followers, registrations, campaigns and lock requests go on in the next session; holds, handles and
+    watches do not. So a write can succeed after a hold was lost: guard it with the hold's sequencer.
+    In a forked child, followers and callbacks go on.
+    """
+
+    _session_type = Session
+
+    def __init__(
+        self,
+        cell: str | None = None,
+        *,
+        credentials: _args.FileName | None = None,
+        lease: float = 12.0,
+        timeout: float = 10.0,
+        grace: float | None = None,
+        cache: bool = True,
+        witness: bool = True,
+    ) -> None:
+        super().__init__()
+        self._open_client(_session.options(cell, credentials, lease, timeout, grace, cache, witness))
+
+    @property
+    def session(self) -> Session:
+        """The current session. It connects if there is none."""
+        return run(self._current_session())
+
+    def _after_fork(self) -> None:
+        self._resume()
+
+    def _resume(self) -> None:
+        if self._pid != (pid := os.getpid()):
+            self._pid = pid
+            self._restart_followers()
+            if self._callbacks and self._claim_reporting():
+                _green.start_thread(self._report_states, pid)
 
 
 def connect(
@@ -211,5 +324,5 @@ def connect(
     soon as this process dies.
     """
     session = Session()
-    _run(session._connect(_session.options(cell, credentials, lease, timeout, grace, cache, witness)))
+    run(session._connect(_session.options(cell, credentials, lease, timeout, grace, cache, witness)))
     return session

@@ -7,7 +7,6 @@ from typing import Any
 
 from . import _abi, _args, _results
 from ._library import lib
-from .values import Stat
 
 _FIRST_BUFFER_BYTES = 4096
 _MAX_SPARE_BUFFERS = 8
@@ -24,8 +23,8 @@ def _new_buffer(capacity: int) -> tuple[Any, ...]:
     return function, create_string_buffer(capacity), c_size_t(capacity), byref(metadata), metadata
 
 
-def read(session: c_void_p, path: _args.Path, stats: list[Stat] | None = None) -> bytes | None:
-    """Return the contents, or None on a miss. A hit also appends its metadata to `stats`."""
+def read(session: c_void_p, path: _args.Path) -> bytes | None:
+    """Return the contents, or None on a miss."""
     raw = path.encode() if type(path) is str and path.isascii() and "\0" not in path else _args.path(path)
     try:
         scratch = _spare.pop()
@@ -36,11 +35,9 @@ def read(session: c_void_p, path: _args.Path, stats: list[Stat] | None = None) -
     data: bytes | None = None
     if not status:
         data = buffer[: metadata.size]
-        if stats is not None:
-            stats.append(_results.stat(metadata))
     elif status == _abi.BUFFER_TOO_SMALL:
         _spare.append(_new_buffer(1 << (metadata.size - 1).bit_length()))
-        return read(session, path, stats)
+        return read(session, path)
     if len(_spare) < _MAX_SPARE_BUFFERS:
         _spare.append(scratch)
     if status and status != _abi.WOULD_BLOCK:

@@ -8,11 +8,12 @@ from typing import Generic, NoReturn, TypeVar
 
 from . import _results
 from ._library import lib
-from .errors import Error
+from .errors import Closed, Error, Forked, SessionExpired
 
 T = TypeVar("T")
 
 SESSION_TIMEOUT = 0  # as a call's timeout: the one that the session was opened with
+NOTHING_TO_CLOSE: dict[type[Error], None] = {Closed: None, Forked: None, SessionExpired: None}
 
 
 class Call(Generic[T]):
@@ -39,6 +40,10 @@ class Call(Generic[T]):
         self._start, self._args, self._take, self._on_error, self._undo = start, args, take, on_error, undo
         self._error: Error | None = None
         self.op = c_void_p()
+
+    def unless(self, on_error: Mapping[type[Error], T]) -> Call[T]:
+        self._on_error = on_error
+        return self
 
     def begin(self) -> bool:
         if self._start is None:

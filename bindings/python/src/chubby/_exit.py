@@ -11,8 +11,10 @@ from ctypes import c_void_p
 from ._library import lib, waiting_lib
 
 _open: set[int | None] = set()
+_clients: set[int | None] = set()  # which, unlike sessions, a forked child may use
 _exiting_thread: threading.Thread | None = None
 _hooked_pid = 0
+_hooks_children = False
 
 
 def remember(session: c_void_p) -> None:
@@ -20,10 +22,16 @@ def remember(session: c_void_p) -> None:
     _hook_multiprocessing()
 
 
+def remember_client(client: c_void_p) -> None:
+    _clients.add(client.value)
+    _hook_multiprocessing()
+
+
 def close(session: c_void_p) -> None:
     """Close a session for good. It waits only if the session's closing operation has not finished."""
     waiting_lib.close(session)
     _open.discard(session.value)
+    _clients.discard(session.value)
 
 
 def end_thread_if_exiting() -> None:
@@ -41,7 +49,8 @@ def _close_all() -> None:
     sessions = [c_void_p(each) for each in _open.copy()]
     for session in sessions:  # start all first, or with the cell down each would wait in turn
         lib.close_start(session, c_void_p())
-    for session in sessions:
+    # A client is only closed. Starting to close one that this process has not used would start the library.
+    for session in sessions + [c_void_p(each) for each in _clients.copy()]:
         close(session)
 
 
@@ -54,6 +63,14 @@ def _hook_multiprocessing() -> None:
         util.Finalize(None, _close_all_if_last_thread, exitpriority=-100)
 
 
+def _before_fork() -> None:
+    """A child may use an inherited client, so it needs the finalizer too, once it has cleared its own."""
+    global _hooks_children
+    if _clients and not _hooks_children and (util := sys.modules.get("multiprocessing.util")):
+        _hooks_children = True
+        util.register_after_fork(_hook_multiprocessing, lambda hook: hook())
+
+
 def _close_all_if_last_thread() -> None:
     """Finalizers run before other threads are joined. If one is still working, it must keep its locks."""
     others = set(threading.enumerate()) - {threading.current_thread(), threading.main_thread()}
@@ -64,4 +81,4 @@ def _close_all_if_last_thread() -> None:
 # Registered on import, so that it runs after the functions of programs that use the package.
 atexit.register(_close_all)
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_open.clear)
+    os.register_at_fork(before=_before_fork, after_in_child=_open.clear)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from ctypes import c_int, c_size_t, c_void_p
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from . import _abi, _results
 from ._call import Call
@@ -36,12 +37,22 @@ class Pump:
         self._notices, self._count = (_abi.Notice * _NOTICES_PER_DRAIN)(), c_size_t()
         self._operations: dict[int | None, asyncio.Future[None]] = {}
         self._readers: dict[int | None, set[asyncio.Future[None]]] = {}  # by watcher
+        self._tasks: set[asyncio.Task[None]] = set()  # the loop keeps only weak references
+        self._pid = os.getpid()
+
+    def is_left_behind(self) -> bool:
+        """Return whether its loop is closed, or a parent process's."""
+        return self._loop.is_closed() or self._pid != os.getpid()
+
+    def start_task(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := self._loop.create_task(coroutine))
+        task.add_done_callback(self._tasks.discard)
 
     async def run(self, call: Call[T]) -> T:
         try:
             self._require_own_loop()
             if call.begin():
-                self._listen()
+                self.listen()
                 done = self._operations[call.op.value] = self._loop.create_future()
                 _results.check(lib.op_notify(call.op, None))
                 await done
@@ -95,7 +106,7 @@ class Pump:
         if asyncio.get_running_loop() is not self._loop and not lib.session_state(self._session, c_int()):
             raise RuntimeError("this session belongs to another event loop: connect once in each loop")
 
-    def _listen(self) -> None:
+    def listen(self) -> None:
         if self._listening:
             return
         if sys.platform == "win32":  # where the loop cannot wait for an event handle

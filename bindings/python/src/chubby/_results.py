@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import struct
 from ctypes import POINTER, c_char_p, c_size_t, c_uint64, c_void_p, string_at
 from datetime import datetime, timezone
 from itertools import takewhile
@@ -13,6 +15,7 @@ from .values import ACL, Event, EventKind, Request, Stat, State
 
 STATES = dict(enumerate(State))
 EVENT_KINDS = dict(enumerate(EventKind, 1))
+DETAILS = struct.Struct("4QI??qPQ")  # chubby_details
 
 
 def error(status: int) -> errors.Error:
@@ -26,8 +29,36 @@ def check(status: int) -> None:
         raise error(status)
 
 
-def stat(m: _abi.Metadata) -> Stat:
-    return Stat(m.instance, m.generation, m.acl_generation, m.size, m.checksum, m.is_dir > 0, m.ephemeral > 0)
+def _time(unix_ms: int) -> datetime:
+    return datetime.fromtimestamp(unix_ms / 1000, timezone.utc)
+
+
+@functools.lru_cache(maxsize=1024)
+def _static_text(address: int) -> str | None:
+    return string_at(address).decode(errors="replace") or None
+
+
+def stat(details: Any) -> Stat:
+    """Convert a chubby_details, or its bytes. Unpacking them is much faster than reading each field."""
+    instance, generation, acl, size, checksum, is_dir, ephemeral, ms, by, owner = DETAILS.unpack(details)
+    modified = _time(ms) if ms else None
+    return Stat(
+        instance,
+        generation,
+        acl,
+        size,
+        checksum,
+        is_dir,
+        ephemeral,
+        modified,
+        _static_text(by),
+        owner or None,
+    )
+
+
+def file(data: c_void_p, details: _abi.Details) -> tuple[bytes, Stat]:
+    metadata = stat(details)
+    return block(data, metadata.size), metadata
 
 
 def block(pointer: c_void_p, length: int = -1) -> bytes:
@@ -81,25 +112,27 @@ def take_flag(op: c_void_p) -> bool:
 
 
 def take_data_with_stat(op: c_void_p) -> tuple[bytes, Stat]:
-    pointer, length, metadata = c_void_p(), c_size_t(), _abi.Metadata()
-    check(lib.op_take_data(op, pointer, length, metadata))
-    return block(pointer, length.value), stat(metadata)
+    pointer, details = c_void_p(), _abi.Details()
+    check(lib.op_take_details(op, pointer, details, 1))
+    return file(pointer, details)
 
 
 def take_data(op: c_void_p) -> bytes:
-    return take_data_with_stat(op)[0]
+    pointer, length = c_void_p(), c_size_t()
+    check(lib.op_take_data(op, pointer, length, None))
+    return block(pointer, length.value)
 
 
 def take_stat(op: c_void_p) -> Stat:
-    metadata = _abi.Metadata()
-    check(lib.op_take_metadata(op, metadata, 1))
-    return stat(metadata)
+    details = _abi.Details()
+    check(lib.op_take_details(op, None, details, 1))
+    return stat(details)
 
 
 def take_stats(op: c_void_p, count: int) -> list[Stat]:
-    metadata = (_abi.Metadata * count)()
-    check(lib.op_take_metadata(op, metadata, count))
-    return [stat(each) for each in metadata]
+    details = (_abi.Details * count)()
+    check(lib.op_take_details(op, None, details, count))
+    return [stat(each) for each in details]
 
 
 def take_names(op: c_void_p) -> list[str]:
@@ -121,12 +154,16 @@ def take_acl(op: c_void_p) -> ACL:
 
 
 def take_requests(op: c_void_p) -> list[Request]:
-    requests, count = POINTER(_abi.Request)(), c_size_t()
-    check(lib.op_take_requests(op, requests, count))
+    pointer, count = POINTER(_abi.Request)(), c_size_t()
+    check(lib.op_take_requests(op, pointer, count))
+    return requests(pointer, count.value)
+
+
+def requests(pointer: Any, count: int) -> list[Request]:
     try:
-        return [_request(requests[i]) for i in range(count.value)]
+        return [_request(pointer[i]) for i in range(count)]
     finally:
-        lib.free(requests)
+        lib.free(pointer)
 
 
 def _strings(until_null: Any) -> list[str]:
@@ -141,7 +178,7 @@ def _request(r: _abi.Request) -> Request:
         host=r.host.decode(errors="replace"),
         pid=r.pid,
         note=string_at(r.note, r.note_length),
-        since=datetime.fromtimestamp(r.since_unix_ms / 1000, timezone.utc),
+        since=_time(r.since_unix_ms),
         shared=bool(r.shared),
         limit=r.limit or None,
         broken=bool(r.broken),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ctypes import c_void_p, pointer
 
 from . import _abi, _args, _results
-from ._call import SESSION_TIMEOUT, Call, Resource, already_done
+from ._call import Call, Resource, already_done
 from ._library import lib
 from .errors import Closed
 from .values import Stat
@@ -15,8 +15,9 @@ class BaseTransaction(Resource):
     results: list[Stat]
     """After the commit, the metadata that each step left, in order."""
 
-    def __init__(self, session: Resource, sequencer: str | None) -> None:
+    def __init__(self, session: Resource, sequencer: str | None, timeout: float | None) -> None:
         super().__init__(session)
+        self._timeout_ms = _args.call_milliseconds(timeout)
         self.results = []
         self._guard = None if sequencer is None else _args.sequencer(sequencer)
         self._steps: list[_abi.Step] = []
@@ -30,6 +31,11 @@ class BaseTransaction(Resource):
     ) -> None:
         """Require that the node exists, or has that generation; 0 requires that it does not exist."""
         self._add(_abi.STEP_CHECK, path, b"", _args.change(if_generation, sequencer))
+
+    def check_tree(self, path: _args.Path, *, if_revision: int) -> None:
+        """Require that nothing at or under a path has changed since it had a Tree's `revision`."""
+        options = _args.change(_args.integer("if_revision", if_revision), None)
+        self._add(_abi.STEP_CHECK_TREE, path, b"", options)
 
     def write(
         self,
@@ -73,7 +79,7 @@ class BaseTransaction(Resource):
         def take(op: c_void_p) -> None:
             self.results = _results.take_stats(op, len(steps))[:count]
 
-        return Call(lib.transaction_start, (self._session._handle, steps, len(steps), SESSION_TIMEOUT), take)
+        return Call(lib.transaction_start, (self._session._handle, steps, len(steps), self._timeout_ms), take)
 
     def _attach_guard(self) -> None:
         """Put the transaction's sequencer on a step, which is the only place that the library has for one.

@@ -11,24 +11,45 @@ from __future__ import annotations
 
 import asyncio
 import collections
+import contextlib
 import functools
 import inspect
+import math
 import time
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from typing import Any, TypeVar, cast
 
-from . import _args, _cache, _results, _session, _watch
+from . import _args, _cache, _follow, _results, _session, _watch
 from ._call import Resource
+from ._campaign import BaseCampaign
+from ._client import BaseClient
 from ._forms import Definition, Form
 from ._handle import BaseHandle
+from ._lasting import BaseRegistration, Lasting
 from ._library import lib
-from ._lock import BaseHold, BaseLock
+from ._lock import BaseHold, BaseLock, BaseLockRequest
 from ._pump import Pump
 from ._transaction import BaseTransaction
-from .errors import Closed
-from .values import Event, State
+from .errors import Closed, Error
+from .values import Event, Followed, FollowedLock, State, Tree
 
-__all__ = ["Follower", "Handle", "Hold", "Lock", "Opening", "Session", "Transaction", "Watch", "connect"]
+__all__ = [
+    "Campaign",
+    "Client",
+    "Follower",
+    "Handle",
+    "Hold",
+    "Lock",
+    "LockFollower",
+    "LockRequest",
+    "Opening",
+    "Registration",
+    "Session",
+    "Transaction",
+    "TreeFollower",
+    "Watch",
+    "connect",
+]
 
 T = TypeVar("T")
 Callback = TypeVar("Callback", bound=Callable[[State], object])
@@ -74,7 +95,13 @@ class Opening(Coroutine[Any, Any, T]):
 
 
 def _pump(resource: Resource) -> Pump:
-    return cast(Session, resource._session)._pump
+    return cast(Session, resource._session)._own_pump()
+
+
+async def _call_back(callback: Callable[[T], object], value: T) -> None:
+    with _session.logging_errors(callback):
+        if inspect.isawaitable(result := callback(value)):
+            await result
 
 
 class AsyncForm(Form):
@@ -98,10 +125,35 @@ class Hold(BaseHold, AsyncForm):
     """One grant of a lock, as `chubby.Hold`."""
 
 
-class Lock(BaseLock[Hold], AsyncForm):
-    """A lock on a path, as `chubby.Lock`. Tasks can share it."""
+class LockRequest(BaseLockRequest[Hold], AsyncForm):
+    """A place in a lock's queue, as `chubby.LockRequest`. `cancel` needs no await."""
+
+    async def __aenter__(self) -> LockRequest:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.cancel()
+
+
+class Campaign(BaseCampaign[Hold], AsyncForm, _Closing):
+    """An asynchronous iterator of Holds, as `chubby.Campaign`."""
 
     _hold_type = Hold
+
+    async def __aiter__(self) -> AsyncIterator[Hold]:
+        try:
+            with contextlib.suppress(Closed):
+                while True:
+                    if hold := await self.next():
+                        yield hold
+        finally:
+            self._close_in_background()
+
+
+class Lock(BaseLock[Hold, LockRequest], AsyncForm):
+    """A lock on a path, as `chubby.Lock`. Tasks can share it."""
+
+    _hold_type, _request_type = Hold, LockRequest
 
     async def __aenter__(self) -> Hold:
         return await _pump(self).run(self._enter_block())
@@ -148,12 +200,59 @@ class Watch(_watch.BaseWatch, _Closing):
         return event
 
 
-class Follower(_watch.BaseFollower, _Closing):
-    """The last known contents of a file, as `chubby.Follower`. Reading it needs no await."""
+class _Following(_follow.Following[_follow.Value], _Closing):
+    async def wait(self, timeout: float | None = None) -> _follow.Value | None:
+        """Return the value once it differs from what the last wait gave, or None after `timeout` seconds."""
+        if (change := await self._wait(self._cursor, _watch.deadline(timeout))) is None:
+            return None
+        self._cursor, value = change
+        return value
 
     async def close(self) -> None:
-        """Stop following the file."""
+        """Stop following, and end the waits."""
         self._close()
+
+    async def _wait(
+        self, cursor: _follow.Cursor, deadline: float
+    ) -> tuple[_follow.Cursor, _follow.Value] | None:
+        while (change := await _pump(self).run(self._next(cursor, deadline))) and change[
+            0
+        ].identity == cursor.identity:
+            cursor = change[0]
+        return change
+
+    def _start_reporting(self, subscriber: _follow.Subscriber) -> None:
+        _pump(self).start_task(self._report(subscriber))
+
+    async def _report(self, subscriber: _follow.Subscriber) -> None:
+        while True:
+            try:
+                change = await self._wait(subscriber.cursor, math.inf)
+            except Error as error:
+                if not self._outlives(error):
+                    return
+                change = None
+            if change is None:
+                await asyncio.sleep(_follow.RETRY_SECONDS)
+            else:
+                await _call_back(subscriber.callback, change[1])
+                subscriber.cursor = change[0]
+
+
+class Follower(_follow.BaseFollower, _Following[Followed]):
+    """The last known contents of a file, kept up to date. Reading it needs no await, even in an outage."""
+
+
+class LockFollower(_follow.BaseLockFollower, _Following[FollowedLock]):
+    """The last known holders of a lock, kept up to date as a Follower is."""
+
+
+class TreeFollower(_follow.BaseTreeFollower, _Following[Tree]):
+    """The last known state of a subtree, kept up to date. A change costs only its own size."""
+
+
+class Registration(BaseRegistration, AsyncForm, _Closing):
+    """An ephemeral file that comes back, from `register`."""
 
 
 class Transaction(BaseTransaction):
@@ -167,25 +266,35 @@ class Transaction(BaseTransaction):
         await _pump(self).run(self._exit_block(error))
 
 
-class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], AsyncForm, _Closing):
+class Session(
+    _session.BaseSession[Lock, Handle, Watch, Transaction],
+    Lasting[Follower, LockFollower, TreeFollower, Registration, Campaign],
+    AsyncForm,
+    _Closing,
+):
     """A session with a cell, from `connect`."""
 
     _lock_type, _handle_type, _watch_type = Lock, Handle, Watch
-    _follower_type, _transaction_type = Follower, Transaction
+    _transaction_type, _registration_type, _campaign_type = Transaction, Registration, Campaign
+    _follower_type, _lock_follower_type, _tree_follower_type = Follower, LockFollower, TreeFollower
 
     def __init__(self) -> None:
         super().__init__()
-        self._pump = Pump(self._handle, self._note_state)
+        self._pump: Pump | None = None
         self._callbacks: list[Callable[[State], object]] = []
         self._states: collections.deque[State] = collections.deque(maxlen=_MAX_UNREPORTED_STATES)
         self._last_state = State.SAFE
         self._reporting: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
 
-    async def read(self, path: _args.Path) -> bytes:
+    def _own_pump(self) -> Pump:
+        self._pump = self._pump or Pump(self._handle, self._note_state)
+        return self._pump
+
+    async def read(self, path: _args.Path, *, timeout: float | None = None) -> bytes:
         """Return a file's contents. A repeated read comes from the cache, without suspending the task."""
         data = _cache.read(self._handle, path)
-        return await self._pump.run(self._read(path)) if data is None else data
+        return await _pump(self).run(self._read(path, timeout)) if data is None else data
 
     async def close(self) -> None:
         """End the session, which frees its locks and ephemeral files and wakes every call on it."""
@@ -196,13 +305,14 @@ class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], 
         await asyncio.shield(self._closing)
 
     async def _close(self) -> None:
-        await self._pump.run(self._close_in_cell())
-        await self._pump.wait_for_operations()
+        await _pump(self).run(self._close_in_cell())
+        await _pump(self).wait_for_operations()
         self._close_handle()
         self._note_state(State.CLOSED)
 
     def _close_handle(self) -> None:
-        self._pump.stop()
+        if self._pump:
+            self._pump.stop()
         super()._close_handle()
 
     def on_state(self, callback: Callback) -> Callback:
@@ -212,6 +322,8 @@ class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], 
         """
         self._require_callback(callback)
         self._callbacks.append(callback)
+        if self._id:  # a Client's session may have made no call yet
+            _pump(self).listen()
         return callback
 
     def _note_state(self, state: State) -> None:
@@ -225,9 +337,47 @@ class Session(_session.BaseSession[Lock, Handle, Watch, Follower, Transaction], 
         while self._states:
             state = self._states.popleft()
             for callback in self._callbacks.copy():
-                with _session.logging_errors(callback):
-                    if inspect.isawaitable(result := callback(state)):
-                        await result
+                await _call_back(callback, state)
+
+
+class Client(Session, BaseClient[Session]):
+    """A session's calls, from an object that outlives its session and a fork, as `chubby.Client`.
+
+    It can be made where there is no loop. It belongs to the loop that uses it, until that is closed.
+    """
+
+    _session_type = Session
+
+    def __init__(
+        self,
+        cell: str | None = None,
+        *,
+        credentials: _args.FileName | None = None,
+        lease: float = 12.0,
+        timeout: float = 10.0,
+        grace: float | None = None,
+        cache: bool = True,
+        witness: bool = True,
+    ) -> None:
+        super().__init__()
+        self._open_client(_session.options(cell, credentials, lease, timeout, grace, cache, witness))
+
+    @property
+    def session(self) -> Awaitable[Session]:
+        """The current session, once awaited. It connects if there is none."""
+        return _pump(self).run(self._current_session())
+
+    def _resume(self) -> None:
+        with contextlib.suppress(RuntimeError):  # there is no running loop
+            self._own_pump()
+
+    def _own_pump(self) -> Pump:
+        if self._pump and self._pump.is_left_behind():
+            self._pump, self._reporting = Pump(self._handle, self._note_state), None
+            for session in self._sessions:
+                session._pump = None
+            self._restart_followers()
+        return super()._own_pump()
 
 
 def connect(
@@ -245,7 +395,7 @@ def connect(
 
     async def open_session() -> Session:
         session = Session()
-        await session._pump.run(session._connect(options))
+        await _pump(session).run(session._connect(options))
         return session
 
     return Opening(open_session())

@@ -9,6 +9,13 @@ class Error(Exception):
     status = 18
 
 
+class Transient(Error):
+    """The same call may succeed later: the base of Timeout, Unavailable and OutcomeUnknown.
+
+    After the last, repeat only a change that does no harm if it is made twice.
+    """
+
+
 class NotFound(Error):
     """The node does not exist, or no longer as the instance that a handle is bound to."""
 
@@ -33,7 +40,7 @@ class Conflict(Error):
     status = 4
 
 
-class Timeout(Error, TimeoutError):
+class Timeout(Transient, TimeoutError):
     """The time ran out. The call had no effect."""
 
     status = 5
@@ -63,7 +70,7 @@ class SessionExpired(Error):
     status = 9
 
 
-class OutcomeUnknown(Error):
+class OutcomeUnknown(Transient):
     """A change was sent but not answered. It may have applied; a later read tells."""
 
     status = 10
@@ -87,7 +94,7 @@ class InvalidArgument(Error, ValueError):
     status = 13
 
 
-class Unavailable(Error):
+class Unavailable(Transient):
     """The cell cannot be reached, or has no quorum. The call had no effect."""
 
     status = 14
@@ -111,7 +118,11 @@ class Closed(Error):
     status = 17
 
 
-_BY_STATUS = {kind.status: kind for kind in [*Error.__subclasses__(), LockBusy]}
+_BY_STATUS = {
+    kind.status: kind
+    for kind in [*Error.__subclasses__(), *Transient.__subclasses__(), LockBusy]
+    if kind is not Transient
+}
 
 
 def from_status(status: int, message: str) -> Error:

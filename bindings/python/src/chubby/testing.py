@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _args, _locate
-from ._blocking import Session, connect
+from ._blocking import Client, Session, connect
 from .errors import Error, Timeout
 from .values import State
 
@@ -99,12 +99,19 @@ class Cell:
         self._sessions.add(session)
         return session
 
+    def client(self, **options: Any) -> Client:
+        """Return a Client with the options of `chubby.connect`. It is closed with the cell."""
+        client = Client(self.address, **options)
+        self._sessions.add(client)
+        return client
+
     def expire(self, session: Session | aio.Session) -> None:
-        """Expire a session, and return once it knows."""
+        """Expire a session, or a Client's latest, and return once it knows."""
+        expiring = session.id
         with connect(self.address) as administrator:
-            administrator.expire_session(session.id)
+            administrator.expire_session(expiring)
         deadline = time.monotonic() + _EXPIRE_SECONDS
-        while session.state not in (State.EXPIRED, State.CLOSED):
+        while session.state not in (State.EXPIRED, State.CLOSED) and session.id == expiring:
             if time.monotonic() > deadline:
                 raise Timeout(f"{session!r} did not learn of its expiry")
             time.sleep(_POLL_SECONDS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -48,7 +49,11 @@ class Event(NamedTuple):
 
 
 class Stat(NamedTuple):
-    """A node's metadata. `instance` differs between nodes that had the same path."""
+    """A node's metadata. `instance` differs between nodes that had the same path.
+
+    `modified` and `modified_by` say when and by which principal a file was last written or a directory made.
+    They are None if that was before the cell had version 2. `owner` is the id of an ephemeral file's session.
+    """
 
     instance: int
     generation: int
@@ -57,6 +62,9 @@ class Stat(NamedTuple):
     checksum: int
     is_dir: bool
     ephemeral: bool
+    modified: datetime | None = None
+    modified_by: str | None = None
+    owner: int | None = None
 
 
 class Request(NamedTuple):
@@ -87,4 +95,24 @@ class Followed(NamedTuple):
 
     data: bytes | None
     stat: Stat | None
+    stale: bool
+
+
+class FollowedLock(NamedTuple):
+    """The last known holders of a lock that stand, and whether they may be out of date."""
+
+    holders: list[Request]
+    stale: bool
+
+
+class Tree(NamedTuple):
+    """A subtree at one instant: each file's contents and each node's metadata, in order of full path.
+
+    `revision` rises with any change below, and is 0 if nothing is at the path.
+    Only a follower's can be `stale`.
+    """
+
+    files: Mapping[str, bytes]
+    stats: Mapping[str, Stat]
+    revision: int
     stale: bool

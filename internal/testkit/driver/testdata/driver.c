@@ -1,5 +1,5 @@
 /* The C driver: a thread for each request, and the blocking form of each call. See ../doc.go.
- * A new call goes in the #ifndef RELEASED block of perform(). */
+ * A new call goes in unreleased.h. */
 #define _POSIX_C_SOURCE 200809L
 #include "protocol.h"
 
@@ -12,6 +12,11 @@
         chubby_status tried = (call);               \
         if (tried != CHUBBY_OK) return tried;       \
     } while (0)
+
+#ifdef RELEASED /* which lacks these */
+enum { CHUBBY_LINGER = 0, CHUBBY_SEQUENTIAL = 0 };
+#define CHUBBY_STEP_CHECK_TREE CHUBBY_STEP_CHECK
+#endif
 
 enum { MAX_REQUESTS = 1 << 20, MAX_FILE_BYTES = 1 << 20 };
 
@@ -26,6 +31,10 @@ static struct object {
     chubby_handle *handle;
     chubby_watcher *watcher;
     chubby_follower *follower;
+    uint64_t changes_seen; /* of the follower */
+    struct chubby_ticket *ticket;
+    struct chubby_campaign *campaign;
+    struct chubby_registration *registration;
 } objects[MAX_REQUESTS];
 
 /* Takes the status of a call that opens an object, and returns it. */
@@ -40,23 +49,28 @@ static int64_t timeout_ms(const request *q) { return number(&q->call, "wait_ms",
 
 static chubby_change_options change_options(const arguments *a) {
     chubby_change_options options = CHUBBY_CHANGE_OPTIONS_INIT;
-    options.flags = (text(a, "if_generation") ? CHUBBY_IF_GENERATION : 0) | flag(a, "recursive", CHUBBY_RECURSIVE);
-    options.if_generation = (uint64_t)number(a, "if_generation", 0);
+    const char *condition = is(a, "check_tree") ? "if_revision" : "if_generation";
+    options.flags = (text(a, condition) ? CHUBBY_IF_GENERATION : 0) | flag(a, "recursive", CHUBBY_RECURSIVE);
+    options.if_generation = (uint64_t)number(a, condition, 0);
     options.sequencer = text(a, "sequencer");
     return options;
 }
 
-static chubby_status open_session(request *q, struct object *made) {
-    const arguments *a = &q->call;
+static chubby_connect_options connect_options(const arguments *a) {
     chubby_connect_options options = CHUBBY_CONNECT_OPTIONS_INIT;
-    uint64_t id;
-    char *principal;
     options.flags = flag(a, "no_cache", CHUBBY_NO_CACHE) | flag(a, "no_witness", CHUBBY_NO_WITNESS);
     options.cell = text(a, "cell");
     options.credentials = text(a, "credentials");
     options.lease_ms = number(a, "lease_ms", 0);
     options.timeout_ms = number(a, "timeout_ms", 0);
     options.grace_ms = number(a, "grace_ms", 0);
+    return options;
+}
+
+static chubby_status open_session(request *q, struct object *made) {
+    const chubby_connect_options options = connect_options(&q->call);
+    uint64_t id;
+    char *principal;
     TRY(chubby_connect(&options, timeout_ms(q), &made->session));
     TRY(chubby_session_id(made->session, &id));
     TRY(chubby_session_principal(made->session, &principal));
@@ -117,8 +131,10 @@ static chubby_status commit(request *q, struct object *on) {
     chubby_metadata metadata[MAX_STEPS];
     for (size_t i = 0; i < q->step_count; i++) {
         const arguments *a = &q->steps[i];
-        chubby_step_kind kind =
-            is(a, "check") ? CHUBBY_STEP_CHECK : is(a, "write") ? CHUBBY_STEP_WRITE : CHUBBY_STEP_DELETE;
+        chubby_step_kind kind = is(a, "check")        ? CHUBBY_STEP_CHECK
+                                : is(a, "check_tree") ? CHUBBY_STEP_CHECK_TREE
+                                : is(a, "write")      ? CHUBBY_STEP_WRITE
+                                                      : CHUBBY_STEP_DELETE;
         options[i] = change_options(a);
         steps[i] = (chubby_step){kind, text(a, "path"), text(a, "data"), get(a, "data").length, &options[i]};
     }
@@ -129,7 +145,8 @@ static chubby_status commit(request *q, struct object *on) {
 
 static chubby_status open_handle(request *q, struct object *on, struct object *made) {
     const arguments *a = &q->call;
-    uint32_t flags = flag(a, "ephemeral", CHUBBY_EPHEMERAL) | flag(a, "replace", CHUBBY_REPLACE);
+    uint32_t flags = flag(a, "ephemeral", CHUBBY_EPHEMERAL) | flag(a, "replace", CHUBBY_REPLACE) |
+                     flag(a, "sequential", CHUBBY_SEQUENTIAL);
     field data = get(a, "data");
     uint64_t instance;
     TRY(is(a, "session.open")
@@ -149,25 +166,34 @@ static chubby_status lock_until_cancelled(const arguments *a, chubby_session *se
     return chubby_op_take_hold(op, hold);
 }
 
-static chubby_status lock(request *q, struct object *on, struct object *made) {
-    const arguments *a = &q->call;
+static chubby_lock_options lock_options(const arguments *a) {
     chubby_lock_options options = CHUBBY_LOCK_OPTIONS_INIT;
-    uint64_t token;
-    char *sequencer;
-    options.flags = flag(a, "shared", CHUBBY_SHARED);
+    options.flags = flag(a, "shared", CHUBBY_SHARED) | flag(a, "linger", CHUBBY_LINGER);
     options.note = text(a, "note");
     options.note_length = get(a, "note").length;
     options.lock_delay_ms = number(a, "lock_delay_ms", 0);
     options.limit = number(a, "limit", 0);
-    TRY(on->handle             ? chubby_handle_lock(on->handle, &options, wait_ms(q), &made->hold)
-        : text(a, "cancel_ms") ? lock_until_cancelled(a, on->session, &options, &made->hold)
-                               : chubby_lock_acquire(on->session, text(a, "path"), &options, wait_ms(q), &made->hold));
-    TRY(chubby_hold_token(made->hold, &token));
-    TRY(chubby_hold_sequencer(made->hold, &sequencer));
+    return options;
+}
+
+static chubby_status put_hold(request *q, chubby_hold *hold) {
+    uint64_t token;
+    char *sequencer;
+    TRY(chubby_hold_token(hold, &token));
+    TRY(chubby_hold_sequencer(hold, &sequencer));
     put_number(q, "token", token);
     put(q, "sequencer", sequencer);
     chubby_free(sequencer);
     return CHUBBY_OK;
+}
+
+static chubby_status lock(request *q, struct object *on, struct object *made) {
+    const arguments *a = &q->call;
+    const chubby_lock_options options = lock_options(a);
+    TRY(on->handle             ? chubby_handle_lock(on->handle, &options, wait_ms(q), &made->hold)
+        : text(a, "cancel_ms") ? lock_until_cancelled(a, on->session, &options, &made->hold)
+                               : chubby_lock_acquire(on->session, text(a, "path"), &options, wait_ms(q), &made->hold));
+    return put_hold(q, made->hold);
 }
 
 static chubby_status list_requests(request *q, struct object *on) {
@@ -255,13 +281,19 @@ static chubby_status query(request *q, struct object *on) {
     return CHUBBY_OK;
 }
 
+#ifndef RELEASED
+#include "unreleased.h"
+#endif
+
 static chubby_status perform(request *q, struct object *on, struct object *made) {
     const arguments *a = &q->call;
     const char *path = text(a, "path");
     chubby_change_options change = change_options(a);
     uint32_t recursive = flag(a, "recursive", CHUBBY_RECURSIVE);
 #ifndef RELEASED
-    /* The calls that the released library lacks. Their functions need an #ifndef RELEASED too. */
+    int known = 1;
+    const chubby_status status = perform_unreleased(q, on, made, &known);
+    if (known) return status;
 #endif
     if (is(a, "connect")) return opens(q, "session", open_session(q, made));
     if (is(a, "cancel")) return chubby_cancel_all(on->session);

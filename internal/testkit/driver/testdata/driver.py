@@ -20,11 +20,20 @@ import chubby
 import chubby.aio
 
 BLOCKING = sys.argv[1] == "python"
+RELEASED = not hasattr(chubby, "Client")
 objects, states, tasks = {}, {}, {}  # by the id of the request that made each
 output = threading.Lock()
 
 # The field for a plain result, where that is not the call's own name.
-RESULT_NAMES = {"read": "data", "list": "names", "check": "token", "force_release": "count"}
+RESULT_NAMES = {
+    "read": "data",
+    "list": "names",
+    "check": "token",
+    "force_release": "count",
+    "cancel": "in_time",
+}
+# The methods that the protocol has other names for.
+METHODS = {"describe": "stat", "withdraw": "cancel"}
 # What a reply says of an object that it opens, by its kind.
 OPENED = {"hold": ["token", "sequencer"], "handle": ["instance"]}
 
@@ -62,6 +71,13 @@ async def connect(number, args):
     return [("opened", "session"), ("session", session.id), ("principal", session.principal)]
 
 
+def make_client(number, args):
+    client = (chubby if BLOCKING else chubby.aio).Client(**args)
+    objects[number], states[number] = client, queue.SimpleQueue()
+    client.on_state(states[number].put)
+    return [("opened", "session")]
+
+
 async def commit(session, steps):
     transaction = session.transaction()
     async with contextlib.AsyncExitStack() as block:
@@ -72,7 +88,8 @@ async def commit(session, steps):
 
 
 async def lock(target, args):
-    args.pop("linger", None)
+    if RELEASED:
+        args.pop("linger", None)
     cancel, wait = args.pop("cancel", None), args.pop("wait", None)
     if cancel and not BLOCKING:
         asyncio.get_running_loop().call_later(cancel, asyncio.current_task().cancel)
@@ -88,7 +105,7 @@ async def invoke(target, verb, args):
     method, wait = getattr(target, verb), args.pop("wait", None)
     if wait is not None and takes_timeout(type(target), verb):
         args["timeout"] = wait
-    return await done(method(**args)) if callable(method) else method
+    return await done(method(**args) if callable(method) else method)
 
 
 async def perform(number, on, call, args, steps):
@@ -96,6 +113,8 @@ async def perform(number, on, call, args, steps):
     target, verb = objects.get(on), call.partition(".")[2]
     if call == "connect":
         return await connect(number, args)
+    if call == "client":
+        return make_client(number, args)
     if call == "cancel":
         tasks[on].cancel()
         return []
@@ -104,17 +123,34 @@ async def perform(number, on, call, args, steps):
     if call == "session.next_state":
         return [("state", states[on].get() if BLOCKING else await asyncio.to_thread(states[on].get))]
     if call == "hold.state":
-        return [("valid", target.valid), ("lost", target.lost)]
+        return [("valid", target.valid), ("lost", target.lost)] + (
+            [] if RELEASED else [("remaining_ns", int(target.remaining * 1e9))]
+        )
+    if verb == "request":
+        target, args = target.lock(**args), {}
+    verb = METHODS.get(verb, verb)
     result = await (lock(target, args) if verb == "lock" else invoke(target, verb, args))
 
     # Where Python answers None or False, the other languages have a status.
     if result is None and call == "session.check":
         raise chubby.StaleSequencer("None")
-    if (result is None and call == "watch.get") or (result is False and call.startswith("hold.wait_")):
+    if (result is None and verb in ("get", "wait", "next")) or (
+        result is False and call.startswith("hold.wait_")
+    ):
         raise (chubby.LockLost if verb == "wait_valid" and target.lost else chubby.Timeout)(repr(result))
 
     if call == "follower.get":
         return [("exists", result.data is not None), ("stale", result.stale), *fields("data", result[:2])]
+    if call == "lockfollower.get":
+        return [("count", len(result.holders)), *fields("holders", result)]
+    if call in ("session.read_tree", "treefollower.get"):
+        files = [pair for path, data in result.files.items() for pair in (("path", path), ("data", data))]
+        return [("revision", result.revision), ("nodes", len(result.stats)), ("stale", result.stale), *files]
+    if call.endswith("follower.wait"):
+        return []
+    if call == "session.session":
+        objects[number] = result
+        return [("opened", "session"), ("session", result.id)]
     if verb == "read_with_stat":
         return fields("data", result)
     if type(result).__module__.startswith("chubby") and not isinstance(result, (tuple, str)):
