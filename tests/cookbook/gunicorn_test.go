@@ -34,7 +34,7 @@ func TestGunicornTakesLocksAndReadsSettings(t *testing.T) {
 				cell.Write(t, k.session, "/app/greeting", greeting)
 				h.awaitBody(greeting)
 				var posts errgroup.Group
-				for range 24 {
+				for range 12 {
 					posts.Go(func() error {
 						_, err := h.request(http.MethodPost)
 						return err

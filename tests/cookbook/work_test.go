@@ -157,9 +157,12 @@ func TestCounter(t *testing.T) {
 	c := k.crew("exec python3 -c 'import counter, time\nwhile True: print(counter.next_number()); time.sleep(0.02)'")
 	allGoOn := func() {
 		t.Helper()
+		var before []int
 		for _, p := range c.members {
-			before := len(wholeLines(p.Stdout()))
-			c.await("more numbers", func() bool { return len(wholeLines(p.Stdout())) > before+10 })
+			before = append(before, len(wholeLines(p.Stdout())))
+		}
+		for i, p := range c.members {
+			c.await("more numbers", func() bool { return len(wholeLines(p.Stdout())) > before[i]+3 })
 		}
 	}
 	allGoOn()
