@@ -78,32 +78,32 @@ func (t Tree) readAccess(ctx context.Context, s *client.Session, root string) er
 	return err
 }
 
-// accessToSet returns the nodes of want whose lists must be set, if they are made or kept in the order of Names.
-// A source without access rules, such as a folder, sets none.
-func accessToSet(ctx context.Context, s *client.Session, root string, have, want Tree) (map[string]Access, error) {
+// accessToSet returns the nodes of want that need a rule, if those are set in the order of Names. A rule may be
+// there already, even where no node is. A source without access rules, such as a folder, sets none.
+func accessToSet(ctx context.Context, s *client.Session, root string, want Tree) (map[string]Access, error) {
 	if want[Top].Access == nil {
 		return nil, nil
 	}
-	lists, err := readLists(ctx, s, root, have.Lasting())
-	var inherited client.ACL // what a new Top starts with
-	for above := root; have == nil; {
-		above = wire.Parent(above)
-		if inherited, err = s.ACL(ctx, above); !errors.Is(err, client.ErrNotFound) {
-			break
-		}
-	}
+	top, err := s.Rule(ctx, root)
 	if err != nil {
 		return nil, err
 	}
-	wanted, toSet := map[string]Access{Top: accessOf(inherited.Read, inherited.Write, inherited.Admin)}, map[string]Access{}
+	rules, err := s.Rules(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	own := map[string]client.Rule{root: top}
+	for _, r := range rules {
+		own[r.Path] = r
+	}
+	wanted, toSet := map[string]Access{}, map[string]Access{}
 	for _, name := range append([]string{Top}, want.Names()...) {
-		n := want[name]
-		present, kept := lists[name]
-		if !kept || have[name].Dir != n.Dir {
-			present = wanted[parent(name)]
+		present := wanted[parent(name)]
+		if wanted[name] = present; want[name].Access != nil {
+			wanted[name] = accessOf(want[name].Access.Read, want[name].Access.Write, want[name].Access.Admin)
 		}
-		if wanted[name] = wanted[parent(name)]; n.Access != nil {
-			wanted[name] = accessOf(n.Access.Read, n.Access.Write, n.Access.Admin)
+		if r, ruled := own[below(root, name)]; ruled {
+			present = Access(r.ACL)
 		}
 		if !present.same(wanted[name]) {
 			toSet[name] = wanted[name]

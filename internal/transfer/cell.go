@@ -93,7 +93,7 @@ func (i Import) try(ctx context.Context, s *client.Session, root string, want Tr
 	if !i.Delete {
 		changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Kind == Delete })
 	}
-	access, err := accessToSet(ctx, s, root, have, want)
+	access, err := accessToSet(ctx, s, root, want)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -165,3 +165,14 @@ func TestLongListing(t *testing.T) {
 	entry := parse[[]object](t, s.MustRun("ls", "-l", "--json", "/app/a"))[0]
 	same(t, fmt.Sprint(entry["stat"]), fmt.Sprint(parse[object](t, s.MustRun("stat", "--json", "/app/a"))))
 }
+
+func TestImportOverridesRulesThatHaveOutlastedTheirNodes(t *testing.T) {
+	s := newShell(t)
+	s.commit("/app/dir/key", "1")
+	s.MustRun("acl", "/app", "--read", "app")
+	saved := s.MustRun("export", "/app", "-")
+	s.MustRun("acl", "/app/dir", "--read", "*")
+	s.MustRun("rm", "-r", "/app")
+	expect(t, s.RunWithInput(saved, "import", "-", "/app"), 0, "")
+	expect(t, s.as("web").Run("cat", "/app/dir/key"), 77, "/app/dir/key")
+}
