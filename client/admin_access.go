@@ -27,7 +27,13 @@ type Credential struct {
 	ID, Name  string
 	Admin     bool
 	Issued    time.Time
-	Addresses []string // that the file names; empty in a cell of version 1
+	Addresses []string  // that the file names; empty in a cell of version 1
+	Expires   time.Time // zero for never
+	// Issuers is the principal that issued it, then whoever issued that one's credentials, and so on. It is empty
+	// for one from a cell of version 1.
+	Issuers []string
+
+	generation uint64
 }
 
 // Invite returns a token with which one replica, or any number of agents, can join.
@@ -102,11 +108,20 @@ func (a Admin) RevokeInvitation(ctx context.Context, id string) error {
 // IssueCredentials returns a credentials file for a principal. Its key never leaves this process.
 // The file names the given addresses, each HOST or HOST:PORT, or else those of the present replicas.
 func (a Admin) IssueCredentials(ctx context.Context, name string, admin bool, addresses ...string) (file []byte, err error) {
+	return a.IssueCredentialsFor(ctx, name, admin, 0, addresses...)
+}
+
+// IssueCredentialsFor is IssueCredentials for ones that the cell revokes after a time, which needs cell version 2.
+// With 0 they do not expire.
+func (a Admin) IssueCredentialsFor(ctx context.Context, name string, admin bool, ttl time.Duration, addresses ...string) (file []byte, err error) {
+	if ttl != 0 && ttl < time.Millisecond {
+		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "credentials need a positive time to live, such as 90d")
+	}
 	if err := pki.ValidName(name); err != nil {
 		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
 	}
 	key := pki.NewKey()
-	record := &wire.Credential{Name: name, Admin: admin, PublicKey: key.Public()}
+	record := &wire.Credential{Name: name, Admin: admin, PublicKey: key.Public(), TtlMs: uint64(ttl.Milliseconds())}
 	if record.Addresses, err = parseAddresses(strings.Join(addresses, ",")); err != nil {
 		return nil, err
 	}
@@ -141,7 +156,7 @@ func (a Admin) Credentials(ctx context.Context) ([]Credential, error) {
 	var credentials []Credential
 	for _, page := range pages {
 		for _, c := range page.Roster.GetCredentials() {
-			credentials = append(credentials, Credential{c.Id, c.Name, c.Admin, time.UnixMilli(c.IssuedUnixMs), c.Addresses})
+			credentials = append(credentials, Credential{c.Id, c.Name, c.Admin, time.UnixMilli(c.IssuedUnixMs), c.Addresses, timeOrZero(c.ExpiresUnixMs), c.Issuers, c.Generation})
 		}
 	}
 	slices.SortStableFunc(credentials, func(x, y Credential) int { return x.Issued.Compare(y.Issued) })
@@ -150,6 +165,25 @@ func (a Admin) Credentials(ctx context.Context) ([]Credential, error) {
 
 // RevokeCredentials shuts out all credentials of that name and expires their sessions.
 func (a Admin) RevokeCredentials(ctx context.Context, name string) error {
-	_, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: &wire.Revoke{Name: name}}})
+	return a.Revoke(ctx, Revocation{Name: name})
+}
+
+// Revocation chooses the credentials that match any of its fields. All but Name need cell version 2.
+type Revocation struct {
+	Name, ID string
+	IssuedBy string // one of their Issuers. The invitations that go back to this principal are withdrawn too.
+}
+
+// Revoke shuts out some credentials, all at once, and expires their sessions.
+func (a Admin) Revoke(ctx context.Context, r Revocation) error {
+	which := &wire.Revoke{Name: r.Name, Id: r.ID, IssuedBy: r.IssuedBy}
+	_, err := a.session.command(ctx, &wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: which}})
 	return err
+}
+
+func timeOrZero(unixMs int64) time.Time {
+	if unixMs == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(unixMs)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"chubby/internal/pki"
 	"chubby/internal/wire"
 )
 
@@ -11,9 +12,10 @@ import (
 type connection struct {
 	link          *wire.Link // nil while there is none
 	address       string
-	term          uint64 // the highest seen
-	newestVersion uint32 // of the cell, that the master can run
-	links         uint64 // how many have been attached
+	credentials   *pki.Credentials // as in its contact
+	term          uint64           // the highest seen
+	newestVersion uint32           // of the cell, that the master can run
+	links         uint64           // how many have been attached
 
 	patience time.Duration      // that the member has asked for, since it has many clients
 	stopMove context.CancelFunc // nil unless the session is trying another address that it was sent to
@@ -43,7 +45,7 @@ func (c *connection) attach(to *contact) (failedOver bool) {
 	welcome := to.reply.GetWelcome()
 	failedOver = c.term != 0 && welcome.Term > c.term
 	c.link, c.address, c.term, c.newestVersion = to.link, to.address, welcome.Term, max(welcome.NewestVersion, wire.CellVersion1)
-	c.links, c.patience = c.links+1, time.Duration(welcome.PatienceMs)*time.Millisecond
+	c.links, c.credentials, c.patience = c.links+1, to.credentials, time.Duration(welcome.PatienceMs)*time.Millisecond
 	c.send(&wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Number: c.links}}})
 	return failedOver
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -22,10 +23,11 @@ import (
 
 // endpoints is where a cell may be found, and how to reach it.
 type endpoints struct {
-	connect func(ctx context.Context, address string) (net.Conn, error)
-	tls     *tls.Config // nil if connections need no handshake
-	given   []string    // from the user; names in them are resolved at each dial
-	local   bool
+	connect         func(ctx context.Context, address string) (net.Conn, error)
+	credentials     atomic.Pointer[pki.Credentials] // nil if connections need no handshake
+	credentialsPath string
+	given           []string // from the user; names in them are resolved at each dial
+	local           bool
 	// guessed is true of the socket of `chubby dev` while nobody has named it or been found at it.
 	guessed atomic.Bool
 
@@ -103,7 +105,8 @@ func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
 	if len(e.given) == 0 {
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the credentials in %q name no address; pass --cell or set CHUBBY_CELL", credentialsPath)
 	}
-	e.tls = credentials.DialConfig(pki.ServiceClient, "")
+	e.credentials.Store(credentials)
+	e.credentialsPath, _ = filepath.Abs(credentialsPath) // without one, they are not renewed
 	e.connect = func(ctx context.Context, address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
@@ -113,11 +116,12 @@ func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
 // dial calls handshaking once the host has taken the connection, if a handshake is to follow.
 func (e *endpoints) dial(ctx context.Context, address string, handshaking func()) (net.Conn, error) {
 	raw, err := e.connect(ctx, address)
-	if err != nil || e.tls == nil {
+	credentials := e.credentials.Load()
+	if err != nil || credentials == nil {
 		return raw, err
 	}
 	handshaking()
-	conn := tls.Client(raw, e.tls)
+	conn := tls.Client(raw, credentials.DialConfig(pki.ServiceClient, ""))
 	if err := conn.HandshakeContext(ctx); err != nil {
 		raw.Close()
 		return nil, err

@@ -32,10 +32,11 @@ var errNoAnswer = errors.New("no answer")
 
 // contact is a member's final answer to a Hello, with the link that it came on.
 type contact struct {
-	address string
-	link    *wire.Link
-	reply   *wire.ServerMessage
-	sentAt  time.Duration
+	address     string
+	link        *wire.Link
+	reply       *wire.ServerMessage
+	sentAt      time.Duration
+	credentials *pki.Credentials // that it was made with, or older ones
 }
 
 // report is news from one address: a contact, a redirect, a failure, or else a connection.
@@ -241,11 +242,12 @@ func (s *search) greet(ctx context.Context, address string) (*contact, error) {
 
 // greet says Hello at one address, and tells of its progress until there is a final answer.
 func greet(ctx context.Context, opts *Options, e *endpoints, address string, hello *wire.ClientMessage, tell func(report)) (*contact, error) {
+	credentials := e.credentials.Load()
 	conn, err := e.dial(ctx, address, func() { tell(report{address: address, handshaking: true}) })
 	if err != nil {
 		return nil, err
 	}
-	c := &contact{address: address, link: wire.NewLink(conn), sentAt: opts.Clock()}
+	c := &contact{address: address, link: wire.NewLink(conn), sentAt: opts.Clock(), credentials: credentials}
 	keep := context.AfterFunc(ctx, c.link.Close)
 	c.link.Send(0, hello)
 	e.guessed.Store(false)

@@ -90,6 +90,7 @@ func Connect(ctx context.Context, opts Options) (*Session, error) {
 	defer s.mu.Unlock()
 	s.lease.timer, s.lease.connectedAt = time.AfterFunc(opts.Lease, s.tick), opts.Clock()
 	s.attachLocked(found)
+	followCredentials(s)
 	return s, nil
 }
 

@@ -16,10 +16,11 @@ type agent struct{ member *member }
 func startAgent(m *member) agent {
 	a := agent{m}
 	m.tasks.Go(a.learnRevocations)
+	m.keepKeys(m.locator.Keys, nil)
 	m.accept(pki.ServiceClient, func(conn net.Conn, _ pki.Identity) {
 		discovery.Redirect(conn, &m.master, func() *wire.Status { return a.Status(m.ctx) })
 	})
-	for _, service := range []string{pki.ServiceRelay, pki.ServiceTunnel, pki.ServiceRaft, pki.ServiceEnrol} {
+	for _, service := range []string{pki.ServiceRelay, pki.ServiceTunnel, pki.ServiceRaft, pki.ServiceEnrol, pki.ServiceKeys} {
 		m.accept(service, func(conn net.Conn, _ pki.Identity) { conn.Close() })
 	}
 	return a

@@ -15,6 +15,7 @@
 //	port       the network port: TLS, and who may connect
 //	admit      hands the port's connections out, within the budget of file descriptors
 //	discovery  knows who the master is and where the replicas are, and asks them
+//	keys       keeps the member's keys up to date, and on the master hands out new ones
 //	relay      serves this host's programs, over one link to the master
 //	observe    the log, the status and the metrics
 //

@@ -15,6 +15,7 @@ import (
 	"chubby/daemon/config"
 	"chubby/daemon/datadir"
 	"chubby/daemon/discovery"
+	"chubby/daemon/keys"
 	"chubby/daemon/observe"
 	"chubby/daemon/port"
 	"chubby/daemon/relay"
@@ -58,7 +59,8 @@ type member struct {
 	buffers *wire.Budget
 
 	// start sets these, in this order. Those that it did not get to stay zero.
-	identity    datadir.Identity
+	identity    datadir.Identity // with the keys that it had at the start
+	keys        *keys.Keeper
 	self        pki.Identity
 	port        *port.Port
 	address     string // as advertised
@@ -89,7 +91,7 @@ func (m *member) start(ctx context.Context) (err error) {
 	if m.identity, err = m.dir.LoadIdentity(); err != nil {
 		return err
 	}
-	m.self = m.identity.Self()
+	m.self, m.keys = m.identity.Self(), keys.NewKeeper(m.dir, m.identity)
 	m.log.NameMember(m.self.ID, m.self.Name)
 	m.monitorFolder()
 
@@ -103,11 +105,12 @@ func (m *member) start(ctx context.Context) (err error) {
 
 	// 3. The locator finds the master without Raft, by asking the replicas that gossip knows.
 	m.peers = discovery.NewPeers(discovery.Config{
-		Self: m.self.ID, Port: m.port, Gossip: m.gossip, Revoked: &m.revoked, AnswerTimeout: m.settings.AnswerTimeout(), Removed: m.failRemoved,
+		Self: m.self.ID, Port: m.port, Gossip: m.gossip, Revoked: &m.revoked, AnswerTimeout: m.settings.AnswerTimeout(), Removed: m.onRefusal,
 	})
 	m.tasks.Go(func() { m.peers.PrepareNames(m.ctx) })
 	m.reporter = observe.NewReporter(observe.ReporterConfig{
-		Credentials: m.identity.Credentials, Gossip: m.gossip, Peers: m.peers, Master: &m.master, AnswerTimeout: m.settings.AnswerTimeout(),
+		Credentials: func() *pki.Credentials { return m.keys.Identity().Credentials },
+		Gossip:      m.gossip, Peers: m.peers, Master: &m.master, AnswerTimeout: m.settings.AnswerTimeout(),
 	})
 	m.locator = discovery.StartLocator(m.peers, &m.master)
 
@@ -233,6 +236,7 @@ func (m *member) startGossip(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	m.gossip.SetKeys(m.identity.GossipKeys())
 	isOtherReplica := func(other membership.Member) bool { return other.Role == pki.RoleReplica && other.ID != m.self.ID }
 	if !slices.ContainsFunc(m.gossip.Members(), isOtherReplica) { // at the first start, or after its file was lost
 		for _, replica := range m.identity.FirstContacts {

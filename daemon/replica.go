@@ -11,6 +11,7 @@ import (
 	"chubby/daemon/consensus"
 	"chubby/daemon/discovery"
 	"chubby/daemon/enrol"
+	"chubby/daemon/keys"
 	"chubby/daemon/master"
 	"chubby/daemon/observe"
 	"chubby/daemon/reconcile"
@@ -39,6 +40,7 @@ type replica struct {
 	node     *consensus.Node
 	voters   *reconcile.Voters
 	enroller *enrol.Server
+	keys     *keys.Server
 }
 
 func newReplica(m *member) *replica {
@@ -50,6 +52,7 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 	m := r.member
 	r.tracker = discovery.NewTracker(discovery.TrackerConfig{
 		Address: m.address, Peers: m.peers, Master: &m.master, Revoke: m.revoke, NameMember: m.log.NameMember,
+		Keys: func() uint64 { announced, _ := r.keys.Announced(); return announced },
 	})
 	r.verifier = verify.New(m.ctx, verify.Config{
 		ID: m.self.ID, Logger: m.logger, Replicas: r.replicasToVerify, Ask: m.peers.AskDigest, Quarantine: r.quarantine,
@@ -72,8 +75,9 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 		Node: r.node, Roster: r.server.Roster, Logger: m.logger, AnswerTimeout: m.settings.AnswerTimeout(),
 		FailoverTimeout: time.Duration(m.settings.FailoverTimeout), ReplaceAfter: time.Duration(m.settings.ReplaceVoterAfter),
 	})
+	r.keys = keys.NewServer(keys.ServerConfig{Keeper: m.keys, Cell: r.server, Dial: m.port.Dial, OtherReplicas: m.peers.OtherReplicas, Servers: r.node.Servers})
 	r.enroller = enrol.NewServer(enrol.Config{
-		Identity: m.identity, Cell: r.server, Master: &m.master, Replicas: m.peers.Replicas, Addresses: r.tracker.Addresses,
+		Self: m.self.ID, Keys: r.keys, Cell: r.server, Master: &m.master, Replicas: m.peers.Replicas, Addresses: r.tracker.Addresses,
 		Confirm: r.confirm, Retire: r.retire, Logger: m.logger,
 	})
 	return nil
@@ -95,6 +99,8 @@ func (r *replica) serve() {
 	m.accept(pki.ServiceTunnel, func(conn net.Conn, _ pki.Identity) { m.peers.ServeTunnel(m.ctx, conn, &m.master) })
 	m.accept(pki.ServiceRelay, func(conn net.Conn, peer pki.Identity) { r.server.Serve(conn, relayOrigin(peer)) })
 	m.accept(pki.ServiceEnrol, func(conn net.Conn, _ pki.Identity) { r.enroller.Serve(m.ctx, conn) })
+	m.accept(pki.ServiceKeys, func(conn net.Conn, peer pki.Identity) { r.keys.Serve(m.ctx, conn, peer) })
+	m.keepKeys(r.keys.Announced, r.keys)
 	close(r.started)
 }
 
@@ -214,6 +220,8 @@ func (r *replica) Prepare(ctx context.Context, command *wire.Command) error {
 	switch op := command.Op.(type) {
 	case *wire.Command_AddCredential:
 		return r.enroller.SignCredential(op.AddCredential)
+	case *wire.Command_RotateKeys:
+		return r.keys.Prepare(op.RotateKeys)
 	case *wire.Command_RemoveMember:
 		return r.voters.PrepareRemoval(ctx, op.RemoveMember.GetName())
 	case *wire.Command_Transfer:

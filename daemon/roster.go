@@ -15,6 +15,8 @@ import (
 // tendRoster starts the master's tasks that keep the roster up to date. They end with ctx.
 func (r *replica) tendRoster(ctx context.Context) {
 	m := r.member
+	m.tasks.Go(func() { r.keys.Lead(ctx, m.logger) })
+	m.tasks.Go(func() { reconcile.Credentials(ctx, r.server) })
 	if m.settings.SecretFile != "" {
 		m.tasks.Go(func() {
 			reconcile.Secret(ctx, r.server, string(m.settings.SecretFile), m.identity.Authority.Certificate(), m.logger)

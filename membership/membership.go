@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -56,7 +57,8 @@ type Gossip struct {
 	config  Config
 	log     *slog.Logger
 	book    *book
-	list    *memberlist.Memberlist // only for run, and what it starts
+	keys    atomic.Pointer[[][]byte] // nil until SetKeys
+	list    *memberlist.Memberlist   // only for run, and what it starts
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	saved   chan struct{} // closed when the book has been written for the last time
@@ -113,6 +115,7 @@ func (g *Gossip) run(ctx context.Context) {
 
 func (g *Gossip) create(ctx context.Context, advertised netip.AddrPort) (err error) {
 	t, meta := newTransport(ctx, g.config, advertised), encodeMeta(g.config.Self)
+	t.rotated = &g.keys
 	events := &delegate{g.book, meta}
 	c := memberlist.DefaultLANConfig()
 	c.Name = g.config.Self.ID
@@ -137,6 +140,9 @@ func (g *Gossip) create(ctx context.Context, advertised netip.AddrPort) (err err
 	g.running.Go(t.acceptStreams)
 	return nil
 }
+
+// SetKeys replaces Config.Key. Datagrams are sent under the first key, and taken under any.
+func (g *Gossip) SetKeys(keys [][]byte) { g.keys.Store(&keys) }
 
 // Members returns every known member, alive or not and this one included, sorted by name.
 func (g *Gossip) Members() []Member { return g.book.members() }

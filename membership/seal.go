@@ -24,7 +24,7 @@ func NewKey() []byte {
 }
 
 // cipherFor derives a key for one datagram from its salt. AES-GCM with random nonces is safe for only about 2^32
-// messages under one key. The cell's key never changes, and a large cell would send more than that.
+// messages under one key. The cell's key may last for years, and a large cell would send more than that.
 func cipherFor(key, header []byte) (aead cipher.AEAD, nonce []byte) {
 	mac := hmac.New(sha256.New, key)
 	mac.Write(header)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -21,6 +22,7 @@ type transport struct {
 	ctx        context.Context // its end stops everything, streams included
 	network    Network
 	key        []byte
+	rotated    *atomic.Pointer[[][]byte] // the keys that have taken its place, if any
 	advertised netip.AddrPort
 	packets    chan *memberlist.Packet
 	streams    chan net.Conn
@@ -30,9 +32,25 @@ var _ memberlist.NodeAwareTransport = (*transport)(nil)
 
 func newTransport(ctx context.Context, config Config, advertised netip.AddrPort) *transport {
 	return &transport{
-		ctx: ctx, network: config.Network, key: config.Key, advertised: advertised,
+		ctx: ctx, network: config.Network, key: config.Key, rotated: new(atomic.Pointer[[][]byte]), advertised: advertised,
 		packets: make(chan *memberlist.Packet), streams: make(chan net.Conn),
 	}
+}
+
+func (t *transport) keys() [][]byte {
+	if keys := t.rotated.Load(); keys != nil {
+		return *keys
+	}
+	return [][]byte{t.key}
+}
+
+func (t *transport) unseal(datagram []byte) (packet []byte, ok bool) {
+	for _, key := range t.keys() {
+		if packet, ok = unseal(key, datagram); ok {
+			break
+		}
+	}
+	return packet, ok
 }
 
 func (t *transport) readPackets() {
@@ -42,7 +60,7 @@ func (t *transport) readPackets() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if packet, ok := unseal(t.key, buffer[:n]); ok && isUsualPacket(packet) {
+		if packet, ok := t.unseal(buffer[:n]); ok && isUsualPacket(packet) {
 			select {
 			case t.packets <- &memberlist.Packet{Buf: packet, From: from, Timestamp: time.Now()}:
 			case <-t.ctx.Done():
@@ -73,7 +91,7 @@ func (t *transport) acceptStreams() {
 func (t *transport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
 	address, err := netip.ParseAddrPort(to.Addr)
 	if err == nil {
-		_, err = t.network.Packets().WriteTo(seal(t.key, packet), net.UDPAddrFromAddrPort(address))
+		_, err = t.network.Packets().WriteTo(seal(t.keys()[0], packet), net.UDPAddrFromAddrPort(address))
 	}
 	return time.Now(), err
 }

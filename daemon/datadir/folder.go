@@ -182,7 +182,7 @@ func (f *Folder) tidy() error {
 			return err
 		}
 	}
-	return os.RemoveAll(f.path(stagingDir))
+	return errors.Join(os.RemoveAll(f.path(stagingDir)), f.finishErasing())
 }
 
 // Install lets build fill a new member's folder, and puts that in place of the old one, if any.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"chubby/internal/fsutil"
 	"chubby/internal/pki"
@@ -23,6 +24,7 @@ const (
 	identityFile  = "identity.json"
 	addressesFile = "addresses.json" // gossip's
 	storeDir      = "raft"           // a replica's
+	removedFile   = "removed"        // in place of the identity, once the member has left its cell
 	copiedFile    = "copied"         // once the folder has been found to be a copy
 )
 
@@ -31,13 +33,16 @@ type MemberDir string
 
 func (d MemberDir) path(name string) string { return filepath.Join(string(d), name) }
 
-// Identity is who a member is, and its secrets. It never changes.
+// Identity is who a member is, and its secrets. Only its keys ever change, when the cell rotates them.
 type Identity struct {
 	Credentials   *pki.Credentials // its addresses show which network the cell is on
 	Authority     *pki.Authority   // nil on an agent
 	GossipKey     []byte
 	FirstContacts []membership.Member // the replicas at the time of joining; none for a founder
 	FolderVersion uint32              // only for Create: for a replica, the cell's version at that time
+
+	Keyring *pki.Keyring     // nil until the cell first rotates its keys
+	signers []*pki.Authority // of the keyring's grants
 }
 
 // Self returns what the member's certificate says of it.
@@ -51,11 +56,37 @@ type storedIdentity struct {
 	Authority   string              `json:"authority,omitempty"`
 	GossipKey   []byte              `json:"gossip_key"`
 	Replicas    []membership.Member `json:"replicas,omitempty"`
+	Keyring     *pki.Keyring        `json:"keyring,omitempty"`      // the three fields above are then its current ones
+	JoinedUnder *pki.Fingerprint    `json:"joined_under,omitempty"` // the authority that the member had first, if it has another now
 	Checksum    uint32              `json:"checksum"`
 }
 
 func (s storedIdentity) sum() uint32 {
-	return crc32.ChecksumIEEE(append([]byte(s.Credentials+s.Authority), s.GossipKey...))
+	var keyring []byte
+	if s.Keyring != nil {
+		keyring, _ = json.Marshal(s.Keyring) // plain fields cannot fail
+	}
+	return crc32.ChecksumIEEE(slices.Concat([]byte(s.Credentials+s.Authority), s.GossipKey, keyring))
+}
+
+func (s *storedIdentity) setKeys(id Identity) {
+	s.Credentials, s.GossipKey, s.Keyring = string(id.Credentials.Marshal()), id.GossipKey, id.Keyring
+	if id.Authority != nil {
+		s.Authority = string(id.Authority.Marshal())
+	}
+	if id.Keyring != nil {
+		s.Version = max(s.Version, wire.CellVersion2)
+	}
+	s.Checksum = s.sum()
+}
+
+// editing is held while an identity file is read and written back.
+var editing sync.Mutex
+
+func (d MemberDir) readIdentity() (stored storedIdentity, err error) {
+	text, err := os.ReadFile(d.path(identityFile))
+	err = cmp.Or(err, json.Unmarshal(text, &stored))
+	return stored, err
 }
 
 func (d MemberDir) writeIdentity(stored storedIdentity) error {
@@ -65,22 +96,21 @@ func (d MemberDir) writeIdentity(stored storedIdentity) error {
 
 // Create writes a new member's identity, and gives a replica an empty store.
 func (d MemberDir) Create(id Identity) error {
-	stored := storedIdentity{
-		Version: max(id.FolderVersion, wire.CellVersion1), Member: id.Self().Name,
-		Credentials: string(id.Credentials.Marshal()), GossipKey: id.GossipKey, Replicas: id.FirstContacts,
-	}
+	stored := storedIdentity{Version: max(id.FolderVersion, wire.CellVersion1), Member: id.Self().Name, Replicas: id.FirstContacts}
 	if id.Authority != nil {
-		stored.Authority = string(id.Authority.Marshal())
 		if err := raftstore.Create(d.path(storeDir), []byte(id.Self().ID)); err != nil {
 			return err
 		}
 	}
-	stored.Checksum = stored.sum()
+	stored.setKeys(id)
 	return d.writeIdentity(stored)
 }
 
 // LoadIdentity refuses a folder that is damaged, or whose version is newer than this build's.
 func (d MemberDir) LoadIdentity() (Identity, error) {
+	if former, removed := d.Removed(); removed {
+		return Identity{}, RemovedError(former)
+	}
 	path := d.path(identityFile)
 	text, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -103,6 +133,9 @@ func (d MemberDir) LoadIdentity() (Identity, error) {
 	if err == nil && id.Self().Role == pki.RoleReplica {
 		id.Authority, err = pki.ParseAuthority([]byte(stored.Authority))
 	}
+	if err == nil && stored.Keyring != nil {
+		id, err = id.WithKeyring(stored.Keyring, id.Credentials.Key())
+	}
 	if err != nil {
 		return Identity{}, fmt.Errorf("%s is damaged (%w); %s", path, err, RejoinAdvice)
 	}
@@ -111,9 +144,10 @@ func (d MemberDir) LoadIdentity() (Identity, error) {
 
 // RaiseVersion notes that the store has entries of a cell version, so that an older build refuses the folder.
 func (d MemberDir) RaiseVersion(version uint32) error {
-	var stored storedIdentity
-	text, err := os.ReadFile(d.path(identityFile))
-	if err = cmp.Or(err, json.Unmarshal(text, &stored)); err != nil || stored.Version >= version {
+	editing.Lock()
+	defer editing.Unlock()
+	stored, err := d.readIdentity()
+	if err != nil || stored.Version >= version {
 		return err
 	}
 	stored.Version = version
@@ -165,14 +199,16 @@ func (d MemberDir) CopyOf() (original string, isCopy bool) {
 // Info says who a member is, without its secrets.
 type Info struct {
 	pki.Identity
-	Fingerprint pki.Fingerprint // of the cell's authority
+	Fingerprint pki.Fingerprint // of the cell's authority when the member was made
 }
 
 // Inspect returns who the member in a data folder is. The folder may be in use.
 func Inspect(dir string) (Info, error) {
-	id, err := MemberDir(filepath.Join(dir, memberDir)).LoadIdentity()
+	d := MemberDir(filepath.Join(dir, memberDir))
+	id, err := d.LoadIdentity()
 	if err != nil {
 		return Info{}, err
 	}
-	return Info{id.Self(), id.Credentials.Fingerprint()}, nil
+	stored, err := d.readIdentity()
+	return Info{id.Self(), *cmp.Or(stored.JoinedUnder, new(id.Credentials.Fingerprint()))}, err
 }

@@ -3,6 +3,7 @@ package discovery
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"chubby/internal/pki"
@@ -18,6 +19,8 @@ type Locator struct {
 	peers           *Peers
 	master          *MasterView
 	moreRevocations chan struct{}
+	keys            atomic.Uint64 // the highest that a replica has announced; set under mu
+	keysChanged     wait.Signal
 	cancel          context.CancelFunc
 	running         sync.WaitGroup
 
@@ -41,6 +44,12 @@ func (l *Locator) Stop() {
 
 // MoreRevocations is ready when a replica has said that it knows of more revocations than this member.
 func (l *Locator) MoreRevocations() <-chan struct{} { return l.moreRevocations }
+
+// Keys returns the highest wire.Redirect.Keys so far, and a channel that is closed when that rises.
+func (l *Locator) Keys() (uint64, <-chan struct{}) {
+	changed := l.keysChanged.Next()
+	return l.keys.Load(), changed
+}
 
 // followReplicas keeps one goroutine in follow for each replica that gossip knows.
 func (l *Locator) followReplicas(ctx context.Context) {
@@ -133,6 +142,10 @@ func (l *Locator) report(key string, redirect *wire.Redirect) {
 	}
 	current, _ := l.master.Get()
 	l.master.set(likeliestMaster(l.reports, current))
+	if redirect.GetKeys() > l.keys.Load() {
+		l.keys.Store(redirect.Keys)
+		l.keysChanged.Fire()
+	}
 	if redirect.GetRevocations() > l.peers.config.Revoked.Count() {
 		wait.Wake(l.moreRevocations)
 	}

@@ -30,7 +30,8 @@ func (v *MasterView) set(next *wire.Redirect) {
 	defer v.mu.Unlock()
 	old := v.current
 	v.current = next
-	if next.Member != old.GetMember() || next.Address != old.GetAddress() || next.Term != old.GetTerm() || next.Revocations != old.GetRevocations() {
+	if next.Member != old.GetMember() || next.Address != old.GetAddress() || next.Term != old.GetTerm() ||
+		next.Revocations != old.GetRevocations() || next.Keys != old.GetKeys() {
 		v.changed.Fire()
 	}
 }

@@ -43,7 +43,7 @@ type Config struct {
 	// AnswerTimeout is how long another member may take to answer before it counts as out of reach.
 	AnswerTimeout time.Duration
 	// Removed is called when a replica has refused this member's certificate. A replica does that only
-	// once the member's removal is committed.
+	// once the member's removal is committed, or its key has been replaced.
 	Removed func()
 }
 

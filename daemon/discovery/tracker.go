@@ -20,6 +20,7 @@ type TrackerConfig struct {
 	Master     *MasterView
 	Revoke     func(list []string)   // takes the roster's revocations
 	NameMember func(id, name string) // takes each replica's name
+	Keys       func() uint64         // wire.Redirect.Keys, which changes only with the roster
 }
 
 // Server is what a Tracker uses of the parts that serve clients.
@@ -120,6 +121,7 @@ func (t *Tracker) takeLeader(id string, term uint64) {
 	t.config.Master.set(&wire.Redirect{Member: id, Address: address, Term: term})
 	t.announcement.set(&wire.Redirect{
 		Member: id, Address: address, Term: term, Revocations: t.config.Peers.config.Revoked.Count(), NewestVersion: wire.NewestCellVersion,
+		Keys: t.config.Keys(),
 	})
 }
 

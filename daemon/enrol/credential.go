@@ -8,11 +8,13 @@ import (
 // SignCredential completes an administrator's command to add a credential, before it is proposed. It gives
 // the credential its ID, and its certificate followed by the authority's.
 func (s *Server) SignCredential(credential *wire.Credential) error {
-	id := pki.Identity{ID: pki.NewID(), Name: credential.Name, Role: pki.RoleClient}
-	if credential.Admin {
-		id.Role = pki.RoleAdmin
+	roster := s.roster()
+	authority, _, err := s.config.Keys.Current(roster)
+	if err != nil {
+		return err
 	}
-	certificate, err := s.sign(id, credential.PublicKey)
+	id := pki.Identity{ID: pki.NewID(), Name: credential.Name, Role: pki.ClientRole(credential.Admin)}
+	certificate, err := sign(authority, id, credential.PublicKey)
 	if err != nil {
 		return err
 	}
@@ -21,6 +23,7 @@ func (s *Server) SignCredential(credential *wire.Credential) error {
 	if addresses := s.config.Addresses(); len(credential.Addresses) == 0 && s.config.Cell.Version() >= wire.CellVersion2 {
 		credential.Addresses = addresses[:min(len(addresses), wire.MaxCredentialAddresses)]
 	}
-	credential.Id, credential.Certificate = id.ID, append(certificate, s.config.Identity.Authority.Certificate()...)
+	credential.Id, credential.Certificate = id.ID, append(certificate, authority.Certificate()...)
+	credential.Generation = roster.Keys.Current().GetGeneration()
 	return nil
 }

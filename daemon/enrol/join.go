@@ -14,6 +14,7 @@ import (
 
 	"chubby/daemon/advertise"
 	"chubby/daemon/datadir"
+	"chubby/daemon/keys"
 	"chubby/internal/pki"
 	"chubby/internal/wait"
 	"chubby/internal/wire"
@@ -62,6 +63,9 @@ func (r reply) identity(key pki.Key, addresses []string) (id datadir.Identity, e
 	id.Credentials, err = pki.NewCredentials(r.CA, r.Certificate, key, addresses)
 	if err == nil && id.Self().Role == pki.RoleReplica {
 		id.Authority, err = pki.ParseAuthority(r.Authority)
+	}
+	if err == nil && r.Keyring != nil {
+		return id.WithKeyring(r.Keyring, key)
 	}
 	return id, err
 }
@@ -138,7 +142,7 @@ func exchange(ctx context.Context, conn *tls.Conn, r request) (answer reply, err
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	_ = conn.SetDeadline(time.Now().Add(requestTimeout + time.Second))
-	if err := cmp.Or(json.NewEncoder(conn).Encode(r), json.NewDecoder(io.LimitReader(conn, maxMessageBytes)).Decode(&answer)); err != nil {
+	if err := cmp.Or(json.NewEncoder(conn).Encode(r), json.NewDecoder(io.LimitReader(conn, maxMessageBytes+keys.MaxKeyringBytes)).Decode(&answer)); err != nil {
 		return reply{}, err
 	}
 	if answer.Code != wire.Code_OK {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"chubby/daemon/config"
+	"chubby/internal/pki"
 	"chubby/internal/wire"
 	"chubby/membership"
 )
@@ -55,6 +56,7 @@ type reply struct {
 	Replicas    []membership.Member `json:"replicas,omitempty"`
 	Version     uint32              `json:"version,omitempty"`     // the cell's, for replicas
 	Endorsement []byte              `json:"endorsement,omitempty"` // for a joiner with the secret
+	Keyring     *pki.Keyring        `json:"keyring,omitempty"`     // once the cell has begun to rotate its keys
 
 	Fate Fate `json:"fate,omitempty"` // in answer to Former
 }

@@ -121,7 +121,7 @@ func fateIn(roster *wire.Roster, id string) Fate {
 // AskFate asks the replicas at the addresses what has become of a member.
 func AskFate(ctx context.Context, id datadir.Identity, addresses []string) Fate {
 	config := id.Credentials.DialConfig(pki.ServiceEnrol, "")
-	config.Certificates = nil // the member's own would be refused
+	config.GetClientCertificate = nil // the member's own would be refused
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	fates := make(chan Fate, len(addresses))

@@ -11,8 +11,8 @@ import (
 	"net"
 	"time"
 
-	"chubby/daemon/datadir"
 	"chubby/daemon/discovery"
+	"chubby/daemon/keys"
 	"chubby/daemon/master"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
@@ -28,7 +28,8 @@ type Cell interface {
 
 // Config is what a Server needs of its replica.
 type Config struct {
-	Identity  datadir.Identity // for the authority and the gossip key
+	Self      string // this member's ID
+	Keys      *keys.Server
 	Cell      Cell
 	Master    *discovery.MasterView
 	Replicas  func() []membership.Member // for a new member to start gossip from
@@ -71,10 +72,13 @@ func (s *Server) enrol(ctx context.Context, r request, conn tls.ConnectionState)
 	if err := r.check(); err != nil {
 		return reply{}, err
 	}
-	if master, _ := s.config.Master.Get(); master.Member != s.config.Identity.Self().ID {
+	if master, _ := s.config.Master.Get(); master.Member != s.config.Self {
 		return reply{Master: master.Address}, wire.Errorf(wire.Code_UNAVAILABLE, "the cell has no master")
 	}
 	candidate := &wire.Member{Id: r.memberID(), Name: r.Name, Agent: r.Agent, Address: r.Address}
+	if min(r.Version, s.config.Cell.Version()) >= wire.CellVersion2 {
+		candidate.Keys = [][]byte{r.PublicKey}
+	}
 	if r.Proof != nil {
 		return s.enrolBySecret(ctx, r, candidate, conn)
 	}
@@ -87,9 +91,7 @@ func (s *Server) enrol(ctx context.Context, r request, conn tls.ConnectionState)
 }
 
 func (s *Server) commit(ctx context.Context, r request, enrol *wire.Enrol) (reply, error) {
-	candidate := enrol.Member
-	certificate, err := s.sign(pki.Identity{ID: candidate.Id, Name: candidate.Name, Role: pki.MemberRole(r.Agent)}, r.PublicKey)
-	if err != nil {
+	if _, err := s.admission(r, enrol.Member); err != nil { // so that nobody is enrolled who could not be admitted
 		return reply{}, err
 	}
 	result, err := s.config.Cell.Propose(ctx, &wire.Command{Op: &wire.Command_Enrol{Enrol: enrol}}, r.checkVersion)
@@ -99,7 +101,15 @@ func (s *Server) commit(ctx context.Context, r request, enrol *wire.Enrol) (repl
 	if err != nil {
 		return reply{}, wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the master could not finish")
 	}
-	return s.admit(candidate, certificate), nil
+	answer, err := s.admission(r, enrol.Member)
+	if err == nil && r.Version >= wire.CellVersion2 {
+		answer.Keyring, err = s.config.Keys.Keyring(s.roster(), enrol.Member.Id, r.PublicKey)
+	}
+	if err != nil {
+		return reply{}, wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "%v", err)
+	}
+	s.config.Logger.Info("a member has joined", "name", r.Name, "role", pki.MemberRole(r.Agent), "address", r.Address)
+	return answer, nil
 }
 
 func (s *Server) roster() *wire.Roster {
@@ -126,20 +136,24 @@ func (s *Server) refuseUninvited(ctx context.Context, id string, secretHash []by
 		"the cell does not accept this invitation: it was used, was revoked or has expired; get a new one with `chubby invite`")
 }
 
-func (s *Server) sign(id pki.Identity, publicKey []byte) ([]byte, error) {
-	certificate, err := s.config.Identity.Authority.Sign(id, publicKey)
+func sign(authority *pki.Authority, id pki.Identity, publicKey []byte) ([]byte, error) {
+	certificate, err := authority.Sign(id, publicKey)
 	if err != nil {
 		return nil, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%v", err)
 	}
 	return certificate, nil
 }
 
-func (s *Server) admit(member *wire.Member, certificate []byte) reply {
-	own := s.config.Identity
-	answer := reply{Certificate: certificate, CA: own.Authority.Certificate(), GossipKey: own.GossipKey, Replicas: s.config.Replicas()}
-	if !member.Agent {
-		answer.Authority, answer.Version = own.Authority.Marshal(), s.config.Cell.Version()
+// admission returns what a member needs of the current authority.
+func (s *Server) admission(r request, member *wire.Member) (reply, error) {
+	authority, gossipKey, err := s.config.Keys.Current(s.roster())
+	if err != nil {
+		return reply{}, err
 	}
-	s.config.Logger.Info("a member has joined", "name", member.Name, "role", pki.MemberRole(member.Agent), "address", member.Address)
-	return answer
+	answer := reply{CA: authority.Certificate(), GossipKey: gossipKey, Replicas: s.config.Replicas()}
+	if !member.Agent {
+		answer.Authority, answer.Version = authority.Marshal(), s.config.Cell.Version()
+	}
+	answer.Certificate, err = sign(authority, pki.Identity{ID: member.Id, Name: member.Name, Role: pki.MemberRole(member.Agent)}, r.PublicKey)
+	return answer, err
 }

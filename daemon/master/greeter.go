@@ -151,16 +151,30 @@ func (g *greeter) forget(s *session) {
 // find returns the session that a Hello names, or else refuses the stream.
 func (g *greeter) find(st *stream) *session {
 	switch s := g.leases.sessions[st.hello.Session]; {
-	case s == nil || keyOf(s.OpenSession) != keyOf(st.caller()):
+	case s == nil || !isOwner(st.caller(), s.OpenSession):
 		st.refuse(errExpired)
 	case s.expiring:
 		st.refuse(errExpiring)
 	case s.ending:
 		st.refuse(errExpired)
 	default:
+		g.rebind(s, st.caller().Via)
 		return s
 	}
 	return nil
+}
+
+// isOwner lets a session go on with renewed credentials: any of the same name and role. A name has no @.
+func isOwner(caller, session *wire.OpenSession) bool {
+	renewed := !strings.Contains(caller.Principal, "@") && caller.Admin == session.Admin
+	return caller.Key == session.Key && caller.Principal == session.Principal && (caller.Via == session.Via || renewed)
+}
+
+// rebind need not wait for its command. If this master falls first, the next one finds the session again.
+func (g *greeter) rebind(s *session, via string) {
+	if info, _ := g.machine.Session(s.id); info.GetVia() != via && g.machine.Version() >= wire.CellVersion2 {
+		g.proposer.propose(&wire.Command{Op: &wire.Command_Rebind{Rebind: &wire.Rebind{Session: s.id, Via: via}}}, nil)
+	}
 }
 
 func (g *greeter) welcome(st *stream, s *session, renewal *wire.Renewal) {

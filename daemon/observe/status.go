@@ -32,7 +32,7 @@ const (
 
 // ReporterConfig is what a Reporter needs of its member.
 type ReporterConfig struct {
-	Credentials   *pki.Credentials
+	Credentials   func() *pki.Credentials
 	Gossip        *membership.Gossip
 	Peers         *discovery.Peers
 	Master        *discovery.MasterView
@@ -58,7 +58,7 @@ type Reporter struct {
 
 // NewReporter starts nothing.
 func NewReporter(config ReporterConfig) *Reporter {
-	return &Reporter{config: config, self: config.Credentials.Identity, asking: semaphore.NewWeighted(maxStatusCalls)}
+	return &Reporter{config: config, self: config.Credentials().Identity, asking: semaphore.NewWeighted(maxStatusCalls)}
 }
 
 // EmptyStatus says only who this member is. It is for a replica that has not read its data yet.
@@ -205,7 +205,7 @@ func memberStatus(id, name, address string, role pki.Role) *wire.MemberStatus {
 }
 
 func (r *Reporter) newStatus(members map[string]*wire.MemberStatus) *wire.Status {
-	fingerprint := r.config.Credentials.Fingerprint()
+	fingerprint := r.config.Credentials().Fingerprint()
 	return &wire.Status{
 		CellId: r.self.Cell, AnsweredBy: r.self.Name, CaFingerprint: hex.EncodeToString(fingerprint[:]),
 		Members: slices.SortedFunc(maps.Values(members), func(a, b *wire.MemberStatus) int { return cmp.Compare(a.Name, b.Name) }),

@@ -3,6 +3,7 @@ package port
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -83,6 +84,9 @@ func (p *Port) establish(ctx context.Context, s *socket, conn *tls.Conn) (pki.Id
 	if service := conn.ConnectionState().NegotiatedProtocol; service == pki.ServiceRelay || service == pki.ServiceTunnel {
 		keepBufferShort(s.Conn)
 	}
+	if peer.ID != "" {
+		s.certificate = conn.ConnectionState().PeerCertificates[0]
+	}
 	if err == nil {
 		err = p.track(s, peer)
 	}
@@ -104,16 +108,19 @@ func (p *Port) track(s *socket, peer pki.Identity) error {
 	if peer.ID != "" && p.revoked(peer) {
 		return fmt.Errorf("the %s %q was revoked", peer.Role, peer.Name)
 	}
+	if peer.ID != "" && !p.credentials.Load().StillTrusts(s.certificate) {
+		return errors.New("the cell's keys were rotated during the handshake")
+	}
 	return nil
 }
 
 // closeWhere closes the connections of the peers that match. Those who came to enrol have no identity, and admit closes them.
-func (p *Port) closeWhere(match func(pki.Identity) bool) {
+func (p *Port) closeWhere(match func(*socket, pki.Identity) bool) {
 	p.mu.Lock()
 	live := maps.Clone(p.live)
 	p.mu.Unlock()
 	for s, peer := range live {
-		if peer.ID != "" && match(peer) {
+		if peer.ID != "" && match(s, peer) {
 			s.Close()
 		}
 	}
@@ -123,9 +130,9 @@ func (p *Port) closeWhere(match func(pki.Identity) bool) {
 // A turn covers the key exchange and the signature, and never a wait for the
 // peer, so slow peers hold up nobody. Raft needs no turn, and neither does a
 // relay, which stands for many clients.
-func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) error {
 	if asked := hello.SupportedProtos; len(asked) == 1 && slices.Contains([]string{pki.ServiceRaft, pki.ServiceRelay, pki.ServiceTunnel}, asked[0]) {
-		return nil, nil
+		return nil
 	}
 	defer func(asked time.Time) {
 		if now := time.Now(); now.Sub(asked) >= backlogWait {
@@ -137,9 +144,9 @@ func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	select {
 	case p.turns <- struct{}{}:
 		s.hasTurn = true
-		return nil, nil
+		return nil
 	case <-hello.Context().Done():
-		return nil, hello.Context().Err()
+		return hello.Context().Err()
 	}
 }
 
@@ -162,6 +169,7 @@ type socket struct {
 	handshaking    bool
 	hasTurn        bool
 	handshakeBytes int
+	certificate    *x509.Certificate // the peer's
 }
 
 func (s *socket) Read(b []byte) (int, error) {

@@ -41,7 +41,8 @@ type Config struct {
 
 // Port is safe for concurrent use.
 type Port struct {
-	credentials *pki.Credentials
+	credentials atomic.Pointer[pki.Credentials]
+	listening   atomic.Pointer[tls.Config] // made from them
 	revoked     func(pki.Identity) bool
 	log         *slog.Logger
 	tcp         net.Listener
@@ -73,16 +74,15 @@ func Listen(config Config) (*Port, error) {
 		return nil, err
 	}
 	p := &Port{
-		credentials: config.Credentials,
-		revoked:     config.Revoked,
-		log:         cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		tcp:         tcp,
-		udp:         udp,
-		services:    map[string]chan arrival{},
-		strangers:   strangers{limit: descriptors.Process().Strangers()},
-		refusals:    lograte.Limit{PerMinute: refusalsPerMinute},
-		turns:       make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
-		live:        map[*socket]pki.Identity{},
+		revoked:   config.Revoked,
+		log:       cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		tcp:       tcp,
+		udp:       udp,
+		services:  map[string]chan arrival{},
+		strangers: strangers{limit: descriptors.Process().Strangers()},
+		refusals:  lograte.Limit{PerMinute: refusalsPerMinute},
+		turns:     make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
+		live:      map[*socket]pki.Identity{},
 	}
 	if p.revoked == nil {
 		p.revoked = func(pki.Identity) bool { return false }
@@ -90,8 +90,11 @@ func Listen(config Config) (*Port, error) {
 	for _, service := range pki.Services() {
 		p.services[service] = make(chan arrival)
 	}
-	p.tls = p.credentials.ListenConfig(p.revoked)
-	p.tls.GetConfigForClient = p.awaitTurn
+	p.SetCredentials(config.Credentials)
+	p.tls = &tls.Config{MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		err := p.awaitTurn(hello)
+		return p.listening.Load(), err
+	}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.running.Go(p.acceptLoop)
 	return p, nil
@@ -136,7 +139,7 @@ func (p *Port) Dial(ctx context.Context, address, service, intendedMemberID stri
 // secure runs the dialler's side of a handshake. On error raw is closed.
 func (p *Port) secure(ctx context.Context, raw net.Conn, service, intendedMemberID string) (net.Conn, error) {
 	s := &socket{Conn: raw, port: p}
-	conn := tls.Client(s, p.credentials.DialConfig(service, intendedMemberID))
+	conn := tls.Client(s, p.credentials.Load().DialConfig(service, intendedMemberID))
 	if _, err := p.establish(ctx, s, conn); err != nil {
 		return nil, pki.Explain(err)
 	}
@@ -160,7 +163,16 @@ func dialTCP(ctx context.Context, address string) (net.Conn, error) {
 
 // CloseRevoked closes every connection whose peer Config.Revoked now rejects.
 // Call it after each change to what that function answers.
-func (p *Port) CloseRevoked() { p.closeWhere(p.revoked) }
+func (p *Port) CloseRevoked() {
+	p.closeWhere(func(_ *socket, peer pki.Identity) bool { return p.revoked(peer) })
+}
+
+// SetCredentials is for a member whose keys have changed. It closes the connections of peers that those do not trust.
+func (p *Port) SetCredentials(credentials *pki.Credentials) {
+	p.credentials.Store(credentials)
+	p.listening.Store(credentials.ListenConfig(p.revoked))
+	p.closeWhere(func(s *socket, _ pki.Identity) bool { return !credentials.StillTrusts(s.certificate) })
+}
 
 // Close frees the port and closes every connection made through it. The
 // listener goes first, so a peer that sees a connection end finds the port refusing.
@@ -168,7 +180,7 @@ func (p *Port) Close() error {
 	p.tcp.Close()
 	p.udp.Close()
 	p.cancel()
-	p.closeWhere(func(pki.Identity) bool { return true })
+	p.closeWhere(func(*socket, pki.Identity) bool { return true })
 	p.running.Wait()
 	return nil
 }

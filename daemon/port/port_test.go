@@ -52,10 +52,10 @@ func accept(t *testing.T, p *Port, service string) (net.Conn, pki.Identity) {
 
 func link(t *testing.T, from, to *Port, service string) (dialled, accepted net.Conn) {
 	t.Helper()
-	dialled = must(from.Dial(t.Context(), to.Addr().String(), service, to.credentials.Identity.ID))
+	dialled = must(from.Dial(t.Context(), to.Addr().String(), service, to.credentials.Load().Identity.ID))
 	accepted, peer := accept(t, to, service)
-	if peer != from.credentials.Identity {
-		t.Fatalf("accepted %+v, want %+v", peer, from.credentials.Identity)
+	if peer != from.credentials.Load().Identity {
+		t.Fatalf("accepted %+v, want %+v", peer, from.credentials.Load().Identity)
 	}
 	return dialled, accepted
 }
@@ -95,7 +95,7 @@ func TestBusyPortSaysWhatToDo(t *testing.T) {
 	tcpOnly.udp.Close()
 	udpOnly.tcp.Close()
 	for _, p := range []*Port{tcpOnly, udpOnly} {
-		_, err := Listen(Config{Address: p.Addr().String(), Credentials: p.credentials})
+		_, err := Listen(Config{Address: p.Addr().String(), Credentials: p.credentials.Load()})
 		if err == nil || !strings.Contains(err.Error(), "stop the program that uses the port") {
 			t.Errorf("got %v", err)
 		}
@@ -121,7 +121,7 @@ func TestCloseEndsEverythingAndRefuses(t *testing.T) {
 func TestRevocationClosesAndRefusesBothWays(t *testing.T) {
 	good, bad := open(t, nil), open(t, nil)
 	var revoked atomic.Bool
-	p := open(t, func(id pki.Identity) bool { return revoked.Load() && id == bad.credentials.Identity })
+	p := open(t, func(id pki.Identity) bool { return revoked.Load() && id == bad.credentials.Load().Identity })
 	kept, keptHere := link(t, good, p, pki.ServiceRelay)
 	inbound, _ := link(t, bad, p, pki.ServiceRelay)
 	_, outbound := link(t, p, bad, pki.ServiceRaft)

@@ -93,7 +93,7 @@ func (n *newcomer) found(folder *datadir.Folder, begin func(first *wire.Member) 
 		return Result{}, err
 	}
 	self := id.Self()
-	machine := begin(&wire.Member{Id: self.ID, Name: n.name, Address: n.address})
+	machine := begin(&wire.Member{Id: self.ID, Name: n.name, Address: n.address, Keys: [][]byte{id.Credentials.Key().Public()}})
 	err = folder.Install(n.settings, func(dir datadir.MemberDir) error {
 		if err := dir.Create(id); err != nil {
 			return err

@@ -35,9 +35,9 @@ func Restore(dir string, backup io.Reader, options RestoreOptions) (Result, erro
 	}
 	defer folder.Close()
 	var lastUsed uint64
-	if old, err := folder.Member().LoadIdentity(); err == nil {
-		options.Name = cmp.Or(options.Name, old.Self().Name)
-		if server, err := replay(folder.Member(), old.Self()); err == nil { // it may be an agent's, or damaged
+	if old, err := folder.Member().Self(); err == nil {
+		options.Name = cmp.Or(options.Name, old.Name)
+		if server, err := replay(folder.Member(), old); err == nil { // it may be an agent's, or damaged
 			lastUsed = server.Stats().Counter
 		}
 	}
@@ -58,16 +58,16 @@ func Recover(dir string, options RestoreOptions, progress io.Writer) (Result, er
 		return Result{}, err
 	}
 	defer folder.Close()
-	old, err := folder.Member().LoadIdentity()
+	old, err := folder.Member().Self()
 	if err != nil {
 		return Result{}, err
 	}
-	if old.Authority == nil {
+	if old.Role != pki.RoleReplica {
 		return Result{}, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%s is an agent's folder, and an agent stores nothing; recover from a replica, or restore a backup", dir)
 	}
-	options.Name = old.Self().Name
+	options.Name = old.Name
 	return reincarnate(folder, options, 0, func() (*state.Machine, error) {
-		server, err := replay(folder.Member(), old.Self())
+		server, err := replay(folder.Member(), old)
 		if err != nil {
 			return nil, err
 		}

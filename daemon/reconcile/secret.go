@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -15,7 +16,8 @@ const secretPollInterval = 5 * time.Second
 
 // Secret gives the public side of the secret in a file to a cell that has none: one that is new, restored or
 // upgraded. Only a rotation changes it afterwards. It is for the master, and returns when it is done or ctx ends.
-func Secret(ctx context.Context, cell Cell, file string, authority []byte, log *slog.Logger) {
+// first is the certificate of the cell's authority, for as long as the roster lists none.
+func Secret(ctx context.Context, cell Cell, file string, first []byte, log *slog.Logger) {
 	for complain := true; ctx.Err() == nil; {
 		roster, changed := cell.Roster()
 		secret, err := pki.LoadSecret(file)
@@ -31,7 +33,8 @@ func Secret(ctx context.Context, cell Cell, file string, authority []byte, log *
 			}
 			return
 		case cell.Version() >= wire.CellVersion2:
-			adopt := &wire.Secret{Endorsement: secret.Endorse(authority)}
+			authority := cmp.Or(roster.GetKeys().Current(), &wire.Authority{Certificate: first})
+			adopt := &wire.Secret{Endorsement: secret.Endorse(authority.Certificate), Generation: authority.Generation}
 			adopt.ReplicaKey, adopt.AgentKey = secret.PublicKeys()
 			if _, err := cell.Propose(ctx, &wire.Command{Op: &wire.Command_AdoptSecret{AdoptSecret: adopt}}, nil); err == nil {
 				log.Info("the cell now admits hosts that have the secret", "file", file)

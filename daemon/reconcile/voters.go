@@ -5,6 +5,7 @@
 //   - FolderVersion notes that version in each replica's data folder.
 //   - Secret gives the cell the master's secret, if it has none.
 //   - Agents takes out of the roster the agents that are gone for good.
+//   - Credentials revokes those that have expired.
 package reconcile
 
 import (

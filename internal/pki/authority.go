@@ -47,10 +47,13 @@ type Authority struct {
 }
 
 // NewAuthority makes the authority of a new cell, which gets a random ID.
-func NewAuthority() (*Authority, error) {
+func NewAuthority() (*Authority, error) { return NewAuthorityFor(NewID()) }
+
+// NewAuthorityFor makes a further authority for a cell, to rotate to.
+func NewAuthorityFor(cell string) (*Authority, error) {
 	key := NewKey()
 	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{NewID()}, CommonName: "Chubby cell authority"},
+		Subject:   pkix.Name{Organization: []string{cell}, CommonName: "Chubby cell authority"},
 		NotBefore: validFrom, NotAfter: validUntil,
 		KeyUsage: x509.KeyUsageCertSign,
 		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
@@ -74,6 +77,9 @@ func (a *Authority) Certificate() []byte { return a.cert.Raw }
 
 // Fingerprint returns what an invitation pins.
 func (a *Authority) Fingerprint() Fingerprint { return fingerprintOf(a.cert) }
+
+// GossipKey returns the one that goes with an authority from NewAuthorityFor. It does not give the authority's key away.
+func (a *Authority) GossipKey() []byte { return derive(a.key.private.Seed(), "gossip") }
 
 // Sign returns a DER certificate that gives id to the owner of publicKey, which
 // came from Key.Public. The cell is the authority's, whatever id.Cell says.

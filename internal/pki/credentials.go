@@ -16,8 +16,11 @@ type Credentials struct {
 	Identity  Identity
 	Addresses []string // members of the cell, as HOST:PORT
 
-	ca, cert *x509.Certificate
-	key      Key
+	grant // by the current authority
+	key   Key
+	// Only a member has these, once the cell's keys have been rotated: see Keyring.
+	grants []grant // by every authority, newest first
+	pins   map[Pin]bool
 }
 
 // NewCredentials puts together an authority's certificate, a certificate that it
@@ -38,7 +41,7 @@ func NewCredentials(authority, certificate []byte, key Key, addresses []string) 
 	if !key.matches(cert) {
 		return nil, errors.New("the key does not belong to the certificate")
 	}
-	return &Credentials{Identity: id, Addresses: addresses, ca: ca, cert: cert, key: key}, nil
+	return &Credentials{Identity: id, Addresses: addresses, grant: grant{ca: ca, cert: cert}, key: key}, nil
 }
 
 // LoadCredentials reads a credentials file, which may be a pipe.
@@ -82,3 +85,6 @@ func (c *Credentials) Marshal() []byte {
 
 // Fingerprint returns that of the cell's authority.
 func (c *Credentials) Fingerprint() Fingerprint { return fingerprintOf(c.ca) }
+
+// Key returns the private key.
+func (c *Credentials) Key() Key { return c.key }

@@ -37,6 +37,14 @@ func MemberRole(agent bool) Role {
 	return RoleReplica
 }
 
+// ClientRole returns the role of an administrator's credentials, or else of a program's.
+func ClientRole(admin bool) Role {
+	if admin {
+		return RoleAdmin
+	}
+	return RoleClient
+}
+
 // IsMember reports whether the role is that of a daemon.
 func (r Role) IsMember() bool { return r == RoleReplica || r == RoleAgent }
 

@@ -105,13 +105,15 @@ func decodeInvitation(body []byte) (Invitation, error) {
 // DialConfig returns the settings for enrolling. The handshake succeeds only
 // with a replica of the inviting cell, so nobody else gets to see the secret.
 func (v Invitation) DialConfig() *tls.Config {
-	return newConfig([]string{ServiceEnrol}, func(state tls.ConnectionState) error {
+	config := newConfig([]string{ServiceEnrol}, func(state tls.ConnectionState) error {
 		chain := state.PeerCertificates
 		if len(chain) != 2 || fingerprintOf(chain[1]) != v.Fingerprint {
 			return fmt.Errorf("%w than the one that made this invitation", ErrWrongCell)
 		}
 		return checkEnroller(chain)
 	})
+	config.ServerName = v.Fingerprint.label()
+	return config
 }
 
 // checkEnroller is for a certificate followed by its authority's, once that is trusted.

@@ -1,10 +1,12 @@
 package pki
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 )
 
 // The services of a member's port. Each is an ALPN name that ends in its protocol's version.
@@ -15,11 +17,12 @@ const (
 	ServiceRaft   = "chubby-raft/1"
 	ServiceGossip = "chubby-gossip/1"
 	ServiceEnrol  = "chubby-enrol/1"
+	ServiceKeys   = "chubby-keys/1"
 )
 
 // Services lists every service.
 func Services() []string {
-	return []string{ServiceClient, ServiceRelay, ServiceTunnel, ServiceRaft, ServiceGossip, ServiceEnrol}
+	return []string{ServiceClient, ServiceRelay, ServiceTunnel, ServiceRaft, ServiceGossip, ServiceEnrol, ServiceKeys}
 }
 
 // The reasons why a handshake fails although the network works.
@@ -53,7 +56,7 @@ func mayUse(role Role, service string) bool {
 	switch service {
 	case ServiceRaft:
 		return role == RoleReplica
-	case ServiceRelay, ServiceTunnel, ServiceGossip:
+	case ServiceRelay, ServiceTunnel, ServiceGossip, ServiceKeys:
 		return role.IsMember()
 	}
 	return service == ServiceClient
@@ -62,10 +65,10 @@ func mayUse(role Role, service string) bool {
 // mayServe says which roles a dialler accepts at the other end. An agent could claim in gossip to be a replica.
 // Its certificate keeps it from then posing as the master.
 func mayServe(role Role, service string) bool {
-	if service == ServiceRaft || service == ServiceRelay || service == ServiceTunnel || service == ServiceEnrol {
-		return role == RoleReplica
+	if service == ServiceClient || service == ServiceGossip {
+		return role.IsMember()
 	}
-	return role.IsMember()
+	return role == RoleReplica
 }
 
 // newConfig leaves all checking to verify: members are known by identity, not by host name or date.
@@ -80,15 +83,13 @@ func newConfig(services []string, verify func(tls.ConnectionState) error) *tls.C
 	}
 }
 
-func (c *Credentials) chain() []tls.Certificate {
-	return []tls.Certificate{{Certificate: [][]byte{c.cert.Raw, c.ca.Raw}, PrivateKey: c.key.private, Leaf: c.cert}}
-}
-
 // DialConfig returns the settings for reaching a service of a member of this
-// cell: the member with the intended ID, or any if that is empty.
+// cell: the member with the intended ID, or any if that is empty. A member's are for one connection.
 func (c *Credentials) DialConfig(service, intendedMemberID string) *tls.Config {
+	var shared atomic.Pointer[grant] // by the authority of the server's certificate, which comes before it asks for ours
 	config := newConfig([]string{service}, func(state tls.ConnectionState) error {
-		peer, err := verify(c.ca, state.PeerCertificates[0])
+		peer, g, err := c.verifyPeer(state.PeerCertificates[0])
+		shared.Store(&g)
 		switch {
 		case err != nil:
 			return err
@@ -101,7 +102,10 @@ func (c *Credentials) DialConfig(service, intendedMemberID string) *tls.Config {
 		}
 		return nil
 	})
-	config.Certificates = c.chain()
+	config.ServerName = c.serverName()
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return c.chain(*cmp.Or(shared.Load(), &c.grant)), nil
+	}
 	return config
 }
 
@@ -117,7 +121,7 @@ func (c *Credentials) ListenConfig(revoked func(Identity) bool) *tls.Config {
 			}
 			return errors.New("the peer has no certificate")
 		}
-		peer, err := verify(c.ca, state.PeerCertificates[0])
+		peer, _, err := c.verifyPeer(state.PeerCertificates[0])
 		switch {
 		case err != nil:
 			return err
@@ -128,7 +132,9 @@ func (c *Credentials) ListenConfig(revoked func(Identity) bool) *tls.Config {
 		}
 		return nil
 	})
-	config.Certificates = c.chain()
+	config.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return c.chain(c.grantAsked(hello.ServerName)), nil
+	}
 	config.ClientAuth = tls.RequestClientCert
 	return config
 }
@@ -144,4 +150,8 @@ func PeerOf(state tls.ConnectionState) Identity {
 
 // StrangerConfig returns the settings for asking who is at an address, with no credentials. PeerOf gives the
 // answer. Anybody could make that up, so use it only as a reason to refuse something, never to allow it.
-func StrangerConfig() *tls.Config { return newConfig([]string{ServiceEnrol}, nil) }
+func StrangerConfig() *tls.Config {
+	config := newConfig([]string{ServiceEnrol}, nil)
+	config.ServerName = currentLabel
+	return config
+}

@@ -34,8 +34,8 @@ func TestEachServiceAdmitsOnlyItsRoles(t *testing.T) {
 	a := must(NewAuthority())
 	server := issue(a, RoleReplica).ListenConfig(nobody)
 	admits := map[Role]map[string]bool{
-		RoleReplica: {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceRaft: true},
-		RoleAgent:   {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true},
+		RoleReplica: {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceKeys: true, ServiceRaft: true},
+		RoleAgent:   {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceKeys: true},
 		RoleAdmin:   {ServiceClient: true},
 		RoleClient:  {ServiceClient: true},
 	}
@@ -62,7 +62,7 @@ func TestHandshakesThatMustFail(t *testing.T) {
 	// The right cell's name and authority in the chain, but another's signature.
 	twin := must(NewAuthority())
 	twin.cert.Subject = a.cert.Subject
-	forged := &Credentials{ca: a.cert, key: NewKey()}
+	forged := &Credentials{grant: grant{ca: a.cert}, key: NewKey()}
 	forged.cert = must(x509.ParseCertificate(must(twin.Sign(replica.Identity, forged.key.Public()))))
 
 	old := client.DialConfig(ServiceClient, "")

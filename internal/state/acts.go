@@ -27,12 +27,14 @@ func (m *Machine) describeAct(c *wire.Command) (act history.Record, known bool) 
 	case *wire.Command_AddCredential:
 		return cellAct("credentials-issued", "%s, ID %s%s", op.AddCredential.Name, op.AddCredential.Id, wordsIf(op.AddCredential.Admin, ", administrator"))
 	case *wire.Command_RevokeCredential:
-		return cellAct("credentials-revoked", "%s", op.RevokeCredential.GetName())
+		return cellAct("credentials-revoked", "%s", describeRevocation(op.RevokeCredential))
 	case *wire.Command_Enrol:
 		member, invitation := op.Enrol.GetMember(), op.Enrol.GetInvitation()
 		return cellAct("member-joined", "%s, %s, at %s%s", member.GetName(), roleOf(member.GetAgent()), member.GetAddress(), wordsIf(invitation != "", ", by invitation "+invitation))
 	case *wire.Command_RemoveMember:
 		return cellAct("member-removed", "%s", op.RemoveMember.GetName())
+	case *wire.Command_RotateKeys:
+		return cellAct("keys-rotation", "%s", strings.ToLower(op.RotateKeys.GetStep().String()))
 	case *wire.Command_AdoptSecret:
 		return cellAct("secret-adopted", "")
 	case *wire.Command_Transfer:
@@ -53,7 +55,7 @@ func isRoutine(c *wire.Command) bool {
 	case *wire.Command_Edit, *wire.Command_Acquire, *wire.Command_Release, *wire.Command_SetNote, *wire.Command_Abandon,
 		*wire.Command_CloseSession, *wire.Command_OpenSession, *wire.Command_EndSession, *wire.Command_Sweep,
 		*wire.Command_Evict, *wire.Command_EndDelay, *wire.Command_Thaw, *wire.Command_SetCaching, *wire.Command_Elapse,
-		*wire.Command_Absences, *wire.Command_Continue, *wire.Command_Checkpoint, *wire.Command_Verdict:
+		*wire.Command_Absences, *wire.Command_RecordKeys, *wire.Command_Rebind, *wire.Command_Continue, *wire.Command_Checkpoint, *wire.Command_Verdict:
 		return true
 	}
 	return false
@@ -100,7 +102,7 @@ func wordsIf(condition bool, words string) string {
 
 // runAndRecord applies a session's command, or the master's, and records it if it is an administrative act that succeeds.
 func (m *Machine) runAndRecord(s *session, c *wire.Command) (result *wire.Result) {
-	roster, version := m.roster, m.version
+	members, secret, version := len(m.roster.Members), m.roster.Secret, m.version
 	if s == theMaster {
 		result = m.runForMaster(c)
 	} else {
@@ -109,7 +111,8 @@ func (m *Machine) runAndRecord(s *session, c *wire.Command) (result *wire.Result
 	if isRoutine(c) || result.Error != nil || !m.since(wire.CellVersion2) {
 		return result
 	}
-	if (c.GetEnrol() != nil || c.GetAdoptSecret() != nil) && m.roster == roster || c.GetRaiseVersion() != nil && m.version == version { // a repeat
+	if c.GetEnrol() != nil && len(m.roster.Members) == members || c.GetAdoptSecret() != nil && m.roster.Secret == secret ||
+		c.GetRaiseVersion() != nil && m.version == version { // a repeat
 		return result
 	}
 	if act := c.GetRecordAct(); act.GetBy() != nil {

@@ -101,6 +101,10 @@ func (m *Machine) runForMasterSince2(c *wire.Command) *wire.Result {
 		m.adoptSecret(op.AdoptSecret)
 	case *wire.Command_Absences:
 		m.recordAbsences(op.Absences)
+	case *wire.Command_RecordKeys:
+		return m.recordKeys(op.RecordKeys)
+	case *wire.Command_Rebind:
+		m.rebind(op.Rebind)
 	default:
 		return nil
 	}
@@ -150,13 +154,15 @@ func (m *Machine) administer(s *session, c *wire.Command) *wire.Result {
 	case *wire.Command_BackupSaved:
 		return m.noteBackup()
 	case *wire.Command_AddInvitation:
-		return m.addInvitation(op.AddInvitation)
+		return m.addInvitation(s, op.AddInvitation)
 	case *wire.Command_RevokeInvitation:
 		return m.revokeInvitation(op.RevokeInvitation.GetName())
 	case *wire.Command_AddCredential:
-		return m.addCredential(op.AddCredential)
+		return m.addCredential(s, op.AddCredential)
 	case *wire.Command_RevokeCredential:
-		return m.revokeCredentials(s, c.Seq, op.RevokeCredential.GetName())
+		return m.revokeCredentials(s, c.Seq, op.RevokeCredential)
+	case *wire.Command_RotateKeys:
+		return m.rotateKeys(op.RotateKeys)
 	case *wire.Command_RemoveMember:
 		return m.removeMember(s, c.Seq, op.RemoveMember.GetName())
 	}

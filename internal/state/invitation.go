@@ -9,6 +9,8 @@ import (
 	"chubby/internal/wire"
 )
 
+const maxTTLMs = math.MaxInt64 / 1_000_000 // the longest time.Duration
+
 // admission remembers the invitation that a member joined by, so that it can repeat an enrolment
 // whose answer it missed. That too ends when the invitation expires or is revoked.
 type admission struct {
@@ -18,8 +20,7 @@ type admission struct {
 
 func (m *Machine) lapsed(i *wire.Invitation) bool { return m.unixMs >= i.ExpiresUnixMs }
 
-func (m *Machine) addInvitation(i *wire.Invitation) *wire.Result {
-	const maxTTLMs = math.MaxInt64 / 1_000_000 // the longest time.Duration
+func (m *Machine) addInvitation(by *session, i *wire.Invitation) *wire.Result {
 	r := m.draftRoster()
 	r.Invitations = without(r.Invitations, m.lapsed)
 	switch {
@@ -34,6 +35,7 @@ func (m *Machine) addInvitation(i *wire.Invitation) *wire.Result {
 	}
 	r.Invitations = with(r.Invitations, &wire.Invitation{
 		Id: i.Id, SecretHash: i.SecretHash, Agent: i.Agent, TtlMs: i.TtlMs, ExpiresUnixMs: m.unixMs + int64(i.TtlMs), Uses: i.Uses,
+		Issuers: m.issuersOf(by),
 	})
 	m.setRoster(r)
 	return done
@@ -59,14 +61,14 @@ func (m *Machine) enrol(e *wire.Enrol) *wire.Result {
 		return m.enrolBySecret(e)
 	}
 	if m.enrolledAlready(e) {
-		return done
+		return m.enrolAgain(e)
 	}
 	invitation := first(m.roster.Invitations, func(i *wire.Invitation) bool { return presents(e, i) })
 	if err := m.checkEnrolment(invitation, e.Member); err != nil {
 		return &wire.Result{Error: err}
 	}
 	r := m.draftRoster()
-	r.Members = with(r.Members, e.Member)
+	r.Members = with(r.Members, m.enrolled(e))
 	switch {
 	case invitation.Uses > 1:
 		r.Invitations = changed(r.Invitations, invitation, func(i *wire.Invitation) { i.Uses-- })

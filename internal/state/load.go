@@ -46,7 +46,8 @@ func (l *Load) workOf(m *Machine, c *wire.Command) int {
 		work += m.sessions[op.Evict.GetSession()].requestWork(op.Evict.GetRequest())
 	case *wire.Command_Sweep, *wire.Command_EndDelay, *wire.Command_ForceRelease, *wire.Command_Elapse, *wire.Command_SetCaching:
 		work += 2 * c.SizeVT()
-	case *wire.Command_AddInvitation, *wire.Command_RevokeInvitation, *wire.Command_AddCredential, *wire.Command_Enrol:
+	case *wire.Command_AddInvitation, *wire.Command_RevokeInvitation, *wire.Command_AddCredential, *wire.Command_Enrol,
+		*wire.Command_RecordKeys, *wire.Command_Rebind, *wire.Command_RotateKeys:
 		work += len(m.roster.Members) + len(m.roster.Credentials) + len(m.roster.Invitations)
 	case *wire.Command_RevokeCredential, *wire.Command_RemoveMember, *wire.Command_Absences, *wire.Command_RaiseVersion, *wire.Command_Checkpoint:
 		work = maxLoad

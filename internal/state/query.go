@@ -72,6 +72,12 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 			a.Roster = m.publicRoster()
 		}
 		return err
+	case wire.Query_KEYS:
+		err := s.needAdministrator()
+		if err == nil {
+			a.Roster = m.keysRoster()
+		}
+		return err
 	case wire.Query_CREDENTIALS:
 		err := s.needAdministrator()
 		if err == nil {

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -32,7 +31,7 @@ func (m *Machine) draftRoster() *wire.Roster {
 	r := m.roster
 	return &wire.Roster{
 		Members: r.Members, Credentials: r.Credentials, Invitations: r.Invitations, Revoked: r.Revoked, FormerReplicas: r.FormerReplicas,
-		Secret: r.Secret, Forgotten: r.Forgotten,
+		Secret: r.Secret, Forgotten: r.Forgotten, Keys: r.Keys,
 	}
 }
 
@@ -79,45 +78,6 @@ func (m *Machine) checkIdentity(id, name string) *wire.Error {
 	return nil
 }
 
-func (m *Machine) addCredential(c *wire.Credential) *wire.Result {
-	if err := m.checkIdentity(c.GetId(), c.GetName()); err != nil {
-		return &wire.Result{Error: err}
-	}
-	var addresses []string
-	if m.since(wire.CellVersion2) {
-		addresses = c.Addresses
-	}
-	switch {
-	case len(addresses) > wire.MaxCredentialAddresses || slices.ContainsFunc(addresses, func(a string) bool { return len(a) > maxAddressBytes }):
-		return failure(wire.Code_LIMIT_EXCEEDED, "credentials can name %d addresses, of up to %d bytes each", wire.MaxCredentialAddresses, maxAddressBytes)
-	case len(c.PublicKey) > maxCertificateBytes || len(c.Certificate) > maxCertificateBytes:
-		return failure(wire.Code_LIMIT_EXCEEDED, "the key or certificate for %q is past the limit of %d bytes; use a smaller key", c.Name, maxCertificateBytes)
-	case len(m.roster.Credentials) >= wire.MaxCredentials:
-		return failure(wire.Code_LIMIT_EXCEEDED, "the cell has its limit of %d credentials; revoke some first", wire.MaxCredentials)
-	}
-	r := m.draftRoster()
-	r.Credentials = with(r.Credentials, &wire.Credential{
-		Id: c.Id, Name: c.Name, Admin: c.Admin, PublicKey: c.PublicKey, Certificate: c.Certificate, IssuedUnixMs: m.unixMs, Addresses: addresses,
-	})
-	m.setRoster(r)
-	return &wire.Result{Certificate: c.Certificate}
-}
-
-func (m *Machine) revokeCredentials(by *session, seq uint64, name string) *wire.Result {
-	var ids []string
-	r := m.draftRoster()
-	r.Credentials = without(r.Credentials, func(c *wire.Credential) bool {
-		if c.Name == name {
-			ids = append(ids, c.Id)
-		}
-		return c.Name == name
-	})
-	if len(ids) == 0 {
-		return failure(wire.Code_NOT_FOUND, "there are no credentials named %.300q; see chubby credentials list", name)
-	}
-	return m.revoke(by, seq, r, ids...)
-}
-
 func (m *Machine) removeMember(by *session, seq uint64, nameOrID string) *wire.Result {
 	r := m.draftRoster()
 	member := first(r.Members, func(o *wire.Member) bool { return o.Id == nameOrID })
@@ -132,6 +92,9 @@ func (m *Machine) removeMember(by *session, seq uint64, nameOrID string) *wire.R
 		return failure(wire.Code_INVALID_ARGUMENT, "%q is the cell's last replica and cannot be removed; add another first", member.Name)
 	}
 	retireName(r, member)
+	if m.since(wire.CellVersion2) {
+		noteExposure(r, member)
+	}
 	m.admissions = without(m.admissions, func(a admission) bool { return a.member == member.Id })
 	return m.revoke(by, seq, r, member.Id)
 }
@@ -147,6 +110,7 @@ func retireName(r *wire.Roster, member *wire.Member) {
 // revoke installs a draft roster with further IDs revoked, and expires the sessions that used them.
 func (m *Machine) revoke(by *session, seq uint64, r *wire.Roster, ids ...string) *wire.Result {
 	r.Revoked = with(r.Revoked, ids...)
+	dropUnusedAuthorities(r)
 	m.setRoster(r)
 	return m.start(task{kind: taskExpireRevoked, session: by.id, seq: seq})
 }
@@ -190,21 +154,4 @@ func (m *Machine) publicRoster() *wire.Roster {
 		r.Invitations = append(r.Invitations, &wire.Invitation{Id: i.Id, Agent: i.Agent, ExpiresUnixMs: i.ExpiresUnixMs, TtlMs: i.TtlMs, Uses: i.Uses})
 	}
 	return r
-}
-
-func publicCredential(c *wire.Credential) *wire.Credential {
-	return &wire.Credential{Id: c.Id, Name: c.Name, Admin: c.Admin, IssuedUnixMs: c.IssuedUnixMs}
-}
-
-func (m *Machine) listCredentials(after string, a *page) {
-	rest := without(m.roster.Credentials, func(c *wire.Credential) bool { return c.Id <= after })
-	slices.SortFunc(rest, func(x, y *wire.Credential) int { return cmp.Compare(x.Id, y.Id) })
-	a.Roster = &wire.Roster{}
-	for _, c := range rest {
-		public := publicCredential(c)
-		if public.Addresses = c.Addresses; !a.fits(public.SizeVT()) {
-			return
-		}
-		a.Roster.Credentials = append(a.Roster.Credentials, public)
-	}
 }

@@ -21,7 +21,7 @@ func FoundAbove(first *wire.Member, counterFloor uint64) *Machine {
 }
 
 func (m *Machine) adoptSecret(secret *wire.Secret) {
-	if m.roster.Secret == nil {
+	if m.roster.Secret == nil && secret.GetGeneration() == m.roster.Keys.Current().GetGeneration() {
 		r := m.draftRoster()
 		r.Secret = secret
 		m.setRoster(r)
@@ -34,15 +34,13 @@ func (m *Machine) enrolBySecret(e *wire.Enrol) *wire.Result {
 		return failure(wire.Code_PERMISSION_DENIED, "this is not the cell's secret for that role")
 	}
 	if known := m.roster.Member(e.Member.Id); known.GetBySecret() && known.Name == e.Member.Name && known.Agent == e.Member.Agent {
-		return done
+		return m.enrolAgain(e)
 	}
 	if err := m.checkNewMember(e.Member); err != nil {
 		return &wire.Result{Error: err}
 	}
-	member := proto.CloneOf(e.Member)
-	member.BySecret = true
 	r := m.draftRoster()
-	r.Members = with(r.Members, member)
+	r.Members = with(r.Members, m.enrolled(e))
 	m.setRoster(r)
 	return done
 }
@@ -76,6 +74,7 @@ func (m *Machine) recordAbsences(a *wire.Absences) {
 	}
 	r.Revoked, r.Forgotten = with(r.Revoked, forgotten...), with(r.Forgotten, forgotten...)
 	r.Forgotten = slices.Clip(r.Forgotten[max(0, len(r.Forgotten)-maxForgotten):])
+	dropUnusedAuthorities(r)
 	m.setRoster(r)
 }
 

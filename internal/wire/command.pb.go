@@ -192,6 +192,107 @@ func (Step_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_command_proto_rawDescGZIP(), []int{5, 0}
 }
 
+type Keys_Phase int32
+
+const (
+	Keys_IDLE      Keys_Phase = 0
+	Keys_PREPARING Keys_Phase = 1 // members are getting next
+	Keys_SWITCHED  Keys_Phase = 2 // members are hearing that it is current
+)
+
+// Enum value maps for Keys_Phase.
+var (
+	Keys_Phase_name = map[int32]string{
+		0: "IDLE",
+		1: "PREPARING",
+		2: "SWITCHED",
+	}
+	Keys_Phase_value = map[string]int32{
+		"IDLE":      0,
+		"PREPARING": 1,
+		"SWITCHED":  2,
+	}
+)
+
+func (x Keys_Phase) Enum() *Keys_Phase {
+	p := new(Keys_Phase)
+	*p = x
+	return p
+}
+
+func (x Keys_Phase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Keys_Phase) Descriptor() protoreflect.EnumDescriptor {
+	return file_command_proto_enumTypes[2].Descriptor()
+}
+
+func (Keys_Phase) Type() protoreflect.EnumType {
+	return &file_command_proto_enumTypes[2]
+}
+
+func (x Keys_Phase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Keys_Phase.Descriptor instead.
+func (Keys_Phase) EnumDescriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{37, 0}
+}
+
+type RotateKeys_Step int32
+
+const (
+	RotateKeys_BEGIN   RotateKeys_Step = 0
+	RotateKeys_SWITCH  RotateKeys_Step = 1
+	RotateKeys_FINISH  RotateKeys_Step = 2
+	RotateKeys_ABANDON RotateKeys_Step = 3 // drops next
+)
+
+// Enum value maps for RotateKeys_Step.
+var (
+	RotateKeys_Step_name = map[int32]string{
+		0: "BEGIN",
+		1: "SWITCH",
+		2: "FINISH",
+		3: "ABANDON",
+	}
+	RotateKeys_Step_value = map[string]int32{
+		"BEGIN":   0,
+		"SWITCH":  1,
+		"FINISH":  2,
+		"ABANDON": 3,
+	}
+)
+
+func (x RotateKeys_Step) Enum() *RotateKeys_Step {
+	p := new(RotateKeys_Step)
+	*p = x
+	return p
+}
+
+func (x RotateKeys_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RotateKeys_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_command_proto_enumTypes[3].Descriptor()
+}
+
+func (RotateKeys_Step) Type() protoreflect.EnumType {
+	return &file_command_proto_enumTypes[3]
+}
+
+func (x RotateKeys_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RotateKeys_Step.Descriptor instead.
+func (RotateKeys_Step) EnumDescriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{39, 0}
+}
+
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          Code                   `protobuf:"varint,1,opt,name=code,proto3,enum=chubby.Code" json:"code,omitempty"`
@@ -350,6 +451,7 @@ type Command struct {
 	//	*Command_AddCredential
 	//	*Command_RevokeCredential
 	//	*Command_RemoveMember
+	//	*Command_RotateKeys
 	//	*Command_Transfer
 	//	*Command_BackupSaved
 	//	*Command_OpenSession
@@ -368,6 +470,8 @@ type Command struct {
 	//	*Command_RecordAct
 	//	*Command_AdoptSecret
 	//	*Command_Absences
+	//	*Command_RecordKeys
+	//	*Command_Rebind
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -548,6 +652,15 @@ func (x *Command) GetRemoveMember() *Revoke {
 	return nil
 }
 
+func (x *Command) GetRotateKeys() *RotateKeys {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RotateKeys); ok {
+			return x.RotateKeys
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetTransfer() *Transfer {
 	if x != nil {
 		if x, ok := x.Op.(*Command_Transfer); ok {
@@ -710,6 +823,24 @@ func (x *Command) GetAbsences() *Absences {
 	return nil
 }
 
+func (x *Command) GetRecordKeys() *MemberKeys {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RecordKeys); ok {
+			return x.RecordKeys
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRebind() *Rebind {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Rebind); ok {
+			return x.Rebind
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -768,8 +899,12 @@ type Command_RemoveMember struct {
 	RemoveMember *Revoke `protobuf:"bytes,25,opt,name=remove_member,json=removeMember,proto3,oneof"`
 }
 
-type Command_Transfer struct {
+type Command_RotateKeys struct {
 	// From administrators, in version 2.
+	RotateKeys *RotateKeys `protobuf:"bytes,84,opt,name=rotate_keys,json=rotateKeys,proto3,oneof"`
+}
+
+type Command_Transfer struct {
 	Transfer *Transfer `protobuf:"bytes,67,opt,name=transfer,proto3,oneof"`
 }
 
@@ -843,6 +978,14 @@ type Command_Absences struct {
 	Absences *Absences `protobuf:"bytes,81,opt,name=absences,proto3,oneof"`
 }
 
+type Command_RecordKeys struct {
+	RecordKeys *MemberKeys `protobuf:"bytes,82,opt,name=record_keys,json=recordKeys,proto3,oneof"`
+}
+
+type Command_Rebind struct {
+	Rebind *Rebind `protobuf:"bytes,83,opt,name=rebind,proto3,oneof"`
+}
+
 func (*Command_Edit) isCommand_Op() {}
 
 func (*Command_Acquire) isCommand_Op() {}
@@ -868,6 +1011,8 @@ func (*Command_AddCredential) isCommand_Op() {}
 func (*Command_RevokeCredential) isCommand_Op() {}
 
 func (*Command_RemoveMember) isCommand_Op() {}
+
+func (*Command_RotateKeys) isCommand_Op() {}
 
 func (*Command_Transfer) isCommand_Op() {}
 
@@ -904,6 +1049,10 @@ func (*Command_RecordAct) isCommand_Op() {}
 func (*Command_AdoptSecret) isCommand_Op() {}
 
 func (*Command_Absences) isCommand_Op() {}
+
+func (*Command_RecordKeys) isCommand_Op() {}
+
+func (*Command_Rebind) isCommand_Op() {}
 
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2842,6 +2991,7 @@ type Roster struct {
 	SavedRules    []*Rule  `protobuf:"bytes,30,rep,name=saved_rules,json=savedRules,proto3" json:"saved_rules,omitempty"`
 	Secret        *Secret  `protobuf:"bytes,6,opt,name=secret,proto3" json:"secret,omitempty"`       // Version 2.
 	Forgotten     []string `protobuf:"bytes,7,rep,name=forgotten,proto3" json:"forgotten,omitempty"` // the latest of the revoked that were only absent, and may join again. Version 2.
+	Keys          *Keys    `protobuf:"bytes,8,opt,name=keys,proto3" json:"keys,omitempty"`           // Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2932,6 +3082,13 @@ func (x *Roster) GetForgotten() []string {
 	return nil
 }
 
+func (x *Roster) GetKeys() *Keys {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 type Member struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Id                string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2940,6 +3097,8 @@ type Member struct {
 	Address           string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`                                                   // at enrolment; gossip knows the current one
 	BySecret          bool                   `protobuf:"varint,5,opt,name=by_secret,json=bySecret,proto3" json:"by_secret,omitempty"`                                // it joined by the cell's secret, and so can do that again. Version 2.
 	AbsentSinceUnixMs int64                  `protobuf:"varint,6,opt,name=absent_since_unix_ms,json=absentSinceUnixMs,proto3" json:"absent_since_unix_ms,omitempty"` // for such an agent; 0 while it is there. Version 2.
+	Keys              [][]byte               `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`                                                         // PKIX: its public key, and any that it has asked to change to. Version 2.
+	Stage             uint64                 `protobuf:"varint,8,opt,name=stage,proto3" json:"stage,omitempty"`                                                      // the latest of Keys.stage that it has stored. Version 2.
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -3016,19 +3175,378 @@ func (x *Member) GetAbsentSinceUnixMs() int64 {
 	return 0
 }
 
+func (x *Member) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Member) GetStage() uint64 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+// Keys is the public side of a cell's authorities, and how far their rotation has got. Package keys has the whole story.
+type Keys struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Phase          Keys_Phase             `protobuf:"varint,1,opt,name=phase,proto3,enum=chubby.Keys_Phase" json:"phase,omitempty"`
+	Stage          uint64                 `protobuf:"varint,2,opt,name=stage,proto3" json:"stage,omitempty"`            // rises at each BEGIN and SWITCH
+	Revision       uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`      // rises whenever members have something to fetch
+	Authorities    []*Authority           `protobuf:"bytes,4,rep,name=authorities,proto3" json:"authorities,omitempty"` // the retired, oldest first, and then the current one. Empty until the first rotation.
+	Next           *Authority             `protobuf:"bytes,5,opt,name=next,proto3" json:"next,omitempty"`
+	SwitchedUnixMs int64                  `protobuf:"varint,6,opt,name=switched_unix_ms,json=switchedUnixMs,proto3" json:"switched_unix_ms,omitempty"`
+	Exposed        []string               `protobuf:"bytes,7,rep,name=exposed,proto3" json:"exposed,omitempty"` // the latest members to be removed that may have the current keys
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Keys) Reset() {
+	*x = Keys{}
+	mi := &file_command_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Keys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Keys) ProtoMessage() {}
+
+func (x *Keys) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Keys.ProtoReflect.Descriptor instead.
+func (*Keys) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *Keys) GetPhase() Keys_Phase {
+	if x != nil {
+		return x.Phase
+	}
+	return Keys_IDLE
+}
+
+func (x *Keys) GetStage() uint64 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+func (x *Keys) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Keys) GetAuthorities() []*Authority {
+	if x != nil {
+		return x.Authorities
+	}
+	return nil
+}
+
+func (x *Keys) GetNext() *Authority {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *Keys) GetSwitchedUnixMs() int64 {
+	if x != nil {
+		return x.SwitchedUnixMs
+	}
+	return 0
+}
+
+func (x *Keys) GetExposed() []string {
+	if x != nil {
+		return x.Exposed
+	}
+	return nil
+}
+
+type Authority struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"` // the stage at which it began; 0 for the cell's first
+	Certificate   []byte                 `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Authority) Reset() {
+	*x = Authority{}
+	mi := &file_command_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Authority) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Authority) ProtoMessage() {}
+
+func (x *Authority) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Authority.ProtoReflect.Descriptor instead.
+func (*Authority) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *Authority) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Authority) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+// RotateKeys is one step of a rotation. It fails with CONFLICT unless the cell is at the stage that it names.
+type RotateKeys struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Step          RotateKeys_Step        `protobuf:"varint,1,opt,name=step,proto3,enum=chubby.RotateKeys_Step" json:"step,omitempty"`
+	Stage         uint64                 `protobuf:"varint,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Current       []byte                 `protobuf:"bytes,3,opt,name=current,proto3" json:"current,omitempty"` // BEGIN: the two authorities' certificates, added by the master
+	Next          []byte                 `protobuf:"bytes,4,opt,name=next,proto3" json:"next,omitempty"`
+	Secret        *Secret                `protobuf:"bytes,5,opt,name=secret,proto3" json:"secret,omitempty"` // SWITCH: the new one, which a cell that has a secret needs
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateKeys) Reset() {
+	*x = RotateKeys{}
+	mi := &file_command_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateKeys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateKeys) ProtoMessage() {}
+
+func (x *RotateKeys) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateKeys.ProtoReflect.Descriptor instead.
+func (*RotateKeys) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *RotateKeys) GetStep() RotateKeys_Step {
+	if x != nil {
+		return x.Step
+	}
+	return RotateKeys_BEGIN
+}
+
+func (x *RotateKeys) GetStage() uint64 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+func (x *RotateKeys) GetCurrent() []byte {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *RotateKeys) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *RotateKeys) GetSecret() *Secret {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+// MemberKeys is what a member has said on a connection that it made with key.
+type MemberKeys struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Member        string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Stage         uint64                 `protobuf:"varint,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	NextKey       []byte                 `protobuf:"bytes,4,opt,name=next_key,json=nextKey,proto3" json:"next_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemberKeys) Reset() {
+	*x = MemberKeys{}
+	mi := &file_command_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemberKeys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemberKeys) ProtoMessage() {}
+
+func (x *MemberKeys) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemberKeys.ProtoReflect.Descriptor instead.
+func (*MemberKeys) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *MemberKeys) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *MemberKeys) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *MemberKeys) GetStage() uint64 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+func (x *MemberKeys) GetNextKey() []byte {
+	if x != nil {
+		return x.NextKey
+	}
+	return nil
+}
+
+// Rebind says that a session goes on with renewed credentials, and so outlasts the old ones.
+type Rebind struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Via           string                 `protobuf:"bytes,2,opt,name=via,proto3" json:"via,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rebind) Reset() {
+	*x = Rebind{}
+	mi := &file_command_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rebind) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rebind) ProtoMessage() {}
+
+func (x *Rebind) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rebind.ProtoReflect.Descriptor instead.
+func (*Rebind) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *Rebind) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *Rebind) GetVia() string {
+	if x != nil {
+		return x.Via
+	}
+	return ""
+}
+
 // Secret is the public side of the cell's secret: enough to check a newcomer, and not to pass as one.
 type Secret struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ReplicaKey    []byte                 `protobuf:"bytes,1,opt,name=replica_key,json=replicaKey,proto3" json:"replica_key,omitempty"` // Ed25519
 	AgentKey      []byte                 `protobuf:"bytes,2,opt,name=agent_key,json=agentKey,proto3" json:"agent_key,omitempty"`
 	Endorsement   []byte                 `protobuf:"bytes,3,opt,name=endorsement,proto3" json:"endorsement,omitempty"` // the replica key's signature of the cell's authority, by which a newcomer knows the cell
+	Generation    uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`  // of that authority
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_command_proto_msgTypes[37]
+	mi := &file_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3040,7 +3558,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[37]
+	mi := &file_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3053,7 +3571,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{37}
+	return file_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Secret) GetReplicaKey() []byte {
@@ -3077,6 +3595,13 @@ func (x *Secret) GetEndorsement() []byte {
 	return nil
 }
 
+func (x *Secret) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 // Absences is what the master has seen of the agents that joined by the secret. Each list has their IDs.
 type Absences struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3089,7 +3614,7 @@ type Absences struct {
 
 func (x *Absences) Reset() {
 	*x = Absences{}
-	mi := &file_command_proto_msgTypes[38]
+	mi := &file_command_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3101,7 +3626,7 @@ func (x *Absences) String() string {
 func (*Absences) ProtoMessage() {}
 
 func (x *Absences) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[38]
+	mi := &file_command_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3114,7 +3639,7 @@ func (x *Absences) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absences.ProtoReflect.Descriptor instead.
 func (*Absences) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{38}
+	return file_command_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Absences) GetGone() []string {
@@ -3139,21 +3664,26 @@ func (x *Absences) GetForget() []string {
 }
 
 type Credential struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"` // may be issued many times
-	Admin         bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
-	PublicKey     []byte                 `protobuf:"bytes,4,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"` // PKIX, from the client
-	Certificate   []byte                 `protobuf:"bytes,5,opt,name=certificate,proto3" json:"certificate,omitempty"`              // DER, added by the master and returned in the result
-	IssuedUnixMs  int64                  `protobuf:"varint,6,opt,name=issued_unix_ms,json=issuedUnixMs,proto3" json:"issued_unix_ms,omitempty"`
-	Addresses     []string               `protobuf:"bytes,7,rep,name=addresses,proto3" json:"addresses,omitempty"` // those in the credentials file. Version 2.
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Id           string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name         string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"` // may be issued many times
+	Admin        bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
+	PublicKey    []byte                 `protobuf:"bytes,4,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"` // PKIX, from the client
+	Certificate  []byte                 `protobuf:"bytes,5,opt,name=certificate,proto3" json:"certificate,omitempty"`              // DER, added by the master and returned in the result
+	IssuedUnixMs int64                  `protobuf:"varint,6,opt,name=issued_unix_ms,json=issuedUnixMs,proto3" json:"issued_unix_ms,omitempty"`
+	Addresses    []string               `protobuf:"bytes,7,rep,name=addresses,proto3" json:"addresses,omitempty"` // those in the credentials file. Version 2.
+	// The rest is from version 2 too.
+	TtlMs         uint64   `protobuf:"varint,8,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`                           // from the client; 0 for ever
+	ExpiresUnixMs int64    `protobuf:"varint,9,opt,name=expires_unix_ms,json=expiresUnixMs,proto3" json:"expires_unix_ms,omitempty"` // by the batch's clock
+	Issuers       []string `protobuf:"bytes,10,rep,name=issuers,proto3" json:"issuers,omitempty"`                                    // the principal that issued it, whoever issued that one's credentials, and so on
+	Generation    uint64   `protobuf:"varint,11,opt,name=generation,proto3" json:"generation,omitempty"`                             // of the authority that has signed it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_command_proto_msgTypes[39]
+	mi := &file_command_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3165,7 +3695,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[39]
+	mi := &file_command_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3178,7 +3708,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{39}
+	return file_command_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Credential) GetId() string {
@@ -3230,6 +3760,34 @@ func (x *Credential) GetAddresses() []string {
 	return nil
 }
 
+func (x *Credential) GetTtlMs() uint64 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
+}
+
+func (x *Credential) GetExpiresUnixMs() int64 {
+	if x != nil {
+		return x.ExpiresUnixMs
+	}
+	return 0
+}
+
+func (x *Credential) GetIssuers() []string {
+	if x != nil {
+		return x.Issuers
+	}
+	return nil
+}
+
+func (x *Credential) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 type Invitation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -3238,13 +3796,14 @@ type Invitation struct {
 	ExpiresUnixMs int64                  `protobuf:"varint,4,opt,name=expires_unix_ms,json=expiresUnixMs,proto3" json:"expires_unix_ms,omitempty"`
 	TtlMs         uint64                 `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"` // from the client; the machine sets the expiry by the batch's clock
 	Uses          uint32                 `protobuf:"varint,6,opt,name=uses,proto3" json:"uses,omitempty"`                // that are left; 0 for one replica, or any number of agents. Version 2.
+	Issuers       []string               `protobuf:"bytes,7,rep,name=issuers,proto3" json:"issuers,omitempty"`           // as in a Credential. Version 2.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Invitation) Reset() {
 	*x = Invitation{}
-	mi := &file_command_proto_msgTypes[40]
+	mi := &file_command_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3256,7 +3815,7 @@ func (x *Invitation) String() string {
 func (*Invitation) ProtoMessage() {}
 
 func (x *Invitation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[40]
+	mi := &file_command_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3269,7 +3828,7 @@ func (x *Invitation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invitation.ProtoReflect.Descriptor instead.
 func (*Invitation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{40}
+	return file_command_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Invitation) GetId() string {
@@ -3314,18 +3873,29 @@ func (x *Invitation) GetUses() uint32 {
 	return 0
 }
 
+func (x *Invitation) GetIssuers() []string {
+	if x != nil {
+		return x.Issuers
+	}
+	return nil
+}
+
 // Revoke names an invitation (by ID), credentials (all of that name) or a member (by name or ID).
 // The sessions that came through revoked credentials or a removed member become expiring.
 type Revoke struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// For credentials, from version 2. Those that match any field are revoked.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	IssuedBy      string `protobuf:"bytes,3,opt,name=issued_by,json=issuedBy,proto3" json:"issued_by,omitempty"` // one of their issuers; that also withdraws invitations
+	Expired       bool   `protobuf:"varint,4,opt,name=expired,proto3" json:"expired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revoke) Reset() {
 	*x = Revoke{}
-	mi := &file_command_proto_msgTypes[41]
+	mi := &file_command_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3337,7 +3907,7 @@ func (x *Revoke) String() string {
 func (*Revoke) ProtoMessage() {}
 
 func (x *Revoke) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[41]
+	mi := &file_command_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3350,7 +3920,7 @@ func (x *Revoke) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoke.ProtoReflect.Descriptor instead.
 func (*Revoke) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{41}
+	return file_command_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Revoke) GetName() string {
@@ -3358,6 +3928,27 @@ func (x *Revoke) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Revoke) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Revoke) GetIssuedBy() string {
+	if x != nil {
+		return x.IssuedBy
+	}
+	return ""
+}
+
+func (x *Revoke) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
 }
 
 // Enrol admits a member. Repeating it for the same member ID and invitation succeeds.
@@ -3373,7 +3964,7 @@ type Enrol struct {
 
 func (x *Enrol) Reset() {
 	*x = Enrol{}
-	mi := &file_command_proto_msgTypes[42]
+	mi := &file_command_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3385,7 +3976,7 @@ func (x *Enrol) String() string {
 func (*Enrol) ProtoMessage() {}
 
 func (x *Enrol) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[42]
+	mi := &file_command_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3398,7 +3989,7 @@ func (x *Enrol) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrol.ProtoReflect.Descriptor instead.
 func (*Enrol) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{42}
+	return file_command_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Enrol) GetInvitation() string {
@@ -3443,7 +4034,7 @@ const file_command_proto_rawDesc = "" +
 	"\vquota_bytes\x18\x03 \x01(\x04R\n" +
 	"quotaBytes\x12+\n" +
 	"\bcommands\x18\x04 \x03(\v2\x0f.chubby.CommandR\bcommands\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\rR\aversion\"\xff\f\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\"\x97\x0e\n" +
 	"\aCommand\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x12\n" +
@@ -3461,7 +4052,9 @@ const file_command_proto_rawDesc = "" +
 	"\x11revoke_invitation\x18\x16 \x01(\v2\x0e.chubby.RevokeH\x00R\x10revokeInvitation\x12;\n" +
 	"\x0eadd_credential\x18\x17 \x01(\v2\x12.chubby.CredentialH\x00R\raddCredential\x12=\n" +
 	"\x11revoke_credential\x18\x18 \x01(\v2\x0e.chubby.RevokeH\x00R\x10revokeCredential\x125\n" +
-	"\rremove_member\x18\x19 \x01(\v2\x0e.chubby.RevokeH\x00R\fremoveMember\x12.\n" +
+	"\rremove_member\x18\x19 \x01(\v2\x0e.chubby.RevokeH\x00R\fremoveMember\x125\n" +
+	"\vrotate_keys\x18T \x01(\v2\x12.chubby.RotateKeysH\x00R\n" +
+	"rotateKeys\x12.\n" +
 	"\btransfer\x18C \x01(\v2\x10.chubby.TransferH\x00R\btransfer\x128\n" +
 	"\fbackup_saved\x18D \x01(\v2\x13.chubby.BackupSavedH\x00R\vbackupSaved\x128\n" +
 	"\fopen_session\x18( \x01(\v2\x13.chubby.OpenSessionH\x00R\vopenSession\x125\n" +
@@ -3484,7 +4077,10 @@ const file_command_proto_rawDesc = "" +
 	"\n" +
 	"record_act\x18E \x01(\v2\v.chubby.ActH\x00R\trecordAct\x123\n" +
 	"\fadopt_secret\x18P \x01(\v2\x0e.chubby.SecretH\x00R\vadoptSecret\x12.\n" +
-	"\babsences\x18Q \x01(\v2\x10.chubby.AbsencesH\x00R\babsencesB\x04\n" +
+	"\babsences\x18Q \x01(\v2\x10.chubby.AbsencesH\x00R\babsences\x125\n" +
+	"\vrecord_keys\x18R \x01(\v2\x12.chubby.MemberKeysH\x00R\n" +
+	"recordKeys\x12(\n" +
+	"\x06rebind\x18S \x01(\v2\x0e.chubby.RebindH\x00R\x06rebindB\x04\n" +
 	"\x02op\"\xe5\x01\n" +
 	"\x06Result\x12#\n" +
 	"\x05error\x18\x01 \x01(\v2\r.chubby.ErrorR\x05error\x12\"\n" +
@@ -3638,7 +4234,7 @@ const file_command_proto_rawDesc = "" +
 	"Checkpoint\"0\n" +
 	"\x06Digest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x10\n" +
-	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xd6\x02\n" +
+	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xf8\x02\n" +
 	"\x06Roster\x12(\n" +
 	"\amembers\x18\x01 \x03(\v2\x0e.chubby.MemberR\amembers\x124\n" +
 	"\vcredentials\x18\x02 \x03(\v2\x12.chubby.CredentialR\vcredentials\x124\n" +
@@ -3648,23 +4244,69 @@ const file_command_proto_rawDesc = "" +
 	"\vsaved_rules\x18\x1e \x03(\v2\f.chubby.RuleR\n" +
 	"savedRules\x12&\n" +
 	"\x06secret\x18\x06 \x01(\v2\x0e.chubby.SecretR\x06secret\x12\x1c\n" +
-	"\tforgotten\x18\a \x03(\tR\tforgotten\"\xaa\x01\n" +
+	"\tforgotten\x18\a \x03(\tR\tforgotten\x12 \n" +
+	"\x04keys\x18\b \x01(\v2\f.chubby.KeysR\x04keys\"\xd4\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05agent\x18\x03 \x01(\bR\x05agent\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tby_secret\x18\x05 \x01(\bR\bbySecret\x12/\n" +
-	"\x14absent_since_unix_ms\x18\x06 \x01(\x03R\x11absentSinceUnixMs\"h\n" +
+	"\x14absent_since_unix_ms\x18\x06 \x01(\x03R\x11absentSinceUnixMs\x12\x12\n" +
+	"\x04keys\x18\a \x03(\fR\x04keys\x12\x14\n" +
+	"\x05stage\x18\b \x01(\x04R\x05stage\"\xb2\x02\n" +
+	"\x04Keys\x12(\n" +
+	"\x05phase\x18\x01 \x01(\x0e2\x12.chubby.Keys.PhaseR\x05phase\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\x04R\x05stage\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x123\n" +
+	"\vauthorities\x18\x04 \x03(\v2\x11.chubby.AuthorityR\vauthorities\x12%\n" +
+	"\x04next\x18\x05 \x01(\v2\x11.chubby.AuthorityR\x04next\x12(\n" +
+	"\x10switched_unix_ms\x18\x06 \x01(\x03R\x0eswitchedUnixMs\x12\x18\n" +
+	"\aexposed\x18\a \x03(\tR\aexposed\".\n" +
+	"\x05Phase\x12\b\n" +
+	"\x04IDLE\x10\x00\x12\r\n" +
+	"\tPREPARING\x10\x01\x12\f\n" +
+	"\bSWITCHED\x10\x02\"M\n" +
+	"\tAuthority\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x04R\n" +
+	"generation\x12 \n" +
+	"\vcertificate\x18\x02 \x01(\fR\vcertificate\"\xdd\x01\n" +
+	"\n" +
+	"RotateKeys\x12+\n" +
+	"\x04step\x18\x01 \x01(\x0e2\x17.chubby.RotateKeys.StepR\x04step\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\x04R\x05stage\x12\x18\n" +
+	"\acurrent\x18\x03 \x01(\fR\acurrent\x12\x12\n" +
+	"\x04next\x18\x04 \x01(\fR\x04next\x12&\n" +
+	"\x06secret\x18\x05 \x01(\v2\x0e.chubby.SecretR\x06secret\"6\n" +
+	"\x04Step\x12\t\n" +
+	"\x05BEGIN\x10\x00\x12\n" +
+	"\n" +
+	"\x06SWITCH\x10\x01\x12\n" +
+	"\n" +
+	"\x06FINISH\x10\x02\x12\v\n" +
+	"\aABANDON\x10\x03\"g\n" +
+	"\n" +
+	"MemberKeys\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\tR\x06member\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
+	"\x05stage\x18\x03 \x01(\x04R\x05stage\x12\x19\n" +
+	"\bnext_key\x18\x04 \x01(\fR\anextKey\"4\n" +
+	"\x06Rebind\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
+	"\x03via\x18\x02 \x01(\tR\x03via\"\x88\x01\n" +
 	"\x06Secret\x12\x1f\n" +
 	"\vreplica_key\x18\x01 \x01(\fR\n" +
 	"replicaKey\x12\x1b\n" +
 	"\tagent_key\x18\x02 \x01(\fR\bagentKey\x12 \n" +
-	"\vendorsement\x18\x03 \x01(\fR\vendorsement\"J\n" +
+	"\vendorsement\x18\x03 \x01(\fR\vendorsement\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x04 \x01(\x04R\n" +
+	"generation\"J\n" +
 	"\bAbsences\x12\x12\n" +
 	"\x04gone\x18\x01 \x03(\tR\x04gone\x12\x12\n" +
 	"\x04back\x18\x02 \x03(\tR\x04back\x12\x16\n" +
-	"\x06forget\x18\x03 \x03(\tR\x06forget\"\xcb\x01\n" +
+	"\x06forget\x18\x03 \x03(\tR\x06forget\"\xc4\x02\n" +
 	"\n" +
 	"Credential\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -3674,7 +4316,14 @@ const file_command_proto_rawDesc = "" +
 	"public_key\x18\x04 \x01(\fR\tpublicKey\x12 \n" +
 	"\vcertificate\x18\x05 \x01(\fR\vcertificate\x12$\n" +
 	"\x0eissued_unix_ms\x18\x06 \x01(\x03R\fissuedUnixMs\x12\x1c\n" +
-	"\taddresses\x18\a \x03(\tR\taddresses\"\xa6\x01\n" +
+	"\taddresses\x18\a \x03(\tR\taddresses\x12\x15\n" +
+	"\x06ttl_ms\x18\b \x01(\x04R\x05ttlMs\x12&\n" +
+	"\x0fexpires_unix_ms\x18\t \x01(\x03R\rexpiresUnixMs\x12\x18\n" +
+	"\aissuers\x18\n" +
+	" \x03(\tR\aissuers\x12\x1e\n" +
+	"\n" +
+	"generation\x18\v \x01(\x04R\n" +
+	"generation\"\xc0\x01\n" +
 	"\n" +
 	"Invitation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
@@ -3683,9 +4332,13 @@ const file_command_proto_rawDesc = "" +
 	"\x05agent\x18\x03 \x01(\bR\x05agent\x12&\n" +
 	"\x0fexpires_unix_ms\x18\x04 \x01(\x03R\rexpiresUnixMs\x12\x15\n" +
 	"\x06ttl_ms\x18\x05 \x01(\x04R\x05ttlMs\x12\x12\n" +
-	"\x04uses\x18\x06 \x01(\rR\x04uses\"\x1c\n" +
+	"\x04uses\x18\x06 \x01(\rR\x04uses\x12\x18\n" +
+	"\aissuers\x18\a \x03(\tR\aissuers\"c\n" +
 	"\x06Revoke\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x8f\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1b\n" +
+	"\tissued_by\x18\x03 \x01(\tR\bissuedBy\x12\x18\n" +
+	"\aexpired\x18\x04 \x01(\bR\aexpired\"\x8f\x01\n" +
 	"\x05Enrol\x12\x1e\n" +
 	"\n" +
 	"invitation\x18\x01 \x01(\tR\n" +
@@ -3731,112 +4384,128 @@ func file_command_proto_rawDescGZIP() []byte {
 	return file_command_proto_rawDescData
 }
 
-var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_command_proto_goTypes = []any{
 	(Code)(0),             // 0: chubby.Code
 	(Step_Kind)(0),        // 1: chubby.Step.Kind
-	(*Error)(nil),         // 2: chubby.Error
-	(*Batch)(nil),         // 3: chubby.Batch
-	(*Command)(nil),       // 4: chubby.Command
-	(*Result)(nil),        // 5: chubby.Result
-	(*Edit)(nil),          // 6: chubby.Edit
-	(*Step)(nil),          // 7: chubby.Step
-	(*Guard)(nil),         // 8: chubby.Guard
-	(*Stat)(nil),          // 9: chubby.Stat
-	(*Acl)(nil),           // 10: chubby.Acl
-	(*Rule)(nil),          // 11: chubby.Rule
-	(*AclChange)(nil),     // 12: chubby.AclChange
-	(*Principals)(nil),    // 13: chubby.Principals
-	(*Acquire)(nil),       // 14: chubby.Acquire
-	(*Release)(nil),       // 15: chubby.Release
-	(*SetNote)(nil),       // 16: chubby.SetNote
-	(*Abandon)(nil),       // 17: chubby.Abandon
-	(*CloseSession)(nil),  // 18: chubby.CloseSession
-	(*ForceRelease)(nil),  // 19: chubby.ForceRelease
-	(*ExpireSession)(nil), // 20: chubby.ExpireSession
-	(*OpenSession)(nil),   // 21: chubby.OpenSession
-	(*EndSession)(nil),    // 22: chubby.EndSession
-	(*Transfer)(nil),      // 23: chubby.Transfer
-	(*BackupSaved)(nil),   // 24: chubby.BackupSaved
-	(*Act)(nil),           // 25: chubby.Act
-	(*Orphan)(nil),        // 26: chubby.Orphan
-	(*RequestRef)(nil),    // 27: chubby.RequestRef
-	(*EndDelay)(nil),      // 28: chubby.EndDelay
-	(*Thaw)(nil),          // 29: chubby.Thaw
-	(*SetCaching)(nil),    // 30: chubby.SetCaching
-	(*RaiseVersion)(nil),  // 31: chubby.RaiseVersion
-	(*Elapse)(nil),        // 32: chubby.Elapse
-	(*Timer)(nil),         // 33: chubby.Timer
-	(*Continue)(nil),      // 34: chubby.Continue
-	(*Checkpoint)(nil),    // 35: chubby.Checkpoint
-	(*Digest)(nil),        // 36: chubby.Digest
-	(*Roster)(nil),        // 37: chubby.Roster
-	(*Member)(nil),        // 38: chubby.Member
-	(*Secret)(nil),        // 39: chubby.Secret
-	(*Absences)(nil),      // 40: chubby.Absences
-	(*Credential)(nil),    // 41: chubby.Credential
-	(*Invitation)(nil),    // 42: chubby.Invitation
-	(*Revoke)(nil),        // 43: chubby.Revoke
-	(*Enrol)(nil),         // 44: chubby.Enrol
+	(Keys_Phase)(0),       // 2: chubby.Keys.Phase
+	(RotateKeys_Step)(0),  // 3: chubby.RotateKeys.Step
+	(*Error)(nil),         // 4: chubby.Error
+	(*Batch)(nil),         // 5: chubby.Batch
+	(*Command)(nil),       // 6: chubby.Command
+	(*Result)(nil),        // 7: chubby.Result
+	(*Edit)(nil),          // 8: chubby.Edit
+	(*Step)(nil),          // 9: chubby.Step
+	(*Guard)(nil),         // 10: chubby.Guard
+	(*Stat)(nil),          // 11: chubby.Stat
+	(*Acl)(nil),           // 12: chubby.Acl
+	(*Rule)(nil),          // 13: chubby.Rule
+	(*AclChange)(nil),     // 14: chubby.AclChange
+	(*Principals)(nil),    // 15: chubby.Principals
+	(*Acquire)(nil),       // 16: chubby.Acquire
+	(*Release)(nil),       // 17: chubby.Release
+	(*SetNote)(nil),       // 18: chubby.SetNote
+	(*Abandon)(nil),       // 19: chubby.Abandon
+	(*CloseSession)(nil),  // 20: chubby.CloseSession
+	(*ForceRelease)(nil),  // 21: chubby.ForceRelease
+	(*ExpireSession)(nil), // 22: chubby.ExpireSession
+	(*OpenSession)(nil),   // 23: chubby.OpenSession
+	(*EndSession)(nil),    // 24: chubby.EndSession
+	(*Transfer)(nil),      // 25: chubby.Transfer
+	(*BackupSaved)(nil),   // 26: chubby.BackupSaved
+	(*Act)(nil),           // 27: chubby.Act
+	(*Orphan)(nil),        // 28: chubby.Orphan
+	(*RequestRef)(nil),    // 29: chubby.RequestRef
+	(*EndDelay)(nil),      // 30: chubby.EndDelay
+	(*Thaw)(nil),          // 31: chubby.Thaw
+	(*SetCaching)(nil),    // 32: chubby.SetCaching
+	(*RaiseVersion)(nil),  // 33: chubby.RaiseVersion
+	(*Elapse)(nil),        // 34: chubby.Elapse
+	(*Timer)(nil),         // 35: chubby.Timer
+	(*Continue)(nil),      // 36: chubby.Continue
+	(*Checkpoint)(nil),    // 37: chubby.Checkpoint
+	(*Digest)(nil),        // 38: chubby.Digest
+	(*Roster)(nil),        // 39: chubby.Roster
+	(*Member)(nil),        // 40: chubby.Member
+	(*Keys)(nil),          // 41: chubby.Keys
+	(*Authority)(nil),     // 42: chubby.Authority
+	(*RotateKeys)(nil),    // 43: chubby.RotateKeys
+	(*MemberKeys)(nil),    // 44: chubby.MemberKeys
+	(*Rebind)(nil),        // 45: chubby.Rebind
+	(*Secret)(nil),        // 46: chubby.Secret
+	(*Absences)(nil),      // 47: chubby.Absences
+	(*Credential)(nil),    // 48: chubby.Credential
+	(*Invitation)(nil),    // 49: chubby.Invitation
+	(*Revoke)(nil),        // 50: chubby.Revoke
+	(*Enrol)(nil),         // 51: chubby.Enrol
 }
 var file_command_proto_depIdxs = []int32{
 	0,  // 0: chubby.Error.code:type_name -> chubby.Code
-	4,  // 1: chubby.Batch.commands:type_name -> chubby.Command
-	6,  // 2: chubby.Command.edit:type_name -> chubby.Edit
-	14, // 3: chubby.Command.acquire:type_name -> chubby.Acquire
-	15, // 4: chubby.Command.release:type_name -> chubby.Release
-	16, // 5: chubby.Command.set_note:type_name -> chubby.SetNote
-	17, // 6: chubby.Command.abandon:type_name -> chubby.Abandon
-	18, // 7: chubby.Command.close_session:type_name -> chubby.CloseSession
-	19, // 8: chubby.Command.force_release:type_name -> chubby.ForceRelease
-	20, // 9: chubby.Command.expire_session:type_name -> chubby.ExpireSession
-	42, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
-	43, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
-	41, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
-	43, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
-	43, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
-	23, // 15: chubby.Command.transfer:type_name -> chubby.Transfer
-	24, // 16: chubby.Command.backup_saved:type_name -> chubby.BackupSaved
-	21, // 17: chubby.Command.open_session:type_name -> chubby.OpenSession
-	22, // 18: chubby.Command.end_session:type_name -> chubby.EndSession
-	26, // 19: chubby.Command.sweep:type_name -> chubby.Orphan
-	27, // 20: chubby.Command.evict:type_name -> chubby.RequestRef
-	28, // 21: chubby.Command.end_delay:type_name -> chubby.EndDelay
-	29, // 22: chubby.Command.thaw:type_name -> chubby.Thaw
-	30, // 23: chubby.Command.set_caching:type_name -> chubby.SetCaching
-	44, // 24: chubby.Command.enrol:type_name -> chubby.Enrol
-	31, // 25: chubby.Command.raise_version:type_name -> chubby.RaiseVersion
-	32, // 26: chubby.Command.elapse:type_name -> chubby.Elapse
-	34, // 27: chubby.Command.continue:type_name -> chubby.Continue
-	35, // 28: chubby.Command.checkpoint:type_name -> chubby.Checkpoint
-	36, // 29: chubby.Command.verdict:type_name -> chubby.Digest
-	25, // 30: chubby.Command.record_act:type_name -> chubby.Act
-	39, // 31: chubby.Command.adopt_secret:type_name -> chubby.Secret
-	40, // 32: chubby.Command.absences:type_name -> chubby.Absences
-	2,  // 33: chubby.Result.error:type_name -> chubby.Error
-	9,  // 34: chubby.Result.stats:type_name -> chubby.Stat
-	7,  // 35: chubby.Edit.steps:type_name -> chubby.Step
-	8,  // 36: chubby.Edit.guards:type_name -> chubby.Guard
-	1,  // 37: chubby.Step.kind:type_name -> chubby.Step.Kind
-	12, // 38: chubby.Step.acl:type_name -> chubby.AclChange
-	10, // 39: chubby.Rule.acl:type_name -> chubby.Acl
-	13, // 40: chubby.AclChange.read:type_name -> chubby.Principals
-	13, // 41: chubby.AclChange.write:type_name -> chubby.Principals
-	13, // 42: chubby.AclChange.admin:type_name -> chubby.Principals
-	21, // 43: chubby.Act.by:type_name -> chubby.OpenSession
-	33, // 44: chubby.Elapse.started:type_name -> chubby.Timer
-	38, // 45: chubby.Roster.members:type_name -> chubby.Member
-	41, // 46: chubby.Roster.credentials:type_name -> chubby.Credential
-	42, // 47: chubby.Roster.invitations:type_name -> chubby.Invitation
-	11, // 48: chubby.Roster.saved_rules:type_name -> chubby.Rule
-	39, // 49: chubby.Roster.secret:type_name -> chubby.Secret
-	38, // 50: chubby.Enrol.member:type_name -> chubby.Member
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	6,  // 1: chubby.Batch.commands:type_name -> chubby.Command
+	8,  // 2: chubby.Command.edit:type_name -> chubby.Edit
+	16, // 3: chubby.Command.acquire:type_name -> chubby.Acquire
+	17, // 4: chubby.Command.release:type_name -> chubby.Release
+	18, // 5: chubby.Command.set_note:type_name -> chubby.SetNote
+	19, // 6: chubby.Command.abandon:type_name -> chubby.Abandon
+	20, // 7: chubby.Command.close_session:type_name -> chubby.CloseSession
+	21, // 8: chubby.Command.force_release:type_name -> chubby.ForceRelease
+	22, // 9: chubby.Command.expire_session:type_name -> chubby.ExpireSession
+	49, // 10: chubby.Command.add_invitation:type_name -> chubby.Invitation
+	50, // 11: chubby.Command.revoke_invitation:type_name -> chubby.Revoke
+	48, // 12: chubby.Command.add_credential:type_name -> chubby.Credential
+	50, // 13: chubby.Command.revoke_credential:type_name -> chubby.Revoke
+	50, // 14: chubby.Command.remove_member:type_name -> chubby.Revoke
+	43, // 15: chubby.Command.rotate_keys:type_name -> chubby.RotateKeys
+	25, // 16: chubby.Command.transfer:type_name -> chubby.Transfer
+	26, // 17: chubby.Command.backup_saved:type_name -> chubby.BackupSaved
+	23, // 18: chubby.Command.open_session:type_name -> chubby.OpenSession
+	24, // 19: chubby.Command.end_session:type_name -> chubby.EndSession
+	28, // 20: chubby.Command.sweep:type_name -> chubby.Orphan
+	29, // 21: chubby.Command.evict:type_name -> chubby.RequestRef
+	30, // 22: chubby.Command.end_delay:type_name -> chubby.EndDelay
+	31, // 23: chubby.Command.thaw:type_name -> chubby.Thaw
+	32, // 24: chubby.Command.set_caching:type_name -> chubby.SetCaching
+	51, // 25: chubby.Command.enrol:type_name -> chubby.Enrol
+	33, // 26: chubby.Command.raise_version:type_name -> chubby.RaiseVersion
+	34, // 27: chubby.Command.elapse:type_name -> chubby.Elapse
+	36, // 28: chubby.Command.continue:type_name -> chubby.Continue
+	37, // 29: chubby.Command.checkpoint:type_name -> chubby.Checkpoint
+	38, // 30: chubby.Command.verdict:type_name -> chubby.Digest
+	27, // 31: chubby.Command.record_act:type_name -> chubby.Act
+	46, // 32: chubby.Command.adopt_secret:type_name -> chubby.Secret
+	47, // 33: chubby.Command.absences:type_name -> chubby.Absences
+	44, // 34: chubby.Command.record_keys:type_name -> chubby.MemberKeys
+	45, // 35: chubby.Command.rebind:type_name -> chubby.Rebind
+	4,  // 36: chubby.Result.error:type_name -> chubby.Error
+	11, // 37: chubby.Result.stats:type_name -> chubby.Stat
+	9,  // 38: chubby.Edit.steps:type_name -> chubby.Step
+	10, // 39: chubby.Edit.guards:type_name -> chubby.Guard
+	1,  // 40: chubby.Step.kind:type_name -> chubby.Step.Kind
+	14, // 41: chubby.Step.acl:type_name -> chubby.AclChange
+	12, // 42: chubby.Rule.acl:type_name -> chubby.Acl
+	15, // 43: chubby.AclChange.read:type_name -> chubby.Principals
+	15, // 44: chubby.AclChange.write:type_name -> chubby.Principals
+	15, // 45: chubby.AclChange.admin:type_name -> chubby.Principals
+	23, // 46: chubby.Act.by:type_name -> chubby.OpenSession
+	35, // 47: chubby.Elapse.started:type_name -> chubby.Timer
+	40, // 48: chubby.Roster.members:type_name -> chubby.Member
+	48, // 49: chubby.Roster.credentials:type_name -> chubby.Credential
+	49, // 50: chubby.Roster.invitations:type_name -> chubby.Invitation
+	13, // 51: chubby.Roster.saved_rules:type_name -> chubby.Rule
+	46, // 52: chubby.Roster.secret:type_name -> chubby.Secret
+	41, // 53: chubby.Roster.keys:type_name -> chubby.Keys
+	2,  // 54: chubby.Keys.phase:type_name -> chubby.Keys.Phase
+	42, // 55: chubby.Keys.authorities:type_name -> chubby.Authority
+	42, // 56: chubby.Keys.next:type_name -> chubby.Authority
+	3,  // 57: chubby.RotateKeys.step:type_name -> chubby.RotateKeys.Step
+	46, // 58: chubby.RotateKeys.secret:type_name -> chubby.Secret
+	40, // 59: chubby.Enrol.member:type_name -> chubby.Member
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -3858,6 +4527,7 @@ func file_command_proto_init() {
 		(*Command_AddCredential)(nil),
 		(*Command_RevokeCredential)(nil),
 		(*Command_RemoveMember)(nil),
+		(*Command_RotateKeys)(nil),
 		(*Command_Transfer)(nil),
 		(*Command_BackupSaved)(nil),
 		(*Command_OpenSession)(nil),
@@ -3876,6 +4546,8 @@ func file_command_proto_init() {
 		(*Command_RecordAct)(nil),
 		(*Command_AdoptSecret)(nil),
 		(*Command_Absences)(nil),
+		(*Command_RecordKeys)(nil),
+		(*Command_Rebind)(nil),
 	}
 	file_command_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
@@ -3883,8 +4555,8 @@ func file_command_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   43,
+			NumEnums:      4,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -61,6 +61,7 @@ const (
 	// A missing file is an Answer without a stat. The data is left out if the file's revision (see Stat.Revision)
 	// is after_number. It ends as a WATCH does. Version 2.
 	Query_FOLLOW Query_Kind = 14
+	Query_KEYS   Query_Kind = 40 // administrators only: the roster's members, keys and secret. Version 2.
 	// The subtree at path, in TreePages. For each further page, after_number is the id of the query for the one
 	// before. If the master no longer has that read, it begins another. Version 2.
 	Query_TREE Query_Kind = 20
@@ -94,6 +95,7 @@ var (
 		12: "CREDENTIALS",
 		13: "VERIFY",
 		14: "FOLLOW",
+		40: "KEYS",
 		20: "TREE",
 		21: "FOLLOW_TREE",
 		22: "RULES",
@@ -117,6 +119,7 @@ var (
 		"CREDENTIALS": 12,
 		"VERIFY":      13,
 		"FOLLOW":      14,
+		"KEYS":        40,
 		"TREE":        20,
 		"FOLLOW_TREE": 21,
 		"RULES":       22,
@@ -1658,6 +1661,7 @@ type Redirect struct {
 	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
 	Revocations   uint64                 `protobuf:"varint,4,opt,name=revocations,proto3" json:"revocations,omitempty"`                          // the length of Status.revoked, by which an agent knows when to ask for it
 	NewestVersion uint32                 `protobuf:"varint,5,opt,name=newest_version,json=newestVersion,proto3" json:"newest_version,omitempty"` // in answer to locate: the newest cell version that the sender can run
+	Keys          uint64                 `protobuf:"varint,20,opt,name=keys,proto3" json:"keys,omitempty"`                                       // from cell version 2, Keys.revision + 1, by which an agent knows when to fetch its keys
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1723,6 +1727,13 @@ func (x *Redirect) GetRevocations() uint64 {
 func (x *Redirect) GetNewestVersion() uint32 {
 	if x != nil {
 		return x.NewestVersion
+	}
+	return 0
+}
+
+func (x *Redirect) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
 	}
 	return 0
 }
@@ -3621,13 +3632,14 @@ const file_protocol_proto_rawDesc = "" +
 	" \x01(\bR\x05admin\x12\x16\n" +
 	"\x06frozen\x18\v \x01(\bR\x06frozen\"'\n" +
 	"\tAddresses\x12\x1a\n" +
-	"\breplicas\x18\x01 \x03(\tR\breplicas\"\x99\x01\n" +
+	"\breplicas\x18\x01 \x03(\tR\breplicas\"\xad\x01\n" +
 	"\bRedirect\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12 \n" +
 	"\vrevocations\x18\x04 \x01(\x04R\vrevocations\x12%\n" +
-	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\" \n" +
+	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\x12\x12\n" +
+	"\x04keys\x18\x14 \x01(\x04R\x04keys\" \n" +
 	"\x06Attach\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\"\x1d\n" +
 	"\x05Renew\x12\x14\n" +
@@ -3648,7 +3660,7 @@ const file_protocol_proto_rawDesc = "" +
 	"Invalidate\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x14\n" +
-	"\x05lease\x18\x03 \x01(\bR\x05lease\"\x9d\x04\n" +
+	"\x05lease\x18\x03 \x01(\bR\x05lease\"\xa7\x04\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.chubby.Query.KindR\x04kind\x12\x12\n" +
@@ -3658,7 +3670,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x05guard\x18\x06 \x01(\v2\r.chubby.GuardR\x05guard\x12\x1c\n" +
 	"\trecursive\x18\a \x01(\bR\trecursive\x12\x16\n" +
 	"\x06leased\x18\b \x01(\bR\x06leased\x12/\n" +
-	"\ahistory\x18\x1e \x01(\v2\x15.chubby.HistoryFilterR\ahistory\"\x82\x02\n" +
+	"\ahistory\x18\x1e \x01(\v2\x15.chubby.HistoryFilterR\ahistory\"\x8c\x02\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04READ\x10\x00\x12\b\n" +
 	"\x04STAT\x10\x01\x12\b\n" +
@@ -3680,6 +3692,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x06VERIFY\x10\r\x12\n" +
 	"\n" +
 	"\x06FOLLOW\x10\x0e\x12\b\n" +
+	"\x04KEYS\x10(\x12\b\n" +
 	"\x04TREE\x10\x14\x12\x0f\n" +
 	"\vFOLLOW_TREE\x10\x15\x12\t\n" +
 	"\x05RULES\x10\x16\x12\t\n" +

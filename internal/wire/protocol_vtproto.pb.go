@@ -1457,6 +1457,13 @@ func (m *Redirect) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Keys != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Keys))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa0
+	}
 	if m.NewestVersion != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.NewestVersion))
 		i--
@@ -3897,6 +3904,9 @@ func (m *Redirect) SizeVT() (n int) {
 	}
 	if m.NewestVersion != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.NewestVersion))
+	}
+	if m.Keys != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.Keys))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7840,6 +7850,25 @@ func (m *Redirect) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.NewestVersion |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 20:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Keys", wireType)
+			}
+			m.Keys = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Keys |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

@@ -29,7 +29,7 @@ func (c *Command) Validate() *Error {
 		*Command_AddInvitation, *Command_RevokeInvitation, *Command_AddCredential,
 		*Command_RevokeCredential, *Command_RemoveMember:
 		return nil
-	case *Command_Transfer, *Command_BackupSaved:
+	case *Command_RotateKeys, *Command_Transfer, *Command_BackupSaved:
 		return nil
 	}
 	return Errorf(Code_INVALID_ARGUMENT, "the cell does not know this call; upgrade its members")
@@ -38,13 +38,13 @@ func (c *Command) Validate() *Error {
 // NeedsPreparing reports whether the master works on a command, and may refuse it, before it
 // goes into the log.
 func (c *Command) NeedsPreparing() bool {
-	return c.GetAddCredential() != nil || c.GetRemoveMember() != nil || c.GetTransfer() != nil
+	return c.GetAddCredential() != nil || c.GetRemoveMember() != nil || c.GetRotateKeys() != nil || c.GetTransfer() != nil
 }
 
 // Validate checks a query and cleans its paths in place.
 func (q *Query) Validate() *Error {
 	switch q.Kind {
-	case Query_SESSIONS, Query_ROSTER, Query_BACKUP, Query_CREDENTIALS, Query_VERIFY, Query_TRAFFIC:
+	case Query_SESSIONS, Query_ROSTER, Query_BACKUP, Query_CREDENTIALS, Query_KEYS, Query_VERIFY, Query_TRAFFIC:
 		return nil
 	case Query_HISTORY:
 		return cmp.Or(q.History.validate(), clean(&q.Path))

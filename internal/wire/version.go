@@ -25,7 +25,7 @@ func (c *Command) Needs() uint32 {
 	switch {
 	case !c.isKnown():
 		return NewestCellVersion + 1
-	case len(c.GetAddCredential().GetAddresses()) > 0, len(c.GetSetCaching().GetRelays()) > 0:
+	case len(c.GetSetCaching().GetRelays()) > 0:
 		return CellVersion2
 	case c.GetEndSession().GetDied():
 		return CellVersion2
@@ -53,7 +53,7 @@ func (q *Query) Needs() uint32 {
 		return NewestCellVersion + 1
 	case q.Kind == Query_HISTORY, q.Kind == Query_TRAFFIC, q.History != nil:
 		return CellVersion2
-	case q.Kind == Query_CREDENTIALS, q.Kind == Query_VERIFY, q.Kind == Query_FOLLOW:
+	case q.Kind == Query_CREDENTIALS, q.Kind == Query_KEYS, q.Kind == Query_VERIFY, q.Kind == Query_FOLLOW:
 		return CellVersion2
 	}
 	return CellVersion1

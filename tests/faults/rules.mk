@@ -8,7 +8,7 @@ FAULT_TEST := go test -count=1 -timeout=0
 
 .PHONY: test-faults test-simulation test-processes test-mutants fuzz
 test-faults: test-simulation test-processes
-	$(FAULT_TEST) -tags faults ./internal/local
+	$(FAULT_TEST) -tags faults ./internal/local ./tests/keys
 
 test-simulation:
 	cd tests/faults/sim && $(FAULT_TEST) -cpu=1 -schedules=$(SCHEDULES) -seed=$(SEED)

@@ -45,7 +45,7 @@ func TestStrangersGetNothing(t *testing.T) {
 	t.Parallel()
 	c, other := cell.Start(t, cell.Options{Replicas: 1, Agents: 1}), cell.Start(t, cell.Options{Replicas: 1})
 	nameless := tlsFor(t, c.Credentials, pki.ServiceClient)
-	nameless.Certificates = nil
+	nameless.GetClientCertificate = nil
 	for _, m := range c.Members {
 		if _, answered := greet(t, m, tlsFor(t, c.Credentials, pki.ServiceClient), &wire.Hello{Status: true}); !answered {
 			t.Fatalf("%s does not answer its own cell's administrator", m.Name)

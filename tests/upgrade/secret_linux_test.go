@@ -9,7 +9,7 @@ import (
 	"chubby/tests/cell"
 )
 
-func TestAnUpgradedCellGainsASecret(t *testing.T) {
+func TestAnUpgradedCellGainsASecretAndRotatesItsKeys(t *testing.T) {
 	t.Parallel()
 	c := found(t, cell.Options{})
 	holder, sequencer := holdLock(t, c.Tool, "/held")
@@ -24,6 +24,8 @@ func TestAnUpgradedCellGainsASecret(t *testing.T) {
 	serve(agent, current)
 	c.WaitReady()
 	cell.Write(t, agent.Connect(client.Options{}), "/f", "served")
+	current.on(c.Tool).MustRun("keys", "rotate", "--secret-file", c.TempDir()+"/next")
+	c.restart(c.Master(), kill, current)
 	c.verify()
 	c.MustRun("check", sequencer)
 	cell.Expect(t, holder.Running(), "the released client has lost its lock: %s", holder.Stderr())

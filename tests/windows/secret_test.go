@@ -24,6 +24,9 @@ func TestServiceFoundsACellWithLinuxHostsByASecret(t *testing.T) {
 	awaitVoters(t, c.Members[0], 3)
 	h.exits(0, "nothing was changed", install...)
 	c.Members[0].MustRun("put", "/f", "kept")
+	cell.OK(t, os.Remove(c.Secret))
+	h.exits(0, "", "keys", "rotate", "--secret-file", onWindows(c.Secret))
+	h.exits(0, "the service runs", install...)
 
 	h.exits(0, "", "service", "stop")
 	cell.OK(t, os.RemoveAll(filepath.Join(onLinux(dataDir), "member")))
