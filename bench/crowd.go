@@ -21,7 +21,7 @@ const (
 	sessionsPerAgent   = 8000
 
 	// A system that takes longer than these is reported as not having finished.
-	joinLimit     = 2 * time.Minute
+	joinLimit     = 2 * time.Minute // and as long again for each 50,000 sessions
 	deliveryLimit = 30 * time.Second
 )
 
@@ -134,9 +134,9 @@ func (k *crowd) gather() bool {
 		k.loads = append(k.loads, load)
 	}
 	stop, began := k.profile(crowdName(k.sessions, len(k.agents) > 0)+"joining"), time.Now()
-	late := sum(k.order("join", max(8, 2*dialers/n), 0))
+	late := sum(k.order("join", max(32, 2*dialers/n), 1+k.sessions/50000))
 	if stop(); late > 0 {
-		log.Printf("%s: %d of %d sessions have not joined in %v", k.name, late, k.sessions, joinLimit)
+		log.Printf("%s: %d of %d sessions have not joined in %v", k.name, late, k.sessions, time.Since(began).Round(time.Second))
 		return false
 	}
 	log.Printf("%s: %d sessions have joined in %.1f s", k.name, k.sessions, time.Since(began).Seconds())

@@ -96,8 +96,8 @@ func (sh *share) serve(input *bufio.Scanner) {
 		var a, b, answer int
 		get(fmt.Sscan(input.Text(), &order, &a, &b))
 		switch order {
-		case "join": // DIALERS; gives how many sessions have not joined in time
-			answer = joinAll(sessions, a)
+		case "join": // DIALERS MULTIPLE_OF_THE_LIMIT; gives how many sessions have not joined in time
+			answer = joinAll(sessions, a, time.Duration(b)*joinLimit)
 			debug.SetGCPercent(loadGCPercent)
 		case "collect":
 			runtime.GC()
@@ -125,7 +125,7 @@ func (sh *share) serve(input *bufio.Scanner) {
 	}
 }
 
-func joinAll(sessions []*busySession, dialers int) (late int) {
+func joinAll(sessions []*busySession, dialers int, limit time.Duration) (late int) {
 	var joined atomic.Int64
 	done := make(chan struct{})
 	go func() {
@@ -137,7 +137,7 @@ func joinAll(sessions []*busySession, dialers int) (late int) {
 	}()
 	select {
 	case <-done:
-	case <-time.After(joinLimit):
+	case <-time.After(limit):
 	}
 	return len(sessions) - int(joined.Load())
 }

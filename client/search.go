@@ -310,6 +310,5 @@ func receive(link *wire.Link) (*wire.ServerMessage, error) {
 	if len(payload) == 0 {
 		return nil, errors.New("the member closed the connection")
 	}
-	message := &wire.ServerMessage{}
-	return message, message.UnmarshalVT(payload)
+	return wire.DecodeServerMessage(payload)
 }

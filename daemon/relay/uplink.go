@@ -59,7 +59,7 @@ func helloMessage(hello *wire.Hello) *wire.ClientMessage {
 
 // decode returns nil for a payload that makes no sense.
 func decode(payload []byte) *wire.ServerMessage {
-	if m := new(wire.ServerMessage); m.UnmarshalVT(payload) == nil {
+	if m, err := wire.DecodeServerMessage(payload); err == nil {
 		return m
 	}
 	return nil

@@ -13,6 +13,8 @@ import (
 // thousand followers then takes one megabyte, and not ten gigabytes.
 const sharedBytes = 8 << 10
 
+const dataField = 6 // of Answer, as in protocol.proto
+
 // Message is anything that a frame can carry.
 type Message interface {
 	SizeVT() int
@@ -46,7 +48,6 @@ func encode(m Message) frame {
 
 // encodeAroundData puts the answer's data last, since fields may come in any order.
 func encodeAroundData(answer *Answer) frame {
-	const dataField = 6 // as in protocol.proto
 	data := answer.Data
 	answer.Data = nil
 	fields := answer.Encode()

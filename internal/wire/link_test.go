@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 )
 
 func header(size int, stream uint32) []byte {
@@ -88,4 +90,21 @@ func FuzzFrames(f *testing.F) {
 			data = bytes.TrimPrefix(data, frame)
 		}
 	})
+}
+
+func TestALargeAnswerIsDecodedWithoutCopyingItsData(t *testing.T) {
+	for _, size := range []int{0, 1, sharedBytes, MaxFileBytes} {
+		want := &ServerMessage{Body: &ServerMessage_Answer{Answer: &Answer{Id: 7, Stat: &Stat{Generation: 3}, Data: bytes.Repeat([]byte{1}, size), Index: 9}}}
+		payload, _ := want.MarshalVT()
+		got, err := DecodeServerMessage(payload)
+		if err != nil || !proto.Equal(got, want) {
+			t.Fatalf("%d bytes: got %.100v, %v", size, got, err)
+		}
+		if _, err := DecodeServerMessage(payload[:len(payload)-1]); err == nil {
+			t.Errorf("%d bytes: a payload that was cut short was taken", size)
+		}
+		if clear(payload); size > 0 && (got.GetAnswer().Data[0] == 0) != (size >= sharedBytes) {
+			t.Errorf("%d bytes: only a large answer's data should be part of its payload", size)
+		}
+	}
 }

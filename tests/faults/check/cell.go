@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,7 +11,7 @@ import (
 )
 
 func (x *index) replicas() error {
-	if err := first(ErrRaft, x.Breaches); err != nil {
+	if err := cmp.Or(first(ErrRaft, x.Breaches), first(ErrFiles, x.StaleReads)); err != nil {
 		return err
 	}
 	for _, r := range x.Replicas {

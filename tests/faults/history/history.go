@@ -119,20 +119,21 @@ type Death struct {
 
 // History is one round. It uses paths that no other round does.
 type History struct {
-	Name     string
-	Seed     uint64
-	Floor    int64         // the highest token or generation of earlier rounds
-	Slack    time.Duration // how long the machine itself may keep a client from running
-	Calm     time.Duration // when the last fault ended
-	Stuck    []string      // the clients that had not got their work done long after that
-	Faults   []Fault
-	Replicas []Replica
-	Breaches []string // of Raft's rules, as seen by the stores, and members that failed or that should have
-	Outages  []string // majorities that were up and connected, and committed nothing
-	Excesses []string // of memory
-	Lapses   []string // of what a client.Client promises
-	Deaths   []Death
-	Ops      []*Op // in order of Begin
+	Name       string
+	Seed       uint64
+	Floor      int64         // the highest token or generation of earlier rounds
+	Slack      time.Duration // how long the machine itself may keep a client from running
+	Calm       time.Duration // when the last fault ended
+	Stuck      []string      // the clients that had not got their work done long after that
+	Faults     []Fault
+	Replicas   []Replica
+	Breaches   []string // of Raft's rules, as seen by the stores, and members that failed or that should have
+	Outages    []string // majorities that were up and connected, and committed nothing
+	Excesses   []string // of memory
+	Lapses     []string // of what a client.Client promises
+	Deaths     []Death
+	Ops        []*Op    // in order of Begin
+	StaleReads []string // by clients whose calls are not in Ops
 }
 
 // Highest returns the Floor of the next round.

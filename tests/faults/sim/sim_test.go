@@ -69,10 +69,15 @@ func runSchedule(t *testing.T, h *history.History) (installed int) {
 	if c.random.IntN(2) == 0 {
 		nemesis.Finale = c.bareMajority
 	}
+	endBeacon := func() []string { return nil }
+	if c.random.IntN(2) == 0 {
+		endBeacon = c.runBeacon()
+	}
 	round.Run(func() []history.Fault {
 		defer c.enlistAll()
 		return nemesis.Disturb(6 * time.Second)
 	})
+	h.StaleReads = endBeacon()
 	c.enlistAll()
 	h.Replicas = c.replicas()
 	c.end()
