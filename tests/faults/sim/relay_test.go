@@ -23,9 +23,18 @@ func (p *process) startRelay(m *member) {
 	}
 }
 
+// loneReplica knows of no other to send a client to, so as master it serves them all directly.
+type loneReplica struct{ *process }
+
+func (r loneReplica) Addresses() []string { return r.process.Addresses()[:1] }
+
 func (p *process) serveClient(conn net.Conn, from string) {
+	var replica relay.Replica = p
+	if p.cell.direct && !p.cell.moves {
+		replica = loneReplica{p}
+	}
 	p.relay.ServeRemote(conn, relay.Remote{
-		Credentials: from, Name: from, Admin: true, Replica: p,
+		Credentials: from, Name: from, Admin: true, Replica: replica,
 		Direct: func(link *wire.Link, hello *wire.Hello) {
 			p.Adopt(link, hello, master.Origin{ID: from, Name: from, Admin: true}, nil)
 		},
@@ -69,6 +78,7 @@ func (p *process) Route(ctx context.Context) (relay.Route, error) {
 	route := relay.Route{Changed: changed}
 	if leader == p.name {
 		var far net.Conn
+		route.Changed = p.onceAwake(changed)
 		if route.Conn, far = net.Pipe(); p.cell.direct {
 			route.Adopt = func(*wire.Link, *wire.Hello, func(*wire.ServerMessage)) { panic("there is no local socket") }
 		}

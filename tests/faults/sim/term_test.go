@@ -17,21 +17,29 @@ type term struct {
 }
 
 func newTerm(p *process, real *consensus.Term) *term {
-	t := &term{real, p, make(chan struct{})}
+	return &term{real, p, p.onceAwake(real.Done())}
+}
+
+// onceAwake returns a channel that is closed after another, but not while the process dozes.
+func (p *process) onceAwake(news <-chan struct{}) chan struct{} {
+	heard := make(chan struct{})
 	go func() {
-		<-real.Done()
+		defer close(heard)
+		select {
+		case <-news:
+		case <-p.ctx.Done():
+		}
 		for awake := range p.dozing.Range {
 			select {
 			case <-awake.(chan struct{}):
 			case <-p.ctx.Done():
 			}
 		}
-		close(t.done)
 	}()
-	return t
+	return heard
 }
 
-// doze keeps the server from hearing that it has been deposed.
+// doze keeps the server and its relay from hearing that it has been deposed.
 func (p *process) doze() (wake func()) {
 	awake := make(chan struct{})
 	p.dozing.Store(awake, true)
