@@ -90,8 +90,10 @@ func (n *Node) answer(request any, c *conn) (any, error) {
 	case *raft.InstallSnapshotRequest:
 		return n.answerSnapshot(r, c)
 	case *raft.RequestVoteRequest:
+		n.forgetLeaderWhileStanding()
 		r.ID = n.voterIDFor(r.ID, position{r.LastLogTerm, r.LastLogIndex})
 	case *raft.RequestPreVoteRequest:
+		n.forgetLeaderWhileStanding()
 		last := position{r.LastLogTerm, r.LastLogIndex}
 		if n.lastPosition().compare(last) > 0 {
 			defer n.peer(string(r.ID)).stoodBehind.Fire()

@@ -183,3 +183,25 @@ func TestLeaderFrozenInSnapshotDoesNotWedgeFollower(t *testing.T) {
 		s.must(err)
 	})
 }
+
+func TestCandidateThatWasSentASnapshotStillVotes(t *testing.T) {
+	scripted(t, func(s script) {
+		var voters raft.Configuration
+		for _, id := range []string{"a", "b", "c"} {
+			voters.Servers = append(voters.Servers, raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(id)})
+		}
+		for _, index := range []uint64{5, 6} { // b stands for election after the first, and is still a candidate at the second
+			request := snapshotRequest(position{1, index}, len("state "))
+			request.Configuration = raft.EncodeConfiguration(voters)
+			s.must(s.conn.exchange(kindSnapshot, request, &raft.InstallSnapshotResponse{}, strings.NewReader("state ")))
+			time.Sleep(4 * timeout)
+		}
+		raw, err := s.listen("c").Dial(s.Context(), "b")
+		s.must(err)
+		var response raft.RequestPreVoteResponse
+		s.must(newConn(s.Context(), raw, timeout).exchange(kindPreVote, &raft.RequestPreVoteRequest{Term: 10, LastLogTerm: 9, LastLogIndex: 7}, &response, nil))
+		if !response.Granted {
+			s.Fatal("b refuses c, though a has long been silent")
+		}
+	})
+}

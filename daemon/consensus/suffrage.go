@@ -37,6 +37,18 @@ func (n *Node) voterIDFor(candidate []byte, last position) []byte {
 	return candidate
 }
 
+// forgetLeaderWhileStanding comes before each request for a vote or a pre-vote.
+//
+// Say c is asking for pre-votes when a's snapshot reaches it, and a then dies. hashicorp/raft notes a as c's leader, but
+// leaves c a candidate. Only a follower ever forgets a silent leader, so c would refuse every other candidate for
+// good. A heartbeat that names nobody clears that.
+func (n *Node) forgetLeaderWhileStanding() {
+	term := n.raft.CurrentTerm() // first, so that the heartbeat is ignored if there is a later one
+	if _, leader := n.raft.LeaderWithID(); leader != "" && string(leader) != n.config.ID && n.raft.State() == raft.Candidate {
+		_, _ = n.askRaft(&raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raftProtocol}, Term: term}, nil)
+	}
+}
+
 // awaitSendable holds entries back from a member that has no vote until they are committed, or the term is over.
 //
 // Say d's demotion reaches d alone, and the leader dies. Now d will not stand, and will not vote for the shorter

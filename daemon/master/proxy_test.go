@@ -1,0 +1,308 @@
+package master_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"chubby/client"
+	"chubby/daemon/master"
+	"chubby/daemon/relay"
+	"chubby/internal/testkit/memnet"
+	"chubby/internal/wire"
+)
+
+// proxy is a real relay in front of the cell's master, with a network between them that the test controls.
+type proxy struct {
+	*relay.Relay
+	c        *cell
+	name     string
+	network  *memnet.Network
+	route    memnet.Route
+	isMaster bool
+}
+
+func (p *proxy) Route(context.Context) (relay.Route, error) {
+	near, far := p.network.Pipe(p.route)
+	go p.c.servers[p.c.leader].Serve(far, master.Origin{ID: p.name, Name: p.name, Member: true, Replica: true})
+	r := relay.Route{Conn: near}
+	if p.isMaster {
+		r.Adopt = func(*wire.Link, *wire.Hello, func(*wire.ServerMessage)) {}
+	}
+	return r, nil
+}
+func (p *proxy) Detour(context.Context) (relay.Route, error) {
+	return relay.Route{}, errors.ErrUnsupported
+}
+func (p *proxy) Stretch(pause time.Duration) time.Duration { return pause }
+func (p *proxy) Master() (*wire.Redirect, <-chan struct{}) { return &wire.Redirect{}, nil }
+func (p *proxy) Addresses() []string                       { return []string{"a:1", "b:1"} }
+
+func (c *cell) clock() time.Duration { return time.Since(c.start) }
+
+func (c *cell) startProxy(name string, isMaster bool) *proxy {
+	p := &proxy{c: c, name: name, network: memnet.New(memnet.Options{WindowBytes: 16 << 10}), route: memnet.Route{From: name, To: "m"}, isMaster: isMaster}
+	p.Relay = relay.Start(relay.Config{Upstream: p, Clock: c.clock, LastBacklog: c.lastBacklog})
+	c.Cleanup(p.Stop)
+	time.Sleep(10 * time.Millisecond)
+	return p
+}
+
+func (p *proxy) accept(conn net.Conn, name string) {
+	go p.ServeRemote(conn, relay.Remote{Credentials: name, Name: name, Replica: p})
+}
+
+func (p *proxy) open(name string) *user {
+	network, route := memnet.New(memnet.Options{WindowBytes: 4096}), memnet.Route{From: name, To: "cell"}
+	u := &user{up: valve{network, route}, down: valve{network, route.Back()}}
+	var err error
+	u.Session, err = client.Connect(p.c.ctx, client.Options{Cell: "a:1", Lease: p.c.lease, Clock: p.c.clock, Dial: func(context.Context, string) (net.Conn, error) {
+		near, far := network.Pipe(route)
+		p.accept(far, name)
+		return near, nil
+	}})
+	p.c.ok(err)
+	return u
+}
+
+func (p *proxy) connect(name string) *user {
+	u := p.open(name)
+	p.c.Cleanup(func() { u.resume(); u.Close() })
+	return u
+}
+
+func TestKeysThatNobodyReadsAnyMoreMakeRoomForOthers(t *testing.T) {
+	inCell(t, func(c *cell) {
+		admin := c.connect()
+		for i := range 200 {
+			c.write(admin, fmt.Sprint("/conf/", i), "x")
+		}
+		hits := func(p *proxy) (n int) {
+			u := p.connect("bystander")
+			for i := range 200 {
+				path := fmt.Sprint("/conf/", i)
+				c.reads(u, path, "x")
+				if _, _, hit, _ := u.ReadCached(path); hit {
+					n++
+				}
+			}
+			return n
+		}
+		long := strings.Repeat("/"+strings.Repeat("n", 250), 16) // only to need fewer reads
+		var scanned []*proxy
+		for m := range 3 {
+			p := c.startProxy(fmt.Sprint("s", m), false)
+			u := p.open("scanner")
+			for i := range 11000 {
+				_, err := u.Exists(c.ctx, fmt.Sprint(long, "/", i))
+				c.ok(err)
+			}
+			u.Close()
+			scanned = append(scanned, p)
+		}
+		time.Sleep(3 * time.Minute)
+		there, elsewhere := hits(scanned[0]), hits(c.startProxy("r1", false))
+		c.expect(there == 200 && elsewhere == 200, "after the scanners closed: %d of 200 cached on a member that they used, %d on another", there, elsewhere)
+	})
+}
+
+func TestRelayedWriteGetsItsTurnBesideDirectWriters(t *testing.T) {
+	inCell(t, func(c *cell) {
+		relayed := c.startProxy("r", false).connect("bystander")
+		c.disk.Store(int64(103 * time.Millisecond))
+		ctx, stop := context.WithCancel(c.ctx)
+		var writers sync.WaitGroup
+		data := make([]byte, 1<<20)
+		c.lease = time.Minute
+		for range 12 {
+			u := c.connectAs("flood")
+			for range 7 {
+				writers.Go(func() {
+					for ctx.Err() == nil {
+						_, _ = u.Write(c.ctx, "/big", data, client.WriteOptions{})
+					}
+				})
+			}
+		}
+		time.Sleep(time.Second)
+		var err error
+		took := timed(func() {
+			_, err = relayed.Write(c.within(15*time.Second), "/r", make([]byte, 16<<10), client.WriteOptions{})
+		})
+		stop()
+		c.disk.Store(0)
+		writers.Wait()
+		c.expect(err == nil && took < 2*time.Second, "relayed bystander, 16 KiB: after %v: %v", took, err)
+	})
+}
+
+func TestSharedFollowerOrReadDoesNotWaitBehindAnothersReads(t *testing.T) {
+	inCell(t, func(c *cell) {
+		admin := c.connect()
+		for i := range 20 {
+			c.write(admin, fmt.Sprint("/big/", i), strings.Repeat("x", 1<<20))
+		}
+		for _, path := range []string{"/shared", "/own", "/asked"} {
+			c.write(admin, path, "1")
+		}
+		p := c.startProxy("r", false)
+		greedy, bystander := p.connect("greedy"), p.connect("bystander")
+		first, err := greedy.Follow(c.ctx, "/shared")
+		c.ok(err)
+		shared, err := bystander.Follow(c.ctx, "/shared")
+		c.ok(err)
+		own, err := bystander.Follow(c.ctx, "/own")
+		c.ok(err)
+		first.Close() // greedy no longer even follows it
+		p.network.Impose(memnet.Fault{BytesPerSecond: 1 << 20}, p.route.Back())
+		var readers sync.WaitGroup
+		for i := range 20 {
+			readers.Go(func() { _, _, _ = greedy.Read(c.within(time.Minute), fmt.Sprint("/big/", i)) })
+		}
+		time.Sleep(100 * time.Millisecond)
+		readers.Go(func() { _, _, _ = greedy.Read(c.within(time.Minute), "/asked") })
+		time.Sleep(100 * time.Millisecond)
+		c.write(admin, "/own", "2")
+		c.write(admin, "/shared", "2")
+		var ownTook, sharedTook, readTook time.Duration
+		readers.Go(func() { ownTook = timed(func() { _, _ = own.Next(c.within(time.Minute)) }) })
+		readers.Go(func() { sharedTook = timed(func() { _, _ = shared.Next(c.within(time.Minute)) }) })
+		readers.Go(func() { readTook = timed(func() { _, _, _ = bystander.Read(c.within(time.Minute), "/asked") }) })
+		time.Sleep(5 * time.Second)
+		got := shared.Get()
+		readers.Wait()
+		c.expect(sharedTook < time.Second && readTook < time.Second, "own follower %v; shared follower %v (at 5 s: %q, stale=%v); read of one byte %v", ownTook, sharedTook, got.Data, got.Stale, readTook)
+	})
+}
+
+func TestWritersThatAreStoppedHalfWayGiveUpTheirRoom(t *testing.T) {
+	for _, principals := range [][]string{{"app"}, {"x", "y", "z"}} {
+		t.Run(strings.Join(principals, ""), func(t *testing.T) {
+			inCell(t, func(c *cell) {
+				p := c.startProxy("r", false)
+				u := p.connect("app")
+				hold := c.lock(u, "/lock", client.LockOptions{})
+				c.lease = time.Minute
+				var writers sync.WaitGroup
+				for _, name := range principals {
+					for range 16 { // each is cut off in the middle of one write
+						w := p.connect(name)
+						w.up.throttle(100 << 10)
+						writers.Go(func() { _, _ = w.Write(c.within(time.Second), "/w", make([]byte, 1<<20-64), client.WriteOptions{}) })
+						time.Sleep(100 * time.Millisecond)
+						w.pause()
+					}
+				}
+				invalid := background(func() error { return hold.WaitInvalid(c.within(70 * time.Second)) })
+				var err error
+				took := timed(func() { _, err = u.Write(c.within(2*time.Minute), "/f", make([]byte, 16<<10), client.WriteOptions{}) })
+				wasInvalid := invalid() == nil
+				writers.Wait()
+				c.expect(took < 3*time.Second && !wasInvalid, "a write of 16 KiB took %v (%v); the hold read invalid: %v", took, err, wasInvalid)
+			})
+		})
+	}
+}
+
+func TestClientsThatHaveGoneAreForgottenWhileHandshakesQueue(t *testing.T) {
+	for _, queueing := range []bool{false, true} {
+		inCell(t, func(c *cell) {
+			heap := func() int64 {
+				var m runtime.MemStats
+				runtime.GC()
+				runtime.GC()
+				runtime.ReadMemStats(&m)
+				return int64(m.HeapAlloc)
+			}
+			p := c.startProxy("r", true)
+			c.queueing.Store(queueing)
+			before := heap()
+			for range 3000 {
+				p.open("flood").Close()
+			}
+			time.Sleep(time.Minute)
+			each := (heap() - before) / 3000
+			c.expect(each < 2000, "queueing=%v: %d bytes are kept for each closed client", queueing, each)
+		})
+	}
+}
+
+func TestAgentHearsNothingOfChangesThatItMayNotRead(t *testing.T) {
+	inCell(t, func(c *cell) {
+		admin := c.connect()
+		c.write(admin, "/secret/key", "1")
+		c.ok(admin.SetACL(c.ctx, "/secret/key", client.ACL{Read: []string{"admin"}}))
+		near, far := net.Pipe()
+		go c.servers[c.leader].Serve(far, master.Origin{ID: "a1", Name: "a1", Member: true})
+		r := &raw{wire.NewLink(near), c}
+		c.Cleanup(r.Close)
+		r.Send(1, &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: &wire.Hello{Version: wire.Version, Share: &wire.Share{Run: 1, Number: 1}}}})
+		r.next()
+		r.Send(2, &wire.ClientMessage{Body: &wire.ClientMessage_Fetch{Fetch: &wire.SharedQuery{Query: &wire.Query{Path: "/secret/key"}}}})
+		answer := r.next().GetAnswer()
+		r.next()
+		c.write(admin, "/secret/key", "2")
+		_ = near.SetReadDeadline(time.Now().Add(time.Second))
+		if _, payload, err := r.Receive(); err == nil {
+			var m wire.ServerMessage
+			c.ok(m.UnmarshalVT(payload))
+			t.Fatalf("the answer was {%v}, and after the write came {%v}", answer, &m)
+		}
+	})
+}
+
+// Each session keeps to its window. The member's link to the master carries 1 MiB a second.
+func TestWritersOnASlowLinkKeepTheirLocks(t *testing.T) {
+	for _, sessions := range []int{10} {
+		t.Run(fmt.Sprint(sessions), func(t *testing.T) {
+			inCell(t, func(c *cell) {
+				p := c.startProxy("r", false)
+				ctx, stop := context.WithTimeout(c.ctx, 200*time.Second)
+				defer stop()
+				var all sync.WaitGroup
+				hold := func(u *user, name string) {
+					h := c.lock(u, "/lock/"+name, client.LockOptions{})
+					all.Go(func() {
+						if began := time.Now(); h.WaitInvalid(ctx) == nil {
+							t.Errorf("%s: the hold read invalid after %v", name, time.Since(began))
+						}
+					})
+				}
+				hold(p.connect("app"), "idle session of the same principal")
+				hold(p.connect("other"), "idle session of another principal")
+				var users []*user
+				for i := range sessions {
+					users = append(users, p.connect("app"))
+					hold(users[i], fmt.Sprint("writer ", i))
+				}
+				p.network.Impose(memnet.Fault{BytesPerSecond: 1 << 20}, p.route)
+				data, before, began := make([]byte, 1<<20), c.stats().Commands, time.Now()
+				var writers sync.WaitGroup
+				var mu sync.Mutex
+				done := 0
+				for _, u := range users {
+					for range 7 {
+						writers.Go(func() {
+							if _, err := u.Write(ctx, "/big", data, client.WriteOptions{}); err == nil {
+								mu.Lock()
+								done++
+								mu.Unlock()
+							}
+						})
+					}
+				}
+				writers.Wait()
+				c.expect(done == 7*sessions, "%d of %d writes done in %v; the master got %d commands; %d uplinks; %d expiries", done, 7*sessions, time.Since(began), c.stats().Commands-before, p.Stats().Uplinks, c.stats().Expiries)
+				stop()
+				all.Wait()
+				p.network.Heal(p.route)
+			})
+		})
+	}
+}
