@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"chubby/daemon/relay"
@@ -20,7 +21,10 @@ type upstream struct {
 // Detour implements relay.Upstream.
 func (u upstream) Detour(ctx context.Context) (relay.Route, error) {
 	m := u.member
-	_, changed := m.master.Get()
+	master, changed := m.master.Get()
+	if master.Member == m.self.ID {
+		return relay.Route{}, errors.New("this member is the master")
+	}
 	conn, err := m.peers.DialDetour(ctx, &m.master)
 	if err != nil {
 		return relay.Route{}, err

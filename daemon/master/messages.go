@@ -90,7 +90,12 @@ func (l *leader) onSharedQuery(st *stream, message *wire.ClientMessage) {
 		st.close()
 		return
 	}
-	st.owner = cmp.Or(st.owner, shorten(asked.Principal))
+	if st.owner == "" {
+		// Other principals may join a subscription, and should not wait behind the reads of the one who began it.
+		if st.owner = shorten(asked.Principal); message.GetSubscribe() != nil {
+			st.owner += "\x00subscriptions"
+		}
+	}
 	switch {
 	case message.GetFetch() != nil && cacheKey(q) != "" && q.After == "":
 		l.reads.start(st, q)

@@ -38,15 +38,16 @@ type proposer struct {
 	// lastMinute, if set, is called as the next entry is put together, and adds a command to it.
 	lastMinute func() proposal
 
-	queuedBytes int        // of the proposals, from arrival until they have applied
-	room        *sync.Cond // signalled when queuedBytes falls
+	queuedBytes int            // of the proposals, from arrival until they have applied
+	queuedBy    map[string]int // the same, of sessions' commands, by principal
+	room        *sync.Cond     // signalled when queuedBytes falls
 
 	lastTicket uint64                        // the master's own commands are numbered by tickets
 	waiting    map[uint64]func(*wire.Result) // for their results
 }
 
 func newProposer(t *tenure) *proposer {
-	return &proposer{tenure: t, wake: newWakeup(), room: sync.NewCond(t.mu), waiting: map[uint64]func(*wire.Result){}}
+	return &proposer{tenure: t, queuedBy: map[string]int{}, wake: newWakeup(), room: sync.NewCond(t.mu), waiting: map[uint64]func(*wire.Result){}}
 }
 
 // propose logs a command of the master's own. If it applies in this term, then is called, unless it is nil.
@@ -87,7 +88,7 @@ func (p *proposer) onResult(ticket uint64, result *wire.Result) {
 func (p *proposer) accept(st *stream, c *wire.Command) (proposal, bool) {
 	accepted := proposal{command: c, bytes: c.SizeVT(), share: st.session.Principal, from: st}
 	room := wire.MaxQueuedBytes
-	if accepted.bytes < wire.SmallBytes { // so that a flood of large ones holds up no small one
+	if accepted.bytes < wire.SmallBytes || p.queuedBy[accepted.share] < wire.MaxFileBytes { // so that one principal's flood of large ones holds up no other
 		room *= 2
 	}
 	for c.GetEdit() != nil && p.queuedBytes > room && !p.ended() {
@@ -101,6 +102,7 @@ func (p *proposer) accept(st *stream, c *wire.Command) (proposal, bool) {
 		return proposal{}, false
 	}
 	p.queuedBytes += accepted.bytes
+	p.queuedBy[accepted.share] += accepted.bytes
 	return accepted, true
 }
 
@@ -133,6 +135,9 @@ func (p *proposer) settle(done proposal) {
 	p.room.Broadcast()
 	if done.from != nil {
 		done.from.unreserve(done.bytes)
+		if p.queuedBy[done.share] -= done.bytes; p.queuedBy[done.share] == 0 {
+			delete(p.queuedBy, done.share)
+		}
 	}
 	if done.change != nil {
 		done.change.leaveGate()

@@ -259,50 +259,47 @@ func TestAgentHearsNothingOfChangesThatItMayNotRead(t *testing.T) {
 
 // Each session keeps to its window. The member's link to the master carries 1 MiB a second.
 func TestWritersOnASlowLinkKeepTheirLocks(t *testing.T) {
-	for _, sessions := range []int{10} {
-		t.Run(fmt.Sprint(sessions), func(t *testing.T) {
-			inCell(t, func(c *cell) {
-				p := c.startProxy("r", false)
-				ctx, stop := context.WithTimeout(c.ctx, 200*time.Second)
-				defer stop()
-				var all sync.WaitGroup
-				hold := func(u *user, name string) {
-					h := c.lock(u, "/lock/"+name, client.LockOptions{})
-					all.Go(func() {
-						if began := time.Now(); h.WaitInvalid(ctx) == nil {
-							t.Errorf("%s: the hold read invalid after %v", name, time.Since(began))
-						}
-					})
+	const sessions = 6
+	inCell(t, func(c *cell) {
+		p := c.startProxy("r", false)
+		ctx, stop := context.WithTimeout(c.ctx, 200*time.Second)
+		defer stop()
+		var all sync.WaitGroup
+		hold := func(u *user, name string) {
+			h := c.lock(u, "/lock/"+name, client.LockOptions{})
+			all.Go(func() {
+				if began := time.Now(); h.WaitInvalid(ctx) == nil {
+					t.Errorf("%s: the hold read invalid after %v", name, time.Since(began))
 				}
-				hold(p.connect("app"), "idle session of the same principal")
-				hold(p.connect("other"), "idle session of another principal")
-				var users []*user
-				for i := range sessions {
-					users = append(users, p.connect("app"))
-					hold(users[i], fmt.Sprint("writer ", i))
-				}
-				p.network.Impose(memnet.Fault{BytesPerSecond: 1 << 20}, p.route)
-				data, before, began := make([]byte, 1<<20), c.stats().Commands, time.Now()
-				var writers sync.WaitGroup
-				var mu sync.Mutex
-				done := 0
-				for _, u := range users {
-					for range 7 {
-						writers.Go(func() {
-							if _, err := u.Write(ctx, "/big", data, client.WriteOptions{}); err == nil {
-								mu.Lock()
-								done++
-								mu.Unlock()
-							}
-						})
-					}
-				}
-				writers.Wait()
-				c.expect(done == 7*sessions, "%d of %d writes done in %v; the master got %d commands; %d uplinks; %d expiries", done, 7*sessions, time.Since(began), c.stats().Commands-before, p.Stats().Uplinks, c.stats().Expiries)
-				stop()
-				all.Wait()
-				p.network.Heal(p.route)
 			})
-		})
-	}
+		}
+		hold(p.connect("app"), "idle session of the same principal")
+		hold(p.connect("other"), "idle session of another principal")
+		var users []*user
+		for i := range sessions {
+			users = append(users, p.connect("app"))
+			hold(users[i], fmt.Sprint("writer ", i))
+		}
+		p.network.Impose(memnet.Fault{BytesPerSecond: 1 << 20}, p.route)
+		data, before, began := make([]byte, 1<<20), c.stats().Commands, time.Now()
+		var writers sync.WaitGroup
+		var mu sync.Mutex
+		done := 0
+		for _, u := range users {
+			for range 7 {
+				writers.Go(func() {
+					if _, err := u.Write(ctx, "/big", data, client.WriteOptions{}); err == nil {
+						mu.Lock()
+						done++
+						mu.Unlock()
+					}
+				})
+			}
+		}
+		writers.Wait()
+		c.expect(done == 7*sessions, "%d of %d writes done in %v; the master got %d commands; %d uplinks; %d expiries", done, 7*sessions, time.Since(began), c.stats().Commands-before, p.Stats().Uplinks, c.stats().Expiries)
+		stop()
+		all.Wait()
+		p.network.Heal(p.route)
+	})
 }

@@ -41,8 +41,9 @@ func (r *reads) confirm(st *stream, q *wire.Query) {
 
 // answer does so at once if that is quick. Listings and large files take their turn.
 func (r *reads) answer(st *stream, q *wire.Query) {
-	if quick := q.Kind == wire.Query_READ || q.Kind == wire.Query_STAT || q.Kind == wire.Query_CHECK; quick && !st.link.behind(st.owner, wire.AnswerWindowBytes) {
-		if answer, _ := r.ask(st, q); len(answer.Data) < wire.SmallBytes || st.unread <= wire.AnswerWindowBytes {
+	if quick := q.Kind == wire.Query_READ || q.Kind == wire.Query_STAT || q.Kind == wire.Query_CHECK; quick && !st.link.behind(st.owner, wire.LaggingBytes) {
+		hasRoom := !st.link.behind(st.owner, wire.AnswerWindowBytes) && st.unread <= wire.AnswerWindowBytes
+		if answer, _ := r.ask(st, q); hasRoom || len(answer.Data) < wire.SmallBytes {
 			r.send(st, q, answer)
 			return
 		}
@@ -95,8 +96,10 @@ func (r *reads) send(st *stream, q *wire.Query, answer *wire.Answer) {
 	if st.session != nil {
 		client = st.session.cache
 	} else {
-		client = st.link.sharing.cache
 		defer st.close()
+		if st.link.origin.Replica || len(answer.Readers.GetNames()) > 0 { // or invalidations would tell an agent of changes that it may not read
+			client = st.link.sharing.cache
+		}
 	}
 	code, key := answer.Error.GetCode(), cacheKey(q)
 	answer.Cacheable = q.Leased && client != nil && q.After == "" && !answer.More &&

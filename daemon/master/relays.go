@@ -1,6 +1,8 @@
 package master
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -84,7 +86,8 @@ func (r *relays) share(st *stream) {
 		return
 	}
 	r.rounds.confirm(st, func() {
-		run := r.run(asked.Run)
+		sum := sha256.Sum256(binary.BigEndian.AppendUint64([]byte(link.origin.ID), asked.Run)) // so that no member can name another's run
+		run := r.run(binary.BigEndian.Uint64(sum[:]))
 		link.sharing = &sharing{run: run, number: asked.Number, control: st, cache: &clientCache{Client: st}}
 		run.links, st.hello = append(run.links, link.sharing), nil
 		if link.origin.Replica && asked.Address != "" {

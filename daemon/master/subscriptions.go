@@ -66,7 +66,7 @@ func (ws *watches) answerSubscription(w *streamWatch, q *wire.Query) {
 func (ws *watches) updateReaders(w *streamWatch) {
 	to, st, acl := w.Subscriber, w.Subscriber.stream, ws.machine.ACLAt(w.Path)
 	switch {
-	case to.acl == nil || acl == to.acl:
+	case to.acl == nil || acl == to.acl || !st.mayRead(acl) && !st.mayRead(to.acl):
 	case !to.follows:
 		to.acl = acl
 		st.answer(&wire.Query{}, &wire.Answer{Readers: st.readersOf(acl)})

@@ -3,7 +3,6 @@ package relay
 import (
 	"bytes"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -99,7 +98,7 @@ func (c *client) forwardQuery(q *wire.Query, payload []byte) bool {
 	c.calls.queries[q.Id] = c.keep(payload)
 	c.forward(c.calls.queries[q.Id])
 	if q.Kind == wire.Query_BACKUP { // which would not survive a change of stream
-		c.trips.movedIn = math.MaxUint64
+		c.trips.movedIn = never
 	}
 	c.relay.placement.countTrip(c)
 	return len(c.calls.queries) <= maxQueries

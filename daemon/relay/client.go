@@ -205,6 +205,7 @@ func (c *client) passMessages(u *uplink, stream uint32) {
 // end implements stream. A client that has attached its session is kept for the next master.
 func (c *client) end(broken bool) {
 	shared := c.uplink.isShared()
+	c.uplink.link.Withdraw(c.stream)
 	switch c.uplink = nil; {
 	case !broken:
 		c.link.Finish()
@@ -239,7 +240,9 @@ func (c *client) forget() {
 		r.remotes--
 	}
 	delete(r.clients, c)
+	delete(r.placement.leaving, c)
 	if c.gone = true; c.uplink != nil {
+		c.uplink.link.Withdraw(c.stream)
 		c.uplink.hangUp(c.principal, c.stream)
 		c.uplink = nil
 	}

@@ -1,8 +1,12 @@
 package relay
 
 import (
+	"context"
+	"time"
+
 	"golang.org/x/sync/semaphore"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -12,6 +16,8 @@ const (
 	principalEditBytes = 2 * wire.CommandWindowBytes
 	memberEditBytes    = 3 * principalEditBytes
 )
+
+const editStallTimeout = time.Second
 
 // editWindows bounds the memory for large edits. One that finds no room is left in its client's connection,
 // which slows that client down and no other.
@@ -56,6 +62,24 @@ func (e *editWindows) await(c *client, size int) *editRoom {
 		return nil
 	}
 	return room
+}
+
+// receiveInto is Link.Receive for a message that has been given room. A client that is stopped in the middle of it would
+// keep that room from the others, so it loses its connection. It does not need the mutex.
+func (c *client) receiveInto(room *editRoom) (stream uint32, payload []byte, err error) {
+	if room != nil {
+		ctx, received := context.WithCancel(context.Background())
+		defer received()
+		go func() {
+			for arrivals := c.link.Arrivals(); wait.Sleep(ctx, editStallTimeout); arrivals = c.link.Arrivals() {
+				if c.link.Arrivals() == arrivals {
+					c.link.Close()
+					return
+				}
+			}
+		}()
+	}
+	return c.link.Receive()
 }
 
 // take moves the room to a new owner, who must release it.

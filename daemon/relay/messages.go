@@ -12,14 +12,17 @@ import (
 // handleMessages reads a client's messages on a shared link, until its connection ends. It takes the mutex.
 func (c *client) handleMessages() {
 	r := c.relay
-	for {
+	for attached := false; ; attached = true {
 		size, err := c.link.NextSize()
 		if err != nil {
 			return
 		}
+		if size >= wire.SmallBytes && !attached {
+			return
+		}
 		room := r.edits.await(c, size)
 		var m wire.ClientMessage
-		number, payload, err := c.link.Receive()
+		number, payload, err := c.receiveInto(room)
 		valid := err == nil && number == 0 && m.UnmarshalVT(payload) == nil
 		r.mu.Lock()
 		valid = valid && !c.gone && c.handle(&m, payload, room)
@@ -30,7 +33,7 @@ func (c *client) handleMessages() {
 			return
 		}
 		// Only a client that ignores the protocol's windows ever waits here.
-		if c.link.WaitUnsent(2 * wire.LaggingBytes); u != nil {
+		if c.link.WaitUnsent(2 * wire.LaggingBytes); u != nil && (m.GetCommand() != nil || m.GetQuery() != nil) {
 			u.link.WaitBacklog(principal, 2*principalEditBytes)
 		}
 	}

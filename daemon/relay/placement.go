@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -30,11 +31,14 @@ const (
 	drainPatience = time.Second
 )
 
+// never is the trips.movedIn of a client that must not be asked to move.
+const never = math.MaxUint64
+
 // placement decides who serves a client: this relay, another replica's, or the master's own server.
 type placement struct {
 	relay        *Relay
-	direct, busy int       // clients that the server has, by what they said in their Hellos
-	leaving      []*client // to be sent away from this master
+	direct, busy int                  // clients that the server has, by what they said in their Hellos
+	leaving      map[*client]struct{} // to be sent away from this master
 	drifting     bool
 	shedAt       time.Time
 }
@@ -113,7 +117,7 @@ func (p *placement) countTrip(c *client) {
 }
 
 func (p *placement) onUplink() {
-	p.leaving = nil
+	clear(p.leaving)
 	for c := range p.relay.clients {
 		p.onAttach(c)
 	}
@@ -123,19 +127,22 @@ func (p *placement) onAttach(c *client) {
 	if !c.mayMove() || c.uplink.route.Adopt == nil || !c.willDrift() {
 		return
 	}
-	if p.leaving = append(p.leaving, c); !p.drifting {
+	if p.leaving[c] = struct{}{}; !p.drifting {
 		p.drifting = true
 		p.relay.after(driftDelay, p.drift)
 	}
 }
 
 func (p *placement) drift() {
-	for sent := 0; sent < driftAtOnce && len(p.leaving) > 0 && !p.relay.queueing(); p.leaving = p.leaving[1:] {
-		if c := p.leaving[0]; c.mayMove() && c.uplink.route.Adopt != nil {
+	sent := 0
+	for c := range p.leaving {
+		if sent == driftAtOnce || p.relay.queueing() {
+			break
+		}
+		if delete(p.leaving, c); c.mayMove() && c.uplink.route.Adopt != nil {
 			c.move(&wire.Move{})
 			sent++
 		}
-		p.leaving[0] = nil
 	}
 	if p.drifting = len(p.leaving) > 0; p.drifting {
 		p.relay.after(driftInterval, p.drift)
@@ -149,7 +156,7 @@ func (p *placement) drain() {
 	r.mu.Lock()
 	var staying, leaving []*client
 	for c := range r.clients {
-		if r.remotes > drainAtOnce && c.willDrift() {
+		if r.remotes > drainAtOnce && c.willDrift() && c.trips.movedIn != never {
 			staying = append(staying, c)
 		}
 	}

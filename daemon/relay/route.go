@@ -121,7 +121,7 @@ func (r *Relay) greetMaster(ctx context.Context, u *uplink) error {
 	u.link.Send(controlStream, helloMessage(&wire.Hello{Version: wire.Version, Share: share}))
 	r.mu.Unlock()
 	_, payload, err := u.link.Receive()
-	u.roundTrip = min(time.Since(u.since), 5*r.config.timing.probe)
+	u.noteRoundTrip(u.since)
 	var answer wire.ServerMessage
 	switch {
 	case !keep():

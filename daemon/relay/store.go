@@ -2,6 +2,7 @@ package relay
 
 import (
 	"strings"
+	"time"
 
 	"chubby/internal/wire"
 )
@@ -11,6 +12,12 @@ const (
 	keyOverheadBytes = 256
 	// congestedBytes is how much a client may have yet to read, and still be sent a further large answer.
 	congestedBytes = 4 << 20
+
+	// The master remembers a relay's keys until it recalls them, and has room for only so many from all relays
+	// together. So a relay with more than a few recalls them once nobody reads, and anyway after a while.
+	fewKeyBytes = 64 << 10
+	idleKeyLife = time.Minute
+	keyLife     = 10 * time.Minute
 )
 
 // store answers the queries that clients make under their cache leases. It asks the master once for all of them,
@@ -19,7 +26,8 @@ type store struct {
 	relay    *Relay
 	answers  map[question]*answer
 	bytes    int
-	keyBytes int // at least those of the keys that the master remembers for this relay
+	keyBytes int  // at least those of the keys that the master remembers for this relay
+	ageing   bool // ageKeys is due
 	fetches  map[question]*fetch
 	waiting  []read // for the relay's first lease from this master
 }
@@ -130,6 +138,21 @@ func (s *store) keep(q question, a *answer) {
 		s.forget(other)
 	}
 	s.answers[q], s.bytes, s.keyBytes = a, s.bytes+a.size(q), s.keyBytes+keyOverheadBytes+len(q.path)
+	if s.keyBytes > fewKeyBytes && !s.ageing {
+		s.ageKeys(0)
+	}
+}
+
+func (s *store) ageKeys(age time.Duration) {
+	r := s.relay
+	switch s.ageing = false; {
+	case s.keyBytes <= fewKeyBytes:
+	case age >= keyLife || age > 0 && r.config.Clock()-r.caches.askedAt >= idleKeyLife:
+		r.caches.recall()
+	default:
+		s.ageing = true
+		r.after(idleKeyLife, func() { s.ageKeys(age + idleKeyLife) })
+	}
 }
 
 func (s *store) forget(q question) {

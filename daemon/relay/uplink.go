@@ -28,7 +28,7 @@ type uplink struct {
 	link      *wire.Link
 	term      uint64 // the master's; 0 unless the link is shared
 	since     time.Time
-	roundTrip time.Duration   // that its greeting took, within reason
+	roundTrip time.Duration   // of its greeting, or of the last probe
 	ctx       context.Context // ends with the link
 	cancel    context.CancelFunc
 	asked     chan struct{} // owed has been set
@@ -106,6 +106,7 @@ func (u *uplink) receive() error {
 		}
 		u.relay.mu.Lock()
 		if u.owed = false; !u.probedAt.IsZero() {
+			u.noteRoundTrip(u.probedAt)
 			u.probedAt = time.Time{}
 			u.relay.answerPings()
 		}
@@ -121,6 +122,11 @@ func (u *uplink) receive() error {
 	}
 }
 
+// noteRoundTrip keeps a far or slow master from being taken for a silent one.
+func (u *uplink) noteRoundTrip(began time.Time) {
+	u.roundTrip = min(time.Since(began), 5*u.relay.config.timing.probe)
+}
+
 func (u *uplink) close() {
 	u.cancel()
 	streams := u.streams
@@ -130,18 +136,22 @@ func (u *uplink) close() {
 	}
 }
 
-// staysSilent waits, and reports whether an answer is then owed and not a byte has come. It takes the mutex.
+// staysSilent waits, and reports whether an answer is then owed and not a byte has come. On a slow link the question may
+// still be queueing behind a large message, so it waits on while the connection is taking that. It takes the mutex.
 func (u *uplink) staysSilent(ctx context.Context, interval time.Duration) bool {
-	for arrivals := u.link.Arrivals(); wait.Sleep(ctx, interval); {
+	for {
+		arrivals := u.link.Arrivals()
+		departures, backlogged := u.link.Departures()
+		if !wait.Sleep(ctx, interval) {
+			return false
+		}
 		u.relay.mu.Lock()
 		owed := u.owed
 		u.relay.mu.Unlock()
-		before := arrivals
-		if arrivals = u.link.Arrivals(); !owed || arrivals == before {
+		if now, _ := u.link.Departures(); !owed || u.link.Arrivals() == arrivals && !(backlogged && now != departures) {
 			return owed
 		}
 	}
-	return false
 }
 
 // probe asks something that a master of any version answers at once, and reports whether the uplink is still in

@@ -42,6 +42,7 @@ type Link struct {
 	spare     []byte
 	turns     *turns    // nil until TakeTurns
 	unsent    int       // bytes, wherever they wait
+	writes    uint64    // that have ended
 	charged   int       // against the budget, apart from shared data
 	writing   bool      // the writer's goroutine is running
 	stalled   time.Time // when its present write began, or zero before the first; kept only under a budget
@@ -100,6 +101,7 @@ func (l *Link) write() {
 		l.mu.Unlock()
 		err := out.writeTo(l.conn)
 		l.mu.Lock()
+		l.writes++
 		l.settleLocked(out)
 		l.drained.Broadcast()
 		if err != nil {
@@ -146,6 +148,13 @@ func (l *Link) Unsent() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.unsent
+}
+
+// Departures returns a count that rises while the connection is taking bytes, and whether it has yet to take more.
+func (l *Link) Departures() (count uint64, more bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.writes, l.unsent > 0
 }
 
 // WaitUnsent blocks until at most limit bytes are unsent, or the link is closed.

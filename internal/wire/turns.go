@@ -22,10 +22,11 @@ const (
 // turns is the messages of a link that wait. The link's mutex guards it.
 type turns struct {
 	queue    fair.Queue[*waiting]
-	current  *waiting       // of which some pieces have gone
-	byStream map[uint32]int // bytes that wait
-	byOwner  map[string]int // likewise
-	passed   map[string]int // bytes that go at once in the next write, by owner
+	current  *waiting              // of which some pieces have gone
+	byStream map[uint32]int        // bytes that wait
+	byOwner  map[string]int        // likewise
+	large    map[uint32][]*waiting // those of a stream that are large and have not begun, in order
+	passed   map[string]int        // bytes that go at once in the next write, by owner
 }
 
 // waiting is a frame in its two parts, as in type frame. What has been sent is cut from their fronts.
@@ -41,7 +42,7 @@ type waiting struct {
 func (l *Link) TakeTurns() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.turns = &turns{byStream: map[uint32]int{}, byOwner: map[string]int{}, passed: map[string]int{}}
+	l.turns = &turns{byStream: map[uint32]int{}, byOwner: map[string]int{}, passed: map[string]int{}, large: map[uint32][]*waiting{}}
 }
 
 func (l *Link) takesTurns() bool {
@@ -98,15 +99,43 @@ func (t *turns) mayPass(owner string, stream uint32, f frame) bool {
 }
 
 func (t *turns) add(owner string, stream uint32, f frame) {
-	t.queue.Push(owner, &waiting{owner: owner, stream: stream, head: f.appendHead(nil, stream), tail: f.shared, shared: f.shared})
+	w := &waiting{owner: owner, stream: stream, head: f.appendHead(nil, stream), tail: f.shared, shared: f.shared}
+	if t.queue.Push(owner, w); w.shared != nil {
+		t.large[stream] = append(t.large[stream], w)
+	}
 	t.byStream[stream] += f.size()
 	t.byOwner[owner] += f.size()
 }
 
 func (t *turns) next() *waiting {
 	w := t.queue.Peek()
-	t.queue.Pop(len(w.head) + len(w.tail))
+	if t.queue.Pop(len(w.head) + len(w.tail)); w.shared != nil {
+		if t.large[w.stream] = t.large[w.stream][1:]; len(t.large[w.stream]) == 0 {
+			delete(t.large, w.stream)
+		}
+	}
 	return w
+}
+
+// Withdraw drops those of a stream's large messages that have not begun to cross. It is for a stream whose client has
+// gone. That client may be back on another, and send them again.
+func (l *Link) Withdraw(stream uint32) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.turns == nil || l.closed {
+		return
+	}
+	for _, w := range l.turns.large[stream] {
+		size := len(w.head) + len(w.tail)
+		l.unsent -= size
+		l.chargeLocked(-len(w.head))
+		l.budget.share(w.shared, -1)
+		subtract(l.turns.byStream, stream, size)
+		subtract(l.turns.byOwner, w.owner, size)
+		w.head, w.tail, w.shared = nil, nil, nil // its turn will send nothing
+	}
+	delete(l.turns.large, stream)
+	l.drained.Broadcast()
 }
 
 func subtract[K comparable](counts map[K]int, key K, bytes int) {
