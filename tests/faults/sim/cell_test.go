@@ -45,6 +45,8 @@ type cell struct {
 	// Whether a master serves clients directly, and whether the busy ones are sent to it. Without that, they all
 	// stay with relays, as the clients of a crowd do.
 	direct, moves bool
+	// Whether all clients are sent to the master, as before cell version 2. A master that has been replaced then has some to mislead.
+	gathered bool
 
 	founded   atomic.Bool
 	installed atomic.Int64 // snapshots, since the founding
@@ -79,7 +81,7 @@ func newCell(t *testing.T, random *rand.Rand) *cell {
 		network:         memnet.New(memnet.Options{Latency: workload.Pick(random, 100*time.Microsecond, time.Millisecond, 5*time.Millisecond)}),
 		failoverTimeout: workload.Pick(random, 250*time.Millisecond, 400*time.Millisecond),
 		snapshotEntries: workload.Pick[uint64](random, 8, 32, 1000),
-		direct:          random.IntN(2) == 0, moves: random.IntN(3) == 0,
+		direct:          random.IntN(2) == 0, moves: random.IntN(3) == 0, gathered: random.IntN(3) == 0,
 	}
 	c.joined = workload.Pick(random, 3, 3, 5)
 	for i := range c.joined + spares {

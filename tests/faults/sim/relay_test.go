@@ -23,18 +23,13 @@ func (p *process) startRelay(m *member) {
 	}
 }
 
-// loneReplica knows of no other to send a client to, so as master it serves them all directly.
-type loneReplica struct{ *process }
-
-func (r loneReplica) Addresses() []string { return r.process.Addresses()[:1] }
-
 func (p *process) serveClient(conn net.Conn, from string) {
-	var replica relay.Replica = p
-	if p.cell.direct && !p.cell.moves {
-		replica = loneReplica{p}
+	if leader, _ := p.node.Leader(); p.cell.gathered && (p.cell.direct || leader != p.name) {
+		p.Serve(conn, master.Origin{ID: from, Name: from, Admin: true})
+		return
 	}
 	p.relay.ServeRemote(conn, relay.Remote{
-		Credentials: from, Name: from, Admin: true, Replica: replica,
+		Credentials: from, Name: from, Admin: true, Replica: p,
 		Direct: func(link *wire.Link, hello *wire.Hello) {
 			p.Adopt(link, hello, master.Origin{ID: from, Name: from, Admin: true}, nil)
 		},
