@@ -17,6 +17,7 @@ include tests/upgrade/rules.mk
 include tests/cookbook/rules.mk
 include bench/rules.mk
 include packaging/rules.mk
+include monitoring/rules.mk
 include tests/windows/rules.mk
 
 # The tag and the linker's flag let `chubby lock` see which signals its caller ignored; see docs/internals.md.

@@ -43,7 +43,8 @@ type role interface {
 // member is one run of a daemon, from start to stop.
 type member struct {
 	dir      datadir.MemberDir
-	settings config.Settings
+	settings config.Settings // as at the start
+	reloaded config.Settings // as of the last reload
 	socket   string
 	log      *observe.Log
 	logger   *slog.Logger
@@ -72,11 +73,12 @@ type member struct {
 	closeSocket func()
 	store       *raftstore.Store
 	replica     *replica
+	role        role
 	stopMetrics func()
 }
 
 func newMember(dir datadir.MemberDir, settings config.Settings, socket string, log *observe.Log, diskFull bool) *member {
-	m := &member{dir: dir, settings: settings, socket: socket, log: log, logger: log.Logger(), diskFull: diskFull, failure: make(chan error, 1)}
+	m := &member{dir: dir, settings: settings, reloaded: settings, socket: socket, log: log, logger: log.Logger(), diskFull: diskFull, failure: make(chan error, 1)}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.buffers = wire.NewBudget(wire.MaxBufferedBytes, func(links int) {
 		m.logger.Warn("clients are not reading what they asked for, so the worst have lost their connections; their sessions go on",
@@ -143,7 +145,8 @@ func (m *member) start(ctx context.Context) (err error) {
 	}
 
 	// 6. The metrics come last, since they read all the rest.
-	if err := m.startMetrics(role); err != nil {
+	m.role = role
+	if err := m.startMetrics(m.settings, m.fail); err != nil {
 		return err
 	}
 	m.logger.Info("serving", "name", m.self.Name, "role", m.self.Role, "cell", m.self.Cell, "address", m.address, "socket", m.socket)
@@ -267,16 +270,16 @@ func (m *member) startRelay(r role) (err error) {
 	return err
 }
 
-func (m *member) startMetrics(r role) (err error) {
-	if m.settings.Metrics == "" {
+func (m *member) startMetrics(settings config.Settings, fail func(error)) (err error) {
+	if settings.Metrics == "" {
 		return nil
 	}
-	metrics := observe.MetricsConfig{Log: m.log, Reporter: m.reporter, Status: r.Status, Relay: m.relay, Buffers: m.buffers}
+	metrics := observe.MetricsConfig{Log: m.log, Reporter: m.reporter, Status: m.role.Status, Relay: m.relay, Buffers: m.buffers}
 	if m.replica != nil {
 		metrics.Replica = m.replica.observed()
 	}
-	m.stopMetrics, err = openAfterLookUp(m.fail, func(ctx context.Context) (string, error) {
-		return awaitListenAddress(ctx, m.settings.MetricsAddress(), m.logger, "it serves no metrics")
+	m.stopMetrics, err = openAfterLookUp(fail, func(ctx context.Context) (string, error) {
+		return awaitListenAddress(ctx, settings.MetricsAddress(), m.logger, "it serves no metrics")
 	}, func(address string) (func(), error) { return observe.ServeMetrics(address, metrics) })
 	return err
 }

@@ -62,6 +62,7 @@ func Run(ctx context.Context, dir string, settings config.Settings, ready func()
 		}
 		m := newMember(folder.Member(), settings, settings.SocketAddress(dir), log, diskFull)
 		err := m.run(ctx, ready)
+		settings = m.reloaded
 		if m.replica != nil && (datadir.IsLost(err) || fsutil.IsDiskFull(err)) {
 			last = m.replica.lastState()
 		}
@@ -118,15 +119,19 @@ func (m *member) serve(ctx context.Context, ready func()) error {
 	gcpace.Start()
 	// Reading the journal and the snapshot took memory. Giving it back waits until the clients have reconnected.
 	defer time.AfterFunc(time.Second/2, debug.FreeOSMemory).Stop()
-	select {
-	case <-ctx.Done():
-		m.logger.Info("stopping")
-		return nil
-	case err := <-m.failure:
-		if errors.Is(err, consensus.ErrCopy) {
-			return m.locateCopy(ctx, err)
+	for {
+		select {
+		case read := <-m.settings.Reloads:
+			m.reload(read)
+		case <-ctx.Done():
+			m.logger.Info("stopping")
+			return nil
+		case err := <-m.failure:
+			if errors.Is(err, consensus.ErrCopy) {
+				return m.locateCopy(ctx, err)
+			}
+			return err
 		}
-		return err
 	}
 }
 

@@ -23,8 +23,9 @@ import (
 type Serve func(ctx context.Context, log io.Writer, ready func()) error
 
 // Run is the service's entry point. Started by hand, it serves on the console.
-func Run(serve Serve) error {
-	h := &handler{serve: serve}
+// It calls reload, which must not block, at `sc control chubby paramchange`.
+func Run(reload func(), serve Serve) error {
+	h := &handler{serve: serve, reload: reload}
 	err := svc.Run(serviceName, h)
 	if errors.Is(err, windows.ERROR_FAILED_SERVICE_CONTROLLER_CONNECT) {
 		ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -35,8 +36,9 @@ func Run(serve Serve) error {
 }
 
 type handler struct {
-	serve Serve
-	err   error
+	serve  Serve
+	reload func()
+	err    error
 }
 
 // Execute reports a failure with an exit code, which sets off the recovery actions.
@@ -52,11 +54,13 @@ func (h *handler) Execute(_ []string, requests <-chan svc.ChangeRequest, states 
 	for {
 		select {
 		case <-ready:
-			states <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptPreShutdown | svc.AcceptShutdown}
+			states <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptPreShutdown | svc.AcceptShutdown | svc.AcceptParamChange}
 		case request := <-requests:
 			switch request.Cmd {
 			case svc.Interrogate:
 				states <- request.CurrentStatus
+			case svc.ParamChange:
+				h.reload()
 			case svc.Stop, svc.PreShutdown, svc.Shutdown:
 				states <- svc.Status{State: svc.StopPending, WaitHint: uint32(stopTimeout.Milliseconds())}
 				cancel()

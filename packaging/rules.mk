@@ -36,6 +36,7 @@ install-manual: $(BUILD)/bin/chubby
 install-docs: $(NOTICES)
 	install -D -m 644 -t '$(SHARE)/doc/chubby' $(NOTICES) $(wildcard README.md)
 	install -D -m 644 -t '$(SHARE)/doc/chubby/docs' docs/*.md
+	install -D -m 644 -t '$(SHARE)/doc/chubby/monitoring' monitoring/alerts.yml monitoring/dashboard.json
 
 $(NOTICES): packaging/notices.sh $(GO_SOURCES)
 	@mkdir -p $(@D)

@@ -104,7 +104,7 @@ func createDatabase(path string, salt uint64, identity []byte) error {
 	return errors.Join(restoreErrno(err), db.Close())
 }
 
-func openDatabase(path string, beforeCommit func() error) (*database, error) {
+func openDatabase(path string, readOnly bool, beforeCommit func() error) (*database, error) {
 	if err := checkPages(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, damaged("%s is missing", databaseName)
 	} else if err != nil {
@@ -114,7 +114,7 @@ func openDatabase(path string, beforeCommit func() error) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := openBolt(path, false)
+	db, err := openBolt(path, readOnly)
 	return &database{bolt: db, file: file, beforeCommit: beforeCommit}, err
 }
 

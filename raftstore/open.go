@@ -91,7 +91,7 @@ func open(dir string, cfg config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := openDatabase(filepath.Join(dir, databaseName), cfg.beforeCommit)
+	db, err := openDatabase(filepath.Join(dir, databaseName), false, cfg.beforeCommit)
 	if err != nil {
 		return nil, err
 	}

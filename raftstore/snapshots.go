@@ -49,35 +49,43 @@ func openSnapshots(store *Store, dir string) (*snapshotStore, error) {
 		return nil, err
 	}
 	removeLeftovers(dir, func(name string) bool { return strings.HasSuffix(name, unfinishedSuffix) })
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
 	s := &snapshotStore{store: store, dir: dir}
-	newest := string(store.value(newestSnapshotKey))
-	for _, e := range entries {
-		if serial, ok := parseSnapshotName(e.Name()); ok {
-			newest, s.serial = max(newest, e.Name()), max(s.serial, serial)
-		}
+	if err := s.findNewest(); err != nil || s.newest == nil {
+		return s, err
 	}
-	if newest == "" {
-		return s, nil
-	}
-	return s, s.adopt(newest)
+	return s, s.adopt(s.newest.ID)
 }
 
-// adopt makes a snapshot found on opening the newest. A crash may have interrupted its publication.
-func (s *snapshotStore) adopt(id string) error {
+// findNewest verifies the newest snapshot in the folder, if there should be one. It writes nothing.
+func (s *snapshotStore) findNewest() error {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	id := string(s.store.value(newestSnapshotKey))
+	for _, e := range entries {
+		if serial, ok := parseSnapshotName(e.Name()); ok {
+			id, s.serial = max(id, e.Name()), max(s.serial, serial)
+		}
+	}
+	if id == "" {
+		return nil
+	}
 	meta, contents, err := openSnapshot(s.dir, id)
 	if errors.Is(err, fs.ErrNotExist) {
 		return damaged("snapshot %s is missing", id)
 	} else if err != nil {
 		return err
 	}
-	if err := errors.Join(contents.Close(), fsutil.SyncDir(s.dir), s.monitorAsNewest(id)); err != nil {
+	s.newest = meta
+	return contents.Close()
+}
+
+// adopt finishes the publication of the snapshot that was found on opening. A crash may have interrupted that.
+func (s *snapshotStore) adopt(id string) error {
+	if err := errors.Join(fsutil.SyncDir(s.dir), s.monitorAsNewest(id)); err != nil {
 		return err
 	}
-	s.newest = meta
 	s.store.memory.values[newestSnapshotKey] = []byte(id)
 	s.removeOlder(id)
 	return nil

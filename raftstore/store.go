@@ -31,6 +31,7 @@ import (
 // an error from the disk it may or may not be, and the store takes no more changes.
 type Store struct {
 	cfg         config
+	readOnly    bool // it then has no journal file, mover or monitor
 	identity    []byte
 	journalFile neededFile
 	db          *database
@@ -97,6 +98,9 @@ func (s *Store) writable() error {
 	if s.closed.Load() {
 		return errClosed
 	}
+	if s.readOnly {
+		return errReadOnly
+	}
 	return s.Err()
 }
 
@@ -155,6 +159,9 @@ func (s *Store) Close() error {
 	defer s.writeMu.Unlock()
 	if s.closed.Swap(true) {
 		return nil
+	}
+	if s.readOnly {
+		return errors.Join(s.Err(), s.db.bolt.Close())
 	}
 	close(s.closing)
 	<-s.monitorDone

@@ -13,7 +13,7 @@ func newRecoverCommand() *cobra.Command {
 		Use:   "recover --data DIR",
 		Short: "Found a cell from a surviving replica, when the quorum is lost for good",
 		Long: `Recover turns a stopped replica into a cell of its own, with all the files that it knows of.
-Writes that had not reached it are lost, so choose the survivor that ran last.
+Writes that had not reached it are lost, so choose the survivor with 'chubby inspect'.
 
 ` + newIncarnation,
 		Example: "  chubby recover --data /var/lib/chubby",

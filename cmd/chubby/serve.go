@@ -33,7 +33,8 @@ With a secret the folder may be empty, and the command is the same on every host
 joins the cell at the seeds, or founds one once all the expected replicas are there and empty.
 
 Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the file, and a flag
-(--log-level) beats both; neither is saved.`,
+(--log-level) beats both; neither is saved. At SIGHUP the member reads the file again, takes what it
+can without a restart, and logs what it cannot.`,
 		Example: "  chubby serve --data /var/lib/chubby\n  chubby serve --data ./r1 --metrics 127.0.0.1:7471\n  chubby serve --data /var/lib/chubby --secret-file /etc/chubby.secret --seeds ash,birch,cedar --expect 3",
 		GroupID: groupRun,
 		Args:    arguments(0, 0),
@@ -41,6 +42,7 @@ Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the fil
 	member := addMemberFlags(cmd)
 	cmd.Flags().StringVar(&member.name, "name", "", "refuse to run a member of any other `NAME`; with a secret, also the name for a new one (default $CHUBBY_NAME, else the host's)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hangUps := catchHangUps()
 		settings, err := member.settings()
 		if err != nil {
 			return err
@@ -48,8 +50,9 @@ Its settings are in DIR/chubby.toml. A variable (CHUBBY_LOG_LEVEL) beats the fil
 		if err := member.checkHeld(settings); err != nil {
 			return err
 		}
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := untilOneOf(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
+		settings.Reloads = reloadAt(ctx, hangUps, member.dir, member.settings)
 		surviveBrokenPipes()
 		onReady := func() { go notifyReady() } // the member must serve even if systemd does not read its socket
 		return reportBriefly(daemon.Run(ctx, member.dir, settings, onReady))
@@ -91,6 +94,10 @@ func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signals = append(signals, syscall.SIGHUP)
 	}
+	return untilOneOf(parent, signals...)
+}
+
+func untilOneOf(parent context.Context, signals ...os.Signal) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(parent, signals...)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop

@@ -25,7 +25,7 @@ after any failure. Users in the group chubby then reach the cell with no setting
 		serviceAction("uninstall", "Stop and remove the service, and keep its data", uninstallService),
 		serviceAction("start", "Start the service, and wait until it serves", ifSettingsLoad((*installer.Manager).Start)),
 		serviceAction("stop", "Stop the service, and wait until its port and files are free", (*installer.Manager).Stop),
-		serviceAction("restart", "Restart the service, as a change of its settings needs", ifSettingsLoad((*installer.Manager).Restart)),
+		serviceAction("restart", "Restart the service, as a change of some settings needs", ifSettingsLoad((*installer.Manager).Restart)),
 		newServiceStatusCommand(),
 	)
 	cmd.AddCommand(serviceEntryPoints()...)

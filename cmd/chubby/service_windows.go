@@ -10,6 +10,7 @@ import (
 	"chubby/daemon/config"
 	"chubby/installer"
 	"chubby/internal/local"
+	"chubby/internal/wait"
 )
 
 // serviceEntryPoints returns the command that Windows runs. It reads the settings only once it
@@ -21,12 +22,18 @@ func serviceEntryPoints() []*cobra.Command {
 	}
 	member := addMemberFlags(cmd, "socket", "socket_group")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		return installer.Run(func(ctx context.Context, log io.Writer, ready func()) error {
+		read := func() (config.Settings, error) {
 			settings, err := member.settings()
+			settings.Socket, settings.SocketGroup = config.Text(local.ServiceAddress()), local.ServiceGroup
+			return settings, err
+		}
+		requests := make(chan struct{}, 1)
+		return installer.Run(func() { wait.Wake(requests) }, func(ctx context.Context, log io.Writer, ready func()) error {
+			settings, err := read()
 			if err != nil {
 				return err
 			}
-			settings.Socket, settings.SocketGroup, settings.LogTo = config.Text(local.ServiceAddress()), local.ServiceGroup, log
+			settings.LogTo, settings.Reloads = log, reloadAt(ctx, requests, member.dir, read)
 			return daemon.Run(ctx, member.dir, settings, ready)
 		})
 	}

@@ -40,8 +40,9 @@ type Settings struct {
 	LogLevel          LogLevel
 	LogFormat         LogFormat
 
-	Name  string    // for the member that a secret makes in an empty folder; empty for the host's
-	LogTo io.Writer // in place of standard error; each record is one Write
+	Name    string        // for the member that a secret makes in an empty folder; empty for the host's
+	Reloads <-chan Reload // for a running member to take; may be nil
+	LogTo   io.Writer     // in place of standard error; each record is one Write
 }
 
 // Default returns the settings of a member that has been given none. They keep it off the network.
@@ -106,7 +107,7 @@ func (s *Settings) Options() []Option {
 		{"metrics", "the HTTP address for /metrics, /livez and /readyz",
 			"Empty means none. It asks for no credentials, so prefer loopback: 127.0.0.1:7471.", &s.Metrics},
 		{"log_level", "the least that is logged: debug, info, warn or error",
-			"At info, a healthy member logs only changes of master and membership.", &s.LogLevel},
+			"At info, a healthy member logs only elections, changes of membership, administrative acts and sessions that fail.", &s.LogLevel},
 		{"log_format", "the form of the log: text or json", "The log goes to standard error.", &s.LogFormat},
 	}
 }
@@ -186,7 +187,7 @@ func (s *Settings) ApplyEnvironment(getenv func(string) string) error {
 // that leaves the newer settings alone.
 func (s Settings) Marshal() ([]byte, error) {
 	var text bytes.Buffer
-	text.WriteString("# The settings of this Chubby member, read when it starts.\n" +
+	text.WriteString("# The settings of this Chubby member, read when it starts, and in part again at SIGHUP.\n" +
 		"# A flag (--log-level) beats the environment (CHUBBY_LOG_LEVEL), which beats this file.\n" +
 		"# The member's name is not here: it is part of its certificate, and never changes.\n")
 	defaults := Default()
@@ -238,5 +239,5 @@ func invalid(format string, args ...any) error {
 
 // Equal reports whether every option has the same value.
 func (s Settings) Equal(other Settings) bool {
-	return slices.EqualFunc(s.Options(), other.Options(), func(a, b Option) bool { return a.Value.String() == b.Value.String() })
+	return len(s.Differing(other)) == 0
 }

@@ -37,7 +37,7 @@
 //	election, suffrage             quick elections, and elections among members who missed a change of voters
 //	transfer, reasons              a change of leader on order; why each election was held, and other figures
 //	runs                           copied and restored folders; it introduces five more files
-//	offline                        founding a cell, and reading a stopped member's log
+//	offline, summary               founding a cell, and reading a stopped member's log
 //
 // # Goroutines
 //

@@ -109,6 +109,7 @@ func newNode(config Config) *Node {
 	}
 	n.ctx, n.halt = context.WithCancel(context.Background())
 	n.snapshots.config, n.snapshots.due = &n.config, make(chan struct{}, 1)
+	n.SetSnapshotBytes(config.SnapshotBytes)
 	return n
 }
 

@@ -63,15 +63,23 @@ func (b *runBook) supersede(lost run) {
 	b.number, b.nonces = max(b.number, lost.number)+1, []uint64{b.run().nonce}
 }
 
-// beginRun makes a new run durable. It comes before the member talks to anyone.
-func (n *Node) beginRun(snapshotIndex uint64) error {
+func readBook(store Store) (*runBook, error) {
 	book := &runBook{others: map[string]record{}}
-	stored, err := readKey(n.config.Store, keyRuns)
+	stored, err := readKey(store, keyRuns)
 	if err == nil && len(stored) > 0 {
 		err = decode(stored, book)
 	}
 	if err != nil {
-		return fmt.Errorf("read this member's earlier runs: %w", err)
+		return nil, fmt.Errorf("read this member's earlier runs: %w", err)
+	}
+	return book, nil
+}
+
+// beginRun makes a new run durable. It comes before the member talks to anyone.
+func (n *Node) beginRun(snapshotIndex uint64) error {
+	book, err := readBook(n.config.Store)
+	if err != nil {
+		return err
 	}
 	n.book.Store(book)
 	if book.recovering {

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"sync/atomic"
@@ -19,12 +20,15 @@ const (
 	// A snapshot pauses for restPerWork times as long as it has worked, up to longestRest at a time.
 	restPerWork = 9
 	longestRest = 20 * time.Millisecond
+	// It pauses no more once hurryAfterBytes of entries have applied since it began.
+	hurryAfterBytes = 32 << 20
 )
 
 // snapshotSchedule decides, as entries are applied, when a snapshot is due.
 type snapshotSchedule struct {
 	config         *Config
 	due            chan struct{}
+	afterBytes     atomic.Uint64 // Config.SnapshotBytes, as it is now
 	entries, bytes atomic.Uint64 // applied since the last snapshot
 	stateBytes     atomic.Uint64 // the size of that snapshot
 }
@@ -49,8 +53,13 @@ func (s *snapshotSchedule) count(logs []*raft.Log) {
 // whole again and again, for a few changes each time.
 func (s *snapshotSchedule) isDue() bool {
 	entries, bytes := s.entries.Load(), s.bytes.Load()
-	return (entries >= s.config.SnapshotEntries || bytes >= s.config.SnapshotBytes) &&
+	return (entries >= s.config.SnapshotEntries || bytes >= s.afterBytes.Load()) &&
 		bytes+entries*entryCostBytes >= s.stateBytes.Load()/2
+}
+
+// SetSnapshotBytes changes Config.SnapshotBytes.
+func (n *Node) SetSnapshotBytes(bytes uint64) {
+	n.snapshots.afterBytes.Store(cmp.Or(bytes, DefaultSnapshotBytes))
 }
 
 func (n *Node) takeSnapshots() {
@@ -110,9 +119,15 @@ func (s *snapshot) Persist(sink raft.SnapshotSink) error {
 
 // pacer returns a pause between two parts of a snapshot. It leaves the disk and the processors
 // to commits for most of the time.
+//
+// But until a snapshot is written, the log cannot be cut, and memory holds both the old and the new contents
+// of every file that changes. Under a stream of large writes, a leisurely one would double both.
 func (n *Node) pacer() func() bool {
 	resumed := time.Now()
 	return func() bool {
+		if n.snapshots.bytes.Load() >= hurryAfterBytes {
+			return n.ctx.Err() == nil
+		}
 		goOn := wait.Sleep(n.ctx, min(restPerWork*time.Since(resumed), longestRest))
 		resumed = time.Now()
 		return goOn

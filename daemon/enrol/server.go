@@ -14,6 +14,7 @@ import (
 	"chubby/daemon/discovery"
 	"chubby/daemon/keys"
 	"chubby/daemon/master"
+	"chubby/internal/lograte"
 	"chubby/internal/pki"
 	"chubby/internal/wire"
 	"chubby/membership"
@@ -42,10 +43,24 @@ type Config struct {
 }
 
 // Server is a replica's end of enrolment. It is safe for concurrent use.
-type Server struct{ config Config }
+type Server struct {
+	config   Config
+	refusals lograte.Limit
+}
 
 // NewServer starts nothing.
-func NewServer(config Config) *Server { return &Server{config} }
+func NewServer(config Config) *Server {
+	return &Server{config: config, refusals: lograte.Limit{PerMinute: 10}}
+}
+
+// logRefusal warns of a wrong invitation or secret, within a limit, since anybody can send one.
+func (s *Server) logRefusal(from net.Addr, err error) {
+	if wire.CodeOf(err) == wire.Code_PERMISSION_DENIED {
+		s.refusals.Log(s.config.Logger, slog.LevelWarn, "refused a join", "from", from.String(), "error", err)
+	} else {
+		s.config.Logger.Debug("refused a join", "from", from, "error", err)
+	}
+}
 
 // Serve answers one request to join, and closes the connection.
 func (s *Server) Serve(ctx context.Context, conn net.Conn) {
@@ -59,7 +74,7 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn) {
 	defer cancel()
 	answer, err := s.enrol(ctx, r, conn.(*tls.Conn).ConnectionState())
 	if err != nil {
-		s.config.Logger.Debug("refused a join", "from", conn.RemoteAddr(), "error", err)
+		s.logRefusal(conn.RemoteAddr(), err)
 		answer.Code, answer.Message = wire.CodeOf(err), err.Error()
 	}
 	_ = json.NewEncoder(conn).Encode(answer) // the joiner asks again

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"chubby/daemon/consensus"
@@ -42,7 +43,8 @@ type VotersConfig struct {
 
 // Voters makes Raft's configuration follow the roster.
 type Voters struct {
-	config VotersConfig
+	config       VotersConfig
+	replaceAfter atomic.Int64
 
 	mu      sync.Mutex           // guards leaving, and is held from looking at the configuration until it is changed
 	leaving map[string]time.Time // when PrepareRemoval took each member's vote
@@ -50,8 +52,13 @@ type Voters struct {
 
 // NewVoters starts nothing.
 func NewVoters(config VotersConfig) *Voters {
-	return &Voters{config: config, leaving: map[string]time.Time{}}
+	c := &Voters{config: config, leaving: map[string]time.Time{}}
+	c.SetReplaceAfter(config.ReplaceAfter)
+	return c
 }
+
+// SetReplaceAfter changes VotersConfig.ReplaceAfter.
+func (c *Voters) SetReplaceAfter(silence time.Duration) { c.replaceAfter.Store(int64(silence)) }
 
 // Run is for the master, and lasts until ctx ends with its term.
 func (c *Voters) Run(ctx context.Context) {
@@ -68,7 +75,7 @@ func (c *Voters) step(ctx context.Context, since time.Time) time.Duration {
 	roster, _ := c.config.Roster()
 	view := cellView{
 		roster: roster, servers: c.config.Node.Servers(), leaving: c.leaving, now: time.Now(), since: since,
-		answerTimeout: c.config.AnswerTimeout, replaceAfter: c.config.ReplaceAfter,
+		answerTimeout: c.config.AnswerTimeout, replaceAfter: time.Duration(c.replaceAfter.Load()),
 	}
 	for _, next := range view.plan() {
 		err := c.apply(ctx, next)

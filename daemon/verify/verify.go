@@ -56,23 +56,32 @@ type Verifier struct {
 	config Config
 	turn   chan struct{} // held during a comparison
 	last   atomic.Pointer[wire.Verification]
+
+	newInterval atomic.Int64 // from Reschedule, or 0
+	rescheduled chan struct{}
 }
 
 // New returns a verifier whose background work ends with ctx.
 func New(ctx context.Context, config Config) *Verifier {
 	return &Verifier{
 		hasher: hasher{ctx: ctx, quarantine: config.Quarantine, arrived: make(chan struct{})},
-		config: config, turn: make(chan struct{}, 1),
+		config: config, turn: make(chan struct{}, 1), rescheduled: make(chan struct{}, 1),
 	}
 }
 
 // Last returns the latest comparison that this member has made in its present spell as master, or nil.
 func (v *Verifier) Last() *wire.Verification { return v.last.Load() }
 
+// Reschedule replaces the interval of this and every later Run, and has the next comparison made at once.
+func (v *Verifier) Reschedule(interval time.Duration) {
+	v.newInterval.Store(int64(interval))
+	wait.Wake(v.rescheduled)
+}
+
 // Run compares at intervals, for one spell as master. It skips those for which possible says no.
 func (v *Verifier) Run(ctx context.Context, interval time.Duration, possible func() bool) {
 	defer v.last.Store(nil)
-	for pause := min(firstCheck, interval); wait.Sleep(ctx, pause); pause = interval {
+	for pause := min(firstCheck, interval); wait.SleepOrWake(ctx, pause, v.rescheduled); pause = cmp.Or(time.Duration(v.newInterval.Load()), interval) {
 		if possible() {
 			_, _ = v.Verify(ctx) // it fails only when this member is no longer the master
 		}

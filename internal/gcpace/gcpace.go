@@ -11,10 +11,11 @@ import (
 
 // By default Go collects when the garbage equals what is live. That would collect a small tree many times a
 // second, and double the memory of a large one. So garbage may grow to garbageBytes instead, within these
-// bounds in percent of what is live.
+// bounds in percent of what is live. A collection's work is in following pointers, and files' contents have none.
+// So the garbage may also be half of the memory that has pointers, which keeps that work in proportion.
 const (
 	garbageBytes      = 48 << 20
-	minGarbagePercent = 50
+	minGarbagePercent = 20
 	maxGarbagePercent = 600
 )
 
@@ -26,9 +27,10 @@ var Start = sync.OnceFunc(func() {
 })
 
 func pace(struct{}) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	percent := 100 * garbageBytes / max(1, live[0].Value.Uint64())
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	live, withPointers := max(1, heap[0].Value.Uint64()), heap[1].Value.Uint64()
+	percent := 100 * max(garbageBytes, min(withPointers, live)/2) / live
 	debug.SetGCPercent(int(min(max(percent, minGarbagePercent), maxGarbagePercent)))
 	runtime.AddCleanup(new(*byte), pace, struct{}{}) // the next collection frees that object, and so calls pace again
 }

@@ -213,6 +213,12 @@ func (m *Machine) maySee(s *session, r *wire.HistoryRecord, asked string) bool {
 // LastBackupUnixMs returns when a backup was last saved, or 0 if the cell knows of none.
 func (m *Machine) LastBackupUnixMs() int64 { return m.past.lastBackupMs }
 
+// LastRecordUnixMs returns the time of the latest record, or 0.
+func (m *Machine) LastRecordUnixMs() int64 {
+	r, _ := m.past.log.Search("/", &wire.HistoryFilter{Backwards: true}, 0).Next()
+	return r.GetUnixMs()
+}
+
 // HistoryBytes returns about the memory that the history takes.
 func (m *Machine) HistoryBytes() int { return m.past.log.Bytes() }
 

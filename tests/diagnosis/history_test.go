@@ -105,8 +105,11 @@ func TestHistoryAndLogSayWhyHoldsWereLost(t *testing.T) {
 		_, err := client.Connect(cell.Context(t), client.Options{Credentials: leaked, Getenv: cell.NoEnv})
 		cell.Fails(t, err, client.ErrPermissionDenied)
 	}
-	c.MustRun("invite", "agent")
-	awaitLine(t, c.Members, "action=invitation-issued") // which is behind all of the refusals in the log
+	used := c.Invite("agent")
+	invitation := runJSON[[]struct{ ID string }](t, c.Tool, "invite", "list")[0].ID
+	c.MustRun("invite", "revoke", invitation)
+	refused(t, c.Tool, 77, "invitation", append([]string{"join", used}, c.NewMember("late").Flags()...)...)
+	awaitLine(t, c.Members[:1], "refused a join", "invitation") // which is behind all of the refusals in the log
 	lines := strings.Count(m.Log(), "refused credentials")
 	cell.Expect(t, lines > 0 && lines <= 10 && hasLine(m.Log(), "refused credentials", "leaked", "revoked"), "the log is\n%s", m.Log())
 }

@@ -120,6 +120,16 @@ it_returns_after_every_kill() {
 	same "$folder" "$(stat -c %i /run/chubby)"
 }
 
+a_reload_keeps_the_process() {
+	local before
+	before=$(unit MainPID)
+	echo 'quota = "3GiB"' >>/var/lib/chubby/chubby.toml
+	systemctl reload chubby
+	eventually sh -c 'chubby status | grep -q "of 3.0 GiB"'
+	same "$before" "$(unit MainPID)"
+	sed -i '$d' /var/lib/chubby/chubby.toml
+}
+
 bad_settings_are_explained() {
 	echo 'lisen = "x"' >>/var/lib/chubby/chubby.toml
 	refused 64 'no setting "lisen"' chubby service restart
@@ -262,7 +272,7 @@ only_its_own_package_removes_a_service() {
 
 first_boot=(the_package_installs_no_service a_failed_install_leaves_nothing one_command_installs_it only_the_group_gets_in
 	a_rerun_changes_nothing it_returns_after_every_kill bad_settings_are_explained an_upgrade_restarts_only_a_running_service
-	users_come_from_the_directory it_knows_its_clients_under_hidepid a_deleted_folder_is_rescued)
+	a_reload_keeps_the_process users_come_from_the_directory it_knows_its_clients_under_hidepid a_deleted_folder_is_rescued)
 second_boot=(it_returns_after_a_reboot removal_keeps_the_data the_rpm_picks_the_data_up it_joins_a_cell_from_odd_paths
 	it_runs_without_a_quorum only_its_own_package_removes_a_service)
 declare -n checks=${BOOT}_boot

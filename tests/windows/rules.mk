@@ -15,6 +15,7 @@ test-windows:
 	$(WINE_GO) build $(WINE_FLAGS) -o '$(WINE_DIR)/' ./cmd/chubby
 	$(MINGW)gcc $(C_WARNINGS) -shared -o '$(WINE_DIR)/bcryptprimitives.dll' $(WINE_SOURCES)/bcryptprimitives.c
 	$(MINGW)gcc $(C_WARNINGS) -o '$(WINE_DIR)/tree.exe' $(WINE_SOURCES)/tree.c
+	$(MINGW)gcc $(C_WARNINGS) -o '$(WINE_DIR)/control.exe' $(WINE_SOURCES)/control.c
 	$(MINGW)gcc $(C_WARNINGS) -I$(C_DIR)/include -o '$(WINE_DIR)/client.exe' $(WINE_SOURCES)/client.c -L$(BUILD)/windows -l:libchubby.dll.a
 	$(MINGW)gcc $(C_WARNINGS) -I$(C_DIR)/include -o '$(WINE_DIR)/client-lib.exe' $(WINE_SOURCES)/client.c $(BUILD)/windows/chubby.lib
 	cp $(BUILD)/windows/chubby.dll '$(WINE_DIR)'
