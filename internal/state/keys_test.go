@@ -1,0 +1,50 @@
+package state
+
+import (
+	"testing"
+
+	"chubby/internal/wire"
+)
+
+// byMaster returns the result of one of the master's commands.
+func byMaster(t *testing.T, m *Machine, c *wire.Command) *wire.Result {
+	t.Helper()
+	result := apply(m, c).Replies[0].Result
+	audit(t, m)
+	return result
+}
+
+func rotation(step wire.RotateKeys_Step, stage uint64) *wire.Command {
+	return &wire.Command{Op: &wire.Command_RotateKeys{RotateKeys: &wire.RotateKeys{Step: step, Stage: stage, Current: []byte("old"), Next: []byte("new")}}}
+}
+
+func keysSaid(member, key string, stage uint64, next string) *wire.Command {
+	return &wire.Command{Op: &wire.Command_RecordKeys{RecordKeys: &wire.MemberKeys{Member: member, Key: []byte(key), Stage: stage, NextKey: []byte(next)}}}
+}
+
+func TestOnlyAMembersOwnKeyCanAskForItsNext(t *testing.T) {
+	m := Found(founder)
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_BEGIN, 0)), wire.Code_INVALID_ARGUMENT) // its key is not on record
+	wantCode(t, byMaster(t, m, keysSaid("m1", "first", 0, "")), wire.Code_OK)
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_BEGIN, 0)), wire.Code_OK)
+	wantCode(t, byMaster(t, m, keysSaid("m1", "another's", 0, "second")), wire.Code_PERMISSION_DENIED)
+	for _, next := range []string{"lost 1", "lost 2", "lost 3", "lost 4", "second", "late"} {
+		wantCode(t, byMaster(t, m, keysSaid("m1", "first", 0, next)), wire.Code_OK)
+	}
+	wantCode(t, byMaster(t, m, keysSaid("m1", "second", 1, "")), wire.Code_OK)
+	wantCode(t, byMaster(t, m, keysSaid("m1", "first", 0, "third")), wire.Code_PERMISSION_DENIED)
+}
+
+func TestRemovalDuringARotationMakesItBeginAgain(t *testing.T) {
+	m := New()
+	m.setRoster(&wire.Roster{Members: []*wire.Member{{Id: "m1", Name: "one", Keys: [][]byte{{1}}}, {Id: "m2", Name: "two", Keys: [][]byte{{2}}}}})
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_BEGIN, 0)), wire.Code_OK)
+	wantCode(t, byMaster(t, m, &wire.Command{Op: &wire.Command_RemoveMember{RemoveMember: &wire.Revoke{Name: "two"}}}), wire.Code_OK)
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_SWITCH, 1)), wire.Code_CONFLICT)
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_BEGIN, 0)), wire.Code_CONFLICT) // a late copy of the first
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_BEGIN, 1)), wire.Code_OK)
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_SWITCH, 2)), wire.Code_OK)
+	if keys := m.Roster().Keys; keys.Current().Generation != 2 || len(keys.Exposed) > 0 {
+		t.Errorf("the keys are %v", keys)
+	}
+}
