@@ -31,11 +31,13 @@ var workers = map[string]struct {
 	"c":       {job.inC, []string{"backup"}},
 	"python":  {job.inPython, []string{"backup"}},
 	"asyncio": {func(j job, _ string) []time.Duration { return j.inPython("asyncio") }, []string{"backup"}},
-	"command": {job.byCommand, []string{"read", "transaction"}},
+	"command": {job.byCommand, []string{"client", "read", "transaction"}},
 }
 
 func (j job) data() []byte       { return bytes.Repeat([]byte("x"), j.size) }
 func (j job) child(i int) string { return child(j.path, i) }
+
+func (j job) needsClient() bool { return strings.HasPrefix(j.op, "client-") }
 
 // batch is how many calls share one reading of the clock.
 func (j job) batch() int {
@@ -52,13 +54,15 @@ func (j job) run(c *cluster, client string) []time.Duration {
 	cell, isChubby := session.(chubbyConn)
 	j.path = freshPath()
 	switch j.op {
-	case "read", "busy-read", "buffer-read", "fetch":
+	case "read", "busy-read", "buffer-read", "fetch", "client-read", "client-follow":
 		must(session.write(j.path, j.data()))
-	case "list":
+	case "list", "client-tree", "client-check-tree", "client-follow-tree":
 		cell.writeAll(0, j.size, j.child)
+	case "client-register", "client-set", "client-sequential":
+		must(cell.Mkdir(ctx, j.path))
 	case "backup":
 		growTo(cell, j.size)
-	case "connect", "lock", "write", "watch":
+	case "connect", "lock", "write", "watch", "client-open", "client-request", "client-campaign", "client-follow-lock":
 		must(session.write(j.path, nil))
 	}
 	took := workers[client].time(j, c.name)
@@ -79,6 +83,9 @@ func (j job) inC(system string) []time.Duration {
 }
 
 func (j job) inPython(flavour string) []time.Duration {
+	if j.needsClient() {
+		flavour = map[string]string{"chubby": "client", "asyncio": "asyncio_client"}[flavour]
+	}
 	return j.inProgram("env", "PYTHONPATH=bindings/python/src", "CHUBBY_LIBRARY="+filepath.Join(built, "lib", "libchubby.so"),
 		*python, "bench/workers/with_"+flavour+".py")
 }

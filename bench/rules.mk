@@ -17,7 +17,7 @@ bench-bystander: all
 bench-build: all $(BUILD)/bench/chubby-c $(if $(BENCH_ZOOKEEPER),$(BUILD)/bench/zookeeper-c)
 	CGO_ENABLED=0 go build -C bench -o '$(abspath $(BUILD))/bench/bench' .
 
-$(BUILD)/bench/chubby-c: bench/workers/chubby.c bench/workers/timing.h bindings/c/include/chubby.h | lib
+$(BUILD)/bench/chubby-c: bench/workers/chubby.c bench/workers/client.h bench/workers/timing.h bindings/c/include/chubby.h | lib
 	@mkdir -p $(@D)
 	$(CC) $(BENCH_CFLAGS) -Ibindings/c/include -o $@ $< -L$(BUILD)/lib -lchubby -Wl,-rpath,'$$ORIGIN/../lib'
 
@@ -37,7 +37,7 @@ $(BENCH_ETCD):
 test-bench: bench-build
 	go test -C bench ./...
 	$(BUILD)/bench/bench -suites compare,wide -systems chubby -rounds 1 -seconds 0.05 -warm 0 \
-		-cases '1 client|16 clients|killed|100 bytes.*relayed' -out $(BUILD)/bench/test
+		-cases '1 client|16 clients|killed|100 bytes.*relayed|^Client: [^,]*, relayed' -out $(BUILD)/bench/test
 	$(BUILD)/bench/bench -suites crowd -systems chubby -sizes 40 -rounds 1 -seconds 0.05 -warm 0 \
 		-cases 'network: (change|master killed)|agents: (change|master.s)' -out $(BUILD)/bench/test-crowd
 

@@ -7,17 +7,21 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"chubby/internal/wire"
 )
 
+// feature is a row of the wide table.
+type feature struct {
+	name, op string
+	size     int
+}
+
 // wideSuite times each feature through each client: direct with TLS, and relayed by a follower.
 func wideSuite() {
-	features := []struct {
-		name, op string
-		size     int
-	}{
+	features := []feature{
 		{"Connect and close", "connect", 0},
 		{"Lock and unlock", "lock", 0},
 		{"Write 100 bytes", "write", valueBytes},
@@ -33,7 +37,7 @@ func wideSuite() {
 		{"Write and its watch event", "watch", valueBytes},
 	}
 	var trials []trial
-	for _, f := range features {
+	for _, f := range slices.Concat(features, programFeatures) {
 		trials = append(trials, acrossClients(f.name, job{op: f.op, size: f.size})...)
 	}
 	runTrials(trials...)
@@ -53,7 +57,7 @@ func acrossClients(name string, j job) (trials []trial) {
 				j.address = c.follower().local
 			}
 			for _, client := range list(*clientsFlag) {
-				if !slices.Contains(workers[client].lacks, j.op) {
+				if family, _, _ := strings.Cut(j.op, "-"); !slices.Contains(workers[client].lacks, family) {
 					r.add(client, microseconds.of(j.run(c, client)...))
 				}
 			}
@@ -90,6 +94,9 @@ func joining(name string, files int) trial {
 }
 
 func (j job) inGo(string) []time.Duration {
+	if j.needsClient() {
+		return j.throughGoClient()
+	}
 	session := dialChubby(j.address, j.op != "fetch" && j.op != "list")
 	defer session.close()
 	data := j.data()
@@ -115,6 +122,10 @@ func (j job) inGo(string) []time.Duration {
 			awaitChange(watch)
 		}
 	}
+	return j.repeat(call)
+}
+
+func (j job) repeat(call func()) []time.Duration {
 	batch := j.batch()
 	took := repeat(j.length, func() {
 		for range batch {

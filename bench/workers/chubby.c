@@ -76,6 +76,8 @@ static void make_steps(void) {
     }
 }
 
+#include "client.h"
+
 int main(int argc, char **argv) {
     static const struct {
         const char *op;
@@ -87,6 +89,12 @@ int main(int argc, char **argv) {
         {"read", read_file, 0},            {"fetch", read_file, CHUBBY_NO_CACHE},
         {"transaction", transaction, 0},   {"list", list, CHUBBY_NO_CACHE},
         {"buffer-read", read_into_buffer, 0},
+        {"client-open", first_call, 0},    {"client-read", read_file, 0},
+        {"client-request", request, 0},    {"client-campaign", term, 0},
+        {"client-register", register_and_close, 0}, {"client-set", set_registration, 0},
+        {"client-sequential", sequential, 0}, {"client-follow", follow, 0},
+        {"client-follow-lock", follow_lock, 0}, {"client-tree", read_tree, 0},
+        {"client-check-tree", check_tree, 0}, {"client-follow-tree", follow_tree, 0},
     };
     parse(argc, argv);
     data = malloc(size + STEP_BYTES);
@@ -95,7 +103,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
         if (strcmp(op, calls[i].op) != 0) continue;
         if (calls[i].call == transaction) make_steps();
-        session = open_session(calls[i].flags);
+        session = strncmp(op, "client-", 7) == 0 ? open_client() : open_session(calls[i].flags);
         repeat(calls[i].call);
         return chubby_close(session) != CHUBBY_OK;
     }
