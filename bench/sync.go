@@ -14,7 +14,7 @@ import (
 // syncedChange times a write from its sending until a reader of a folder that `chubby sync` keeps has it.
 func syncedChange(files int) func(*cluster) []sample {
 	return func(c *cluster) []sample {
-		const changes = 50
+		const changes = 20
 		writer, dir := dialChubby(c.follower().local, false), freshPath()
 		defer writer.close()
 		writer.writeAll(0, files, func(i int) string { return child(dir, i) })

@@ -59,7 +59,7 @@ func TestSyncImportAndRegister(t *testing.T) {
 		cell.OK(t, s.Delete(cell.Context(t), "/copy/"+top, client.DeleteOptions{Recursive: true}))
 	}
 	chubby.exits(1, "took more than", "sync", "--once", "/app", out, "--hook-timeout", "1s", "--check", "ping -n 100 127.0.0.1")
-	chubby.exits(0, `"/app/sub/a":"1"`, "watch", "-r", "-n", "1", "/app", "--exec", `findstr files`)
+	chubby.exits(0, `"/app/sub/a":"1"`, "watch", "-r", "-n", "1", "/app", "--exec", `set /p STATE=& set STATE`)
 	chubby.exits(0, "", "register", "/web/a", "here", "--check", "exit 0", "--", onWindows(chubby.path), "wait", "/web/a")
 	chubby.exits(1, "does not exist", "cat", "/web/a")
 }
