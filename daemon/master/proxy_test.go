@@ -77,6 +77,15 @@ func (p *proxy) connect(name string) *user {
 	return u
 }
 
+func TestDeposedMasterRenewsNothingThroughARelay(t *testing.T) {
+	inCell(t, func(c *cell) {
+		hold := c.lock(c.startProxy("r", true).connect("holder"), "/l", exclusive)
+		c.depose()
+		time.Sleep(wire.DefaultLease)
+		c.expect(!hold.Valid(), "the hold still reads valid")
+	})
+}
+
 func TestKeysThatNobodyReadsAnyMoreMakeRoomForOthers(t *testing.T) {
 	inCell(t, func(c *cell) {
 		admin := c.connect()

@@ -61,11 +61,11 @@ var mutants = []mutant{
 		Old:  "k.relay.after(time.Until(client.LeaseEnd()),",
 		New:  "k.relay.after(0,",
 	}),
-	simulate("relayed-keepalives-without-quorum-round", check.ErrOverlap, overlay.Patch{
+	{"relayed-keepalives-without-quorum-round", []overlay.Patch{{
 		File: "daemon/master/relays.go",
 		Old:  "r.rounds.confirm(shared.control, func() { r.sendRenewals(shared, heard, asked.Stamps) })",
 		New:  "r.sendRenewals(shared, heard, asked.Stamps)",
-	}),
+	}}, []string{"./daemon/master", "-run=^TestDeposedMasterRenewsNothingThroughARelay$"}, "the hold still reads valid"},
 	simulate("heartbeat-fast-path", check.ErrRaft, overlay.Patch{
 		File: "daemon/consensus/node.go",
 		Old:  "type Node struct {",
