@@ -114,7 +114,7 @@ func (r *LockRequest) Wait(ctx context.Context) (*Hold, error) {
 		defer context.AfterFunc(r.ctx, cancel)()
 		if err = r.hold.WaitValid(ctx); errors.Is(err, ErrTimeout) {
 			return nil, r.whyWaiting(ctx)
-		} else if errors.Is(err, ErrLockLost) {
+		} else if errors.Is(err, ErrLockLost) && !r.wasTaken() {
 			_ = r.hold.drop(ctx, err) // it may linger
 		}
 	}
@@ -127,6 +127,13 @@ func (r *LockRequest) Wait(ctx context.Context) (*Hold, error) {
 	}
 	r.taken = true
 	return r.hold, nil
+}
+
+// wasTaken reports whether the hold is the caller's, who alone may then release it.
+func (r *LockRequest) wasTaken() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.taken
 }
 
 func (r *LockRequest) whyWaiting(ctx context.Context) error {

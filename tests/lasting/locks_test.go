@@ -117,3 +117,17 @@ func TestALockFollowerDropsAHolderAsSoonAsItIsBroken(t *testing.T) {
 		})
 	}
 }
+
+// The hold is its taker's to release. If a second Wait did that, the next holder would start before the work had stopped.
+func TestWaitingAgainLeavesALingeringHoldAlone(t *testing.T) {
+	_, me := start(t)
+	ctx := cell.Context(t)
+	request := got(me.RequestLock(ctx, "/l", client.LockOptions{Linger: true}))(t)
+	hold := got(request.Wait(ctx))(t)
+	got(me.ForceRelease(ctx, "/l"))(t)
+	cell.OK(t, hold.WaitInvalid(ctx))
+	_, err := request.Wait(ctx)
+	cell.Fails(t, err, client.ErrLockLost)
+	_, err = me.Lock(ctx, "/l", client.LockOptions{Try: true})
+	cell.Fails(t, err, client.ErrLockBusy)
+}
