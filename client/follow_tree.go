@@ -38,7 +38,10 @@ type TreeFollower struct {
 	// seen has the paths that differed already at the first Get, and is nil until then. If such a file comes and goes
 	// before Next, it has not changed since FollowTree, but a program that began with Get must still hear of it.
 	seen map[string]*subtree.Node
-	err  error
+	// glimpsed says that Get has shown a change which Next has yet to return. The program must hear of later ones even
+	// if they undo that.
+	glimpsed bool
+	err      error
 }
 
 // FollowTree reads a subtree, which need not exist, and keeps the copy current. The limit is that of ReadTree.
@@ -70,17 +73,19 @@ func (f *TreeFollower) Get() FollowedTree {
 	if f.seen == nil {
 		f.seen = maps.Clone(f.before)
 	}
+	f.glimpsed = f.glimpsed || len(f.before) > 0
 	return FollowedTree{Tree: treeOf(f.received.Tree), Stale: stale, Err: f.err}
 }
 
 // Next is Follower.Next for a change to any node. A caller that has dealt with what the first Get returned,
-// and with the Changed of each Next, has dealt with the latest tree.
+// and with the Changed of each Next, has dealt with the latest tree. So has one that calls Get after each Next or Wait:
+// for its sake Next also returns, with Changed empty, if all the changes that a Get has shown have been undone.
 func (f *TreeFollower) Next(ctx context.Context) (FollowedTree, error) {
 	for {
 		if err := f.Wait(ctx); err != nil {
 			return FollowedTree{}, err
 		}
-		if next := f.Poll(); len(next.Changed) > 0 {
+		if next, glimpsed := f.poll(); glimpsed || len(next.Changed) > 0 {
 			return next, nil
 		}
 	}
@@ -88,13 +93,19 @@ func (f *TreeFollower) Next(ctx context.Context) (FollowedTree, error) {
 
 // Poll is Next without the wait, so Changed may be empty. Use one or the other.
 func (f *TreeFollower) Poll() FollowedTree {
+	next, _ := f.poll()
+	return next
+}
+
+func (f *TreeFollower) poll() (next FollowedTree, glimpsed bool) {
 	stale := f.stale()
 	f.mu.Lock()
 	next, changed := FollowedTree{Tree: treeOf(f.received.Tree), Stale: stale, Err: f.err}, f.before
 	f.before, f.seen = map[string]*subtree.Node{}, map[string]*subtree.Node{}
+	glimpsed, f.glimpsed = f.glimpsed, false
 	f.mu.Unlock()
 	next.Changed = slices.Sorted(maps.Keys(changed))
-	return next
+	return next, glimpsed
 }
 
 func (f *TreeFollower) start(ctx context.Context, s *Session) (*Watch, error) {
@@ -160,7 +171,7 @@ func (f *TreeFollower) take(w *Watch, answer *wire.Answer) {
 			delete(f.before, d.Path())
 		}
 	}
-	if len(f.before) > 0 {
+	if len(f.before) > 0 || f.glimpsed && len(diffs) > 0 {
 		wait.Wake(f.changed)
 	}
 }
