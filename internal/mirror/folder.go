@@ -128,14 +128,14 @@ func (f *Folder) Update(t transfer.Tree, check func(*Version) error) error {
 	if err := f.root.Mkdir(v.name, 0o777); err != nil {
 		return err
 	}
-	if err = cmp.Or(v.write(f.root, f.current), syncDir(f.root, transfer.SyncFolder)); err == nil {
+	if err = cmp.Or(v.recordNames(f.root), v.write(f.root, f.current), syncDir(f.root, transfer.SyncFolder)); err == nil {
 		err = check(v)
 	}
 	if err == nil {
 		err = f.front.admit(t) // again, since the check may have taken long
 	}
 	if err != nil {
-		return errors.Join(err, f.root.RemoveAll(v.name))
+		return errors.Join(err, f.root.RemoveAll(v.name), f.root.RemoveAll(v.name+namesSuffix))
 	}
 	f.current = nil // if publishing fails half-way, no tree may count as being there
 	if err := f.front.publish(v); err != nil {
@@ -156,7 +156,7 @@ func (f *Folder) Prune() error {
 		if err == nil && len(numbers)-i <= keepAtMost && time.Since(next.ModTime()).Abs() < keepFor || versionName(numbers[i]) == f.current.name {
 			break
 		}
-		if err := f.root.RemoveAll(versionName(numbers[i])); err != nil {
+		if err := removeVersion(f.root, versionName(numbers[i])); err != nil {
 			return err
 		}
 	}

@@ -75,3 +75,24 @@ func TestExportKeepsOtherFilesAndModes(t *testing.T) {
 		t.Fatalf("the key is no longer private: %v, %v", info, err)
 	}
 }
+
+// DIR/sub leads into a version, so that is where a file that somebody puts in it ends up.
+func TestPruningSparesWhatOthersPutInAVersion(t *testing.T) {
+	dir := t.TempDir()
+	f, err := Open(dir)
+	must(t, err)
+	must(t, f.Update(treeOf("sub/a=1", "other/b=1"), accept))
+	must(t, os.WriteFile(filepath.Join(dir, "sub/mine"), []byte("kept"), 0o600))
+	f.Close()
+	f, err = Open(dir)
+	must(t, err)
+	defer f.Close()
+	for range keepAtMost + 1 {
+		must(t, f.Update(treeOf("sub/a=2"), accept))
+	}
+	must(t, f.Prune())
+	holds(t, filepath.Join(dir, ".chubby/1.kept"), "sub/mine=kept")
+	if left, _ := filepath.Glob(filepath.Join(dir, ".chubby/2.*")); left != nil {
+		t.Fatalf("a version with nothing of anybody's has left %q", left)
+	}
+}
