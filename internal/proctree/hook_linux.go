@@ -21,7 +21,11 @@ func (h Hook) start() (cmd *exec.Cmd, kill, done func(), err error) {
 	defer closed.Close()
 	defer open.Close()
 	cmd = exec.Command("/bin/sh", "-c", gate, h.Line)
-	h.connect(cmd)
+	if h.connect(cmd); !takesOutput(os.Stderr) {
+		if cmd.Stderr = nil; h.Stdout == nil {
+			cmd.Stdout = nil
+		}
+	}
 	cmd.ExtraFiles = []*os.File{closed}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
 	if err := cmd.Start(); err != nil {
@@ -34,6 +38,14 @@ func (h Hook) start() (cmd *exec.Cmd, kill, done func(), err error) {
 	}
 	_, _ = open.WriteString("\n") // if this fails, so does the gate
 	return cmd, func() { killGroup(group) }, done, nil
+}
+
+// takesOutput is false for a pipe whose reader has gone or stalled, and for a terminal that has hung up. A line that
+// printed there would die or wait at every try, and it may be the one that makes a leader step down.
+func takesOutput(out *os.File) bool {
+	polled := []unix.PollFd{{Fd: int32(out.Fd()), Events: unix.POLLOUT}}
+	_, err := unix.Poll(polled, 0)
+	return err != nil || polled[0].Revents == unix.POLLOUT
 }
 
 func killGroup(id int) { _ = unix.Kill(-id, unix.SIGKILL) }

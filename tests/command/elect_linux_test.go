@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"chubby/client"
 	"chubby/tests/cell"
 )
@@ -229,4 +231,35 @@ func TestElectWaitsForItsCellButNotForPermission(t *testing.T) {
 	s.MustRun("mkdir", "/closed")
 	s.MustRun("acl", "/closed", "--write", "")
 	expect(t, s.cell.Run("--credentials", s.cell.Issue("guest", false), "elect", "/closed/l", "--on-elected", "true", "--on-deposed", "true"), 77, "guest")
+}
+
+// In `chubby elect 2>&1 | tee log`, Ctrl-C ends tee too. A line that prints would then die of SIGPIPE at every try.
+func TestElectDeposesWhenNobodyReadsItsOutput(t *testing.T) {
+	t.Parallel()
+	for _, trouble := range []string{"closed", "full"} {
+		t.Run(trouble, func(t *testing.T) {
+			s := newShell(t)
+			d, tool := s.withDesk()
+			reader, writer, err := os.Pipe()
+			must(t, err)
+			defer reader.Close()
+			defer writer.Close()
+			cmd := tool.Command("elect", "/l", "--note", "here", "--json", "--on-elected", "echo leader > $D/role", "--on-deposed", "echo demoting && echo follower > $D/role")
+			cmd.Stderr = writer
+			p := cell.Launch(t, cmd)
+			s.awaitNote("here")
+			if trouble == "closed" {
+				must(t, reader.Close())
+			} else {
+				go func() { _, _ = writer.Write(make([]byte, 2<<20)) }() // until the reader is closed
+				cell.Eventually(t, "the pipe to fill", func() bool {
+					ready, err := unix.Poll([]unix.PollFd{{Fd: int32(writer.Fd()), Events: unix.POLLOUT}}, 0)
+					return err == nil && ready == 0
+				})
+			}
+			p.Signal(syscall.SIGTERM)
+			d.await("role", "follower\n")
+			same(t, p.Wait().Code, 0)
+		})
+	}
 }
