@@ -13,6 +13,7 @@ import (
 // Each checker has its own error.
 var (
 	ErrFiles      = errors.New("files are not linearizable")
+	ErrTrees      = errors.New("a revision stood for two trees, or fell")
 	ErrLocks      = errors.New("locks are not linearizable")
 	ErrUndecided  = errors.New("the search for a linearization ran out of time")
 	ErrOverlap    = errors.New("conflicting holds overlap")
@@ -35,7 +36,7 @@ var (
 // All runs every checker, and returns the first finding of each.
 func All(h *History) error {
 	x := newIndex(h)
-	return errors.Join(x.files(), x.locks(), x.overlap(), x.tokens(), x.order(), x.once(), x.missed(),
+	return errors.Join(x.files(), x.trees(), x.locks(), x.overlap(), x.tokens(), x.order(), x.once(), x.missed(),
 		x.orphans(), x.replicas(), x.progress(), x.expiry(), x.deadHolders(), first(ErrMajority, h.Outages), first(ErrCost, h.Excesses),
 		first(ErrClient, h.Lapses))
 }

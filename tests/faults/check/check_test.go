@@ -44,6 +44,28 @@ var stories = []struct {
 	{"half a transaction", ErrFiles, `
 		1 commit 9 /d/a x -1 - 0 0 -> 1 2 0 10 -
 		2 list 9 /d - 0 - 0 0 -> 3 4 0 0 - a`},
+	{"a torn tree", ErrFiles, `
+		1 commit 9 /d/a x -1 - 0 0 -> 1 4 0 10 -
+		2 tree 9 / - 0 - 0 0 -> 2 3 0 10 - /d/b=x`},
+	{"a copy that trails", nil, `
+		2 follow 9 / - 0 - 0 0 -> 1 2 0 0 -
+		1 write 9 /d/a x -1 - 0 0 -> 3 4 0 10 -
+		1 write 9 /d/a y -1 - 0 0 -> 5 6 0 11 -
+		2 copy 0 / - 0 - 0 0 -> 7 7 0 10 - /d/a=x`},
+	{"a first copy older than its follower", ErrFiles, `
+		1 write 9 /d/a x -1 - 0 0 -> 1 2 0 10 -
+		2 follow 9 / - 0 - 0 0 -> 3 4 0 0 -
+		2 copy 0 / - 0 - 0 0 -> 5 5 0 0 -`},
+	{"a copy that has missed a change", ErrFiles, `
+		2 follow 9 / - 0 - 0 0 -> 1 2 0 0 -
+		1 write 9 /d/a x -1 - 0 0 -> 3 4 0 10 -
+		1 write 9 /once/y y 0 - 0 0 -> 5 6 0 11 -
+		2 copy 0 / - 0 - 0 0 -> 7 7 0 11 - /once/y=y`},
+	{"a revision that does not rise", ErrTrees, `
+		1 write 9 /d/a x -1 - 0 0 -> 1 2 0 10 -
+		2 tree 9 / - 0 - 0 0 -> 3 4 0 10 - /d/a=x
+		1 delete 9 /d/a - 0 - 0 0 -> 5 6 0 0 -
+		2 tree 9 / - 0 - 0 0 -> 7 8 0 10 -`},
 	{"a condition ignored", ErrFiles, `
 		1 write 9 /d/a x -1 - 0 0 -> 1 2 0 10 -
 		2 write 9 /d/a y 9 - 0 0 -> 3 4 0 11 -`},

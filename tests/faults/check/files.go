@@ -41,6 +41,7 @@ func (x *index) files() error {
 			parts.add(x, path.Dir(op.Path), op)
 		}
 	}
+	x.addTrees(parts)
 	return linearize(ErrFiles, parts, x.stepDirectory)
 }
 
@@ -60,6 +61,9 @@ func (x *index) stepDirectory(d directory, s step) []directory {
 func (x *index) applyToDirectory(d directory, op *Op) []directory {
 	missing := op.Code == wire.Code_NOT_FOUND
 	if slot(op.Path) < 0 {
+		if op.Verb == ReadTree || op.Verb == Copy {
+			return only(slices.Equal(d.items(op.Path), op.Items), d)
+		}
 		if op.Verb == Delete {
 			return only(d.exists != missing, directory{})
 		}

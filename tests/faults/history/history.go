@@ -32,7 +32,7 @@ const (
 	Release Verb = "release"
 	Check   Verb = "check"
 	Peek    Verb = "peek"    // Read from the cache alone; TIMEOUT is a miss
-	Commit  Verb = "commit"  // Write to Path and to its sibling "b", in one transaction
+	Commit  Verb = "commit"  // Write to Path and to its sibling "b", in one transaction, with Limit bytes of Ballast between
 	Create  Verb = "create"  // an ephemeral file, in place of any other
 	Drop    Verb = "drop"    // closes the handle of the file created with Value
 	Holders Verb = "holders" // gives the notes of those that stand
@@ -41,6 +41,10 @@ const (
 	Expire  Verb = "expire" // Number is the session
 	Watch   Verb = "watch"  // recursive
 	Poll    Verb = "poll"   // gives the paths of the queued changes, and Resync
+
+	ReadTree   Verb = "tree"   // gives the revision, and path=value for each file; of those in OnceDir, only the latest
+	FollowTree Verb = "follow" // the round's root
+	Copy       Verb = "copy"   // gives what ReadTree does, from the session's follower
 )
 
 // Special arguments and results.

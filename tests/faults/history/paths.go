@@ -8,6 +8,8 @@ const (
 	FileNames     = "abe"
 	EphemeralName = "e"
 	OnceDir       = "once"
+	// Ballast is a file beside the directories. A large write to it splits a follower's update into pages.
+	Ballast = "ballast"
 )
 
 // IsOnce reports whether a path is that of a file in OnceDir.

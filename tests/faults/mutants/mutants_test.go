@@ -66,6 +66,20 @@ var mutants = []mutant{
 		Old:  "r.rounds.confirm(shared.control, func() { r.sendRenewals(shared, heard, asked.Stamps) })",
 		New:  "r.sendRenewals(shared, heard, asked.Stamps)",
 	}}, []string{"./daemon/master", "-run=^TestDeposedMasterRenewsNothingThroughARelay$"}, "the hold still reads valid"},
+	simulate("tree-shown-after-each-page", check.ErrFiles, overlay.Patch{
+		File: "internal/subtree/copy.go",
+		Old:  "; !page.Last {",
+		New:  "; !page.Last {\nshown := *c.next\nshown.nodes, c.Tree = *c.next.nodes.Copy(), &shown",
+	}),
+	simulate("tree-read-without-quorum-round", check.ErrFiles, overlay.Patch{
+		File: "daemon/master/trees.go",
+		Old:  "func() { ts.rounds.confirm(st, work) }",
+		New:  "work",
+	}),
+	simulate("follower-misses-a-delete", check.ErrFiles, overlay.Patch{
+		File: "internal/subtree/copy.go",
+		Old:  "c.removeBelow(r.path)",
+	}),
 	simulate("heartbeat-fast-path", check.ErrRaft, overlay.Patch{
 		File: "daemon/consensus/node.go",
 		Old:  "type Node struct {",

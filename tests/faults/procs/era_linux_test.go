@@ -57,7 +57,9 @@ func startEra(t *testing.T, random *rand.Rand, options cell.Options, drivers che
 
 func (e *era) hire(language string, command []string, via *cell.Member) {
 	w := worker.New(e.t, e.Cell, language, command, via)
-	e.workers, e.users = append(e.workers, w), append(e.users, w.Client(language))
+	user := w.Client(language)
+	user.Trees = true
+	e.workers, e.users = append(e.workers, w), append(e.users, user)
 }
 
 // round ends with every member down for a moment, so that their folders can be compared.

@@ -117,7 +117,7 @@ func (c *cell) newUser(name string) *user {
 		Clock: func() time.Duration { return c.read(&u.clock) },
 	}
 	u.Client = workload.Client{
-		Name: name, Caller: workload.InProcess(u.options, c.now), Threads: 2, Admin: true,
+		Name: name, Caller: workload.InProcess(u.options, c.now), Threads: 2, Admin: true, Trees: true,
 		Grace: workload.Pick(c.random, 0, 0, 0, 0, 50*time.Millisecond),
 		Lease: workload.Pick(c.random, time.Second, time.Second, 2*time.Second, 4*time.Second), Cached: c.random.IntN(4) > 0,
 	}

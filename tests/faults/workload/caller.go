@@ -2,7 +2,10 @@ package workload
 
 import (
 	"cmp"
+	"path"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,9 +36,9 @@ type translator struct {
 	send func(driver.Request) driver.Reply
 
 	// The driver's IDs of what is open.
-	session, watch int
-	holds          sync.Map // by token
-	handles        sync.Map // by the value that the file was created with
+	session, watch, follower int
+	holds                    sync.Map // by token
+	handles                  sync.Map // by the value that the file was created with
 }
 
 func (t *translator) Call(q Request) Reply {
@@ -54,6 +57,7 @@ func (t *translator) Call(q Request) Reply {
 var callsOnAPath = map[Verb]string{
 	Read: "session.read_with_stat", Peek: "session.read_cached", List: "session.list",
 	Holders: "session.holders", Waiters: "session.waiters", Force: "session.force_release",
+	ReadTree: "session.read_tree", FollowTree: "session.follow_tree",
 }
 
 func (t *translator) request(q Request) driver.Request {
@@ -77,7 +81,13 @@ func (t *translator) request(q Request) driver.Request {
 			{Do: "write", Fields: driver.Fields{}.With("path", Sibling(q.Path), "data", q.Value)}, // first, so that a conflict must undo it
 			{Do: "write", Fields: driver.Fields{}.WithNonZero("path", q.Path, "data", q.Value, "if_generation", condition(q))},
 		}
+		if q.Limit > 0 {
+			ballast := driver.Fields{}.With("path", path.Join(q.Path, "../..", Ballast), "data", strings.Repeat("x", q.Limit))
+			commit.Steps = slices.Insert(commit.Steps, 1, driver.Step{Do: "write", Fields: ballast})
+		}
 		return commit
+	case Copy:
+		return call(t.follower, "treefollower.get")
 	case Delete:
 		return call(t.session, "session.delete", "path", q.Path, "recursive", true)
 	case Create:
@@ -131,7 +141,12 @@ func (t *translator) takeResults(q Request, got driver.Reply, r *Reply) {
 			r.Code = wire.Code_TIMEOUT
 		}
 	case Commit:
-		r.Result, _ = strconv.ParseInt(got.All("generation")[1], 10, 64)
+		generations := got.All("generation")
+		r.Result, _ = strconv.ParseInt(generations[len(generations)-1], 10, 64)
+	case FollowTree:
+		t.follower = got.ID
+	case ReadTree, Copy:
+		r.Result, r.Items = int64(got.Number("revision")), treeItems(got.All("path"), got.All("data"))
 	case List:
 		r.Items = got.All("names")
 	case Create:

@@ -30,6 +30,7 @@ type Client struct {
 	Threads      int  // that make random calls. Two more sample the session and follow its watch.
 	Admin        bool // it also forces releases and expires sessions
 	NoPeek       bool // its language cannot read from the cache alone
+	Trees        bool // it reads and follows the round's tree, which the first release cannot
 }
 
 // Round is a spell of faults, then calm until every client has got its work done, then an audit.

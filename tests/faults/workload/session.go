@@ -22,6 +22,9 @@ type session struct {
 	id       int64
 	over     atomic.Bool
 	watching bool
+
+	following bool
+	lastCopy  *Op
 }
 
 func (r *Round) connect(c Client) *session {
@@ -67,6 +70,8 @@ func (s *session) live(random *rand.Rand) bool {
 		}
 	}
 	s.watching = s.call(Request{Verb: Watch, Path: s.root(), TimeoutMs: connectTimeoutMs}).OK()
+	s.following = s.client.Trees && s.call(Request{Verb: FollowTree, Path: s.root(), TimeoutMs: connectTimeoutMs}).OK()
+	s.sampleCopy()
 	sampler, watcher := s.newThread(random), s.newThread(random)
 	helping.Go(func() { repeat(s.Pace/2, func() { sampler.sample(threads) }) })
 	helping.Go(func() { repeat(2*s.Pace, func() { watcher.followWatch() }) })
@@ -88,6 +93,7 @@ func (s *session) live(random *rand.Rand) bool {
 // sample observes without the network, so it goes on while the other threads are stuck.
 func (t *thread) sample(threads []*thread) {
 	t.alive()
+	t.sampleCopy()
 	for _, other := range threads {
 		other.sampleHold()
 	}
@@ -111,7 +117,7 @@ func (t *thread) followWatch() []string {
 	return paths
 }
 
-// makeProgress takes a lock, writes a file, and waits for the watch to tell of that.
+// makeProgress takes a lock, writes a file, and waits for the watch and the follower to tell of that.
 func (t *thread) makeProgress() bool {
 	t.acquire(Request{Verb: Lock, Path: t.lockPath(t.random.IntN(locks)), Limit: Shared, TimeoutMs: calmTimeoutMs})
 	if t.hold.Load() == nil {
@@ -128,5 +134,5 @@ func (t *thread) makeProgress() bool {
 		}
 		time.Sleep(t.Pace / 4)
 	}
-	return written
+	return written && t.awaitCopy()
 }

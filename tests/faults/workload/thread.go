@@ -29,6 +29,7 @@ var actions = []struct {
 }{
 	{50, false, (*thread).read},
 	{16, false, (*thread).list},
+	{12, false, (*thread).readTree},
 	{40, false, (*thread).write},
 	{20, false, func(t *thread) { t.writeOnce(t.anyTimeoutMs()) }},
 	{8, false, (*thread).delete},
@@ -103,7 +104,9 @@ func (t *thread) write() {
 	t.change(q)
 }
 
-func (t *thread) commit() { t.change(Request{Verb: Commit, Path: t.anyFile("a")}) }
+func (t *thread) commit() {
+	t.change(Request{Verb: Commit, Path: t.anyFile("a"), Limit: Pick(t.random, 0, 0, ballastBytes)})
+}
 
 func (t *thread) change(q Request) {
 	q.Value, q.Number = t.newValue(), Pick(t.random, Any, t.generations[q.Path])
