@@ -26,7 +26,7 @@
 //	keepAlives     sends KeepAlives together
 //	caches         the relay's cache lease, its clients' leases, and invalidations (package master/cache)
 //	store          the relay's own cache
-//	subscriptions  watches and followers
+//	subscriptions  watches and followers, and a copy of each followed subtree (package subtree)
 //	placement      which clients go direct, and which are asked to move to another replica
 //
 // # Goroutines
@@ -36,7 +36,8 @@
 //   - One keeps the uplink, and hands the master's messages to their streams (Relay.routeLoop). It never waits
 //     for a client. Another looks for a new route when the master is silent (Relay.monitor).
 //   - One passes news to the watchers of crowded paths, a few at a time (subscriptions.deliverDue).
-//   - One for each client that is behind waits for it to read (client.whenDrained).
+//   - One for each client that is behind waits for it to read (client.whenDrained), and one sends it the pages of
+//     subtrees (client.pageTrees).
 //   - One for each witnessed session waits for its process to die (Relay.awaitDeath). It occupies no thread.
 //
 // # Mutexes
@@ -45,6 +46,7 @@
 // waits while it is held: sending only queues, and long work lets go of it in between (Relay.yield).
 //
 // The master calls client.noticeAdopted under its own mutex. So the order is the master's, Relay.mu, a link's.
+// treeTotals.paging also comes before Relay.mu.
 //
 // # Invariants
 //
