@@ -58,7 +58,7 @@ func startEra(t *testing.T, random *rand.Rand, options cell.Options, drivers che
 func (e *era) hire(language string, command []string, via *cell.Member) {
 	w := worker.New(e.t, e.Cell, language, command, via)
 	user := w.Client(language)
-	user.Trees = true
+	user.Trees = language == "go"
 	e.workers, e.users = append(e.workers, w), append(e.users, user)
 }
 
