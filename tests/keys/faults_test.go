@@ -11,7 +11,6 @@ import (
 func TestRotationOutlastsEachFaultAtEachStep(t *testing.T) {
 	for name, strike := range faults {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			c := cell.Start(t, cell.Options{Agents: 1, Proxied: true})
 			stillHeld := holdEverywhere(t, c, c.Members)
 			for steps := range 3 {

@@ -207,6 +207,26 @@ func TestRotationIsResumedAfterFaults(t *testing.T) {
 	stillHeld()
 }
 
+func TestMasterThatCouldNotStoreTheKeysBorrowsThem(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{})
+	stuck, s := c.Followers()[0], c.Connect(long)
+	old, obstacle := identityIn(t, stuck.Dir).Credentials.Fingerprint(), filepath.Join(stuck.Dir, "member", "identity.json.tmp")
+	cell.OK(t, os.Mkdir(obstacle, 0o700))
+	rotate := c.Spawn("keys", "rotate")
+	cell.Eventually(t, "the switch", func() bool { return slices.Equal(keysOf(t, s).Members, []string{stuck.Name}) })
+	c.MustRun("members", "transfer", stuck.Name)
+	cell.Eventually(t, "credentials from the new master", func() bool {
+		text, _ := s.IssueCredentials(cell.Context(t), "web", false)
+		issued, err := pki.ParseCredentials(text)
+		return err == nil && issued.Fingerprint() != old
+	})
+	cell.Expect(t, rotate.Running(), "the rotation has finished without a running member: %s", rotate.Stderr())
+	cell.OK(t, os.Remove(obstacle))
+	cell.Expect(t, rotate.Wait().Code == 0, "the rotation has failed: %s", rotate.Stderr())
+	awaitRotated(t, c, old)
+}
+
 func TestRotationRetiresTheSecret(t *testing.T) {
 	t.Parallel()
 	c := cell.Plan(t, cell.Options{Replicas: 1})
