@@ -51,11 +51,14 @@ test: test-go test-c test-python
 test-go: all examples-c
 	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -count=1 $(PACKAGES)
 
-# The same tests under the race detector. tests/cell then builds the command with it too. Two suites would take
-# minutes and run only in part: the machine, which has goroutines in one test alone, and the simulation.
-RACE_TEST := CHUBBY_BINARY= go test -race -count=1 -timeout=20m
+# The same tests under the race detector. For the suites in RACE_DAEMONS, tests/cell builds the command with it too. That is
+# several times slower, so by default it is only those that make every kind of call. The machine, which has goroutines in
+# one test alone, and the simulation would take minutes, and run only in part.
+RACE_DAEMONS ?= access|cell|files|lasting|locks
+RACE_TEST := go test -race -count=1 -timeout=20m
 test-race: all examples-c
-	$(RACE_TEST) $$(go list ./... | grep -vxE 'chubby/(internal/state|tests/faults/sim)')
+	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' $(RACE_TEST) $$(go list ./... | grep -vxE 'chubby/(internal/state|tests/faults/sim|tests/($(RACE_DAEMONS)))')
+	CHUBBY_BINARY= $(RACE_TEST) $$(go list ./tests/... | grep -xE 'chubby/tests/($(RACE_DAEMONS))')
 	$(RACE_TEST) ./internal/state -run TestSnapshotIsWrittenWhileCommandsApply
 	$(RACE_TEST) ./tests/faults/sim -schedules=8
 

@@ -6,7 +6,10 @@ from pathlib import Path
 
 panels = json.loads(Path(sys.argv[1]).read_text())["panels"]
 rules = [
-    {"record": f"panel{panel['id']}:{target['refId']}", "expr": target["expr"].replace("$__rate_interval", "5m")}
+    {
+        "record": f"panel{panel['id']}:{target['refId']}",
+        "expr": target["expr"].replace("$__rate_interval", "5m"),
+    }
     for panel in panels
     for target in panel["targets"]
 ]

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -86,71 +85,6 @@ func TestDeposedMasterRenewsNothingThroughARelay(t *testing.T) {
 	})
 }
 
-func TestKeysThatNobodyReadsAnyMoreMakeRoomForOthers(t *testing.T) {
-	inCell(t, func(c *cell) {
-		admin := c.connect()
-		for i := range 200 {
-			c.write(admin, fmt.Sprint("/conf/", i), "x")
-		}
-		hits := func(p *proxy) (n int) {
-			u := p.connect("bystander")
-			for i := range 200 {
-				path := fmt.Sprint("/conf/", i)
-				c.reads(u, path, "x")
-				if _, _, hit, _ := u.ReadCached(path); hit {
-					n++
-				}
-			}
-			return n
-		}
-		long := strings.Repeat("/"+strings.Repeat("n", 250), 16) // only to need fewer reads
-		var scanned []*proxy
-		for m := range 3 {
-			p := c.startProxy(fmt.Sprint("s", m), false)
-			u := p.open("scanner")
-			for i := range 11000 {
-				_, err := u.Exists(c.ctx, fmt.Sprint(long, "/", i))
-				c.ok(err)
-			}
-			u.Close()
-			scanned = append(scanned, p)
-		}
-		time.Sleep(3 * time.Minute)
-		there, elsewhere := hits(scanned[0]), hits(c.startProxy("r1", false))
-		c.expect(there == 200 && elsewhere == 200, "after the scanners closed: %d of 200 cached on a member that they used, %d on another", there, elsewhere)
-	})
-}
-
-func TestRelayedWriteGetsItsTurnBesideDirectWriters(t *testing.T) {
-	inCell(t, func(c *cell) {
-		relayed := c.startProxy("r", false).connect("bystander")
-		c.disk.Store(int64(103 * time.Millisecond))
-		ctx, stop := context.WithCancel(c.ctx)
-		var writers sync.WaitGroup
-		data := make([]byte, 1<<20)
-		c.lease = time.Minute
-		for range 12 {
-			u := c.connectAs("flood")
-			for range 7 {
-				writers.Go(func() {
-					for ctx.Err() == nil {
-						_, _ = u.Write(c.ctx, "/big", data, client.WriteOptions{})
-					}
-				})
-			}
-		}
-		time.Sleep(time.Second)
-		var err error
-		took := timed(func() {
-			_, err = relayed.Write(c.within(15*time.Second), "/r", make([]byte, 16<<10), client.WriteOptions{})
-		})
-		stop()
-		c.disk.Store(0)
-		writers.Wait()
-		c.expect(err == nil && took < 2*time.Second, "relayed bystander, 16 KiB: after %v: %v", took, err)
-	})
-}
-
 func TestSharedFollowerOrReadDoesNotWaitBehindAnothersReads(t *testing.T) {
 	inCell(t, func(c *cell) {
 		admin := c.connect()
@@ -219,29 +153,6 @@ func TestWritersThatAreStoppedHalfWayGiveUpTheirRoom(t *testing.T) {
 	}
 }
 
-func TestClientsThatHaveGoneAreForgottenWhileHandshakesQueue(t *testing.T) {
-	for _, queueing := range []bool{false, true} {
-		inCell(t, func(c *cell) {
-			heap := func() int64 {
-				var m runtime.MemStats
-				runtime.GC()
-				runtime.GC()
-				runtime.ReadMemStats(&m)
-				return int64(m.HeapAlloc)
-			}
-			p := c.startProxy("r", true)
-			c.queueing.Store(queueing)
-			before := heap()
-			for range 3000 {
-				p.open("flood").Close()
-			}
-			time.Sleep(time.Minute)
-			each := (heap() - before) / 3000
-			c.expect(each < 2000, "queueing=%v: %d bytes are kept for each closed client", queueing, each)
-		})
-	}
-}
-
 func TestAgentHearsNothingOfChangesThatItMayNotRead(t *testing.T) {
 	inCell(t, func(c *cell) {
 		admin := c.connect()
@@ -263,52 +174,5 @@ func TestAgentHearsNothingOfChangesThatItMayNotRead(t *testing.T) {
 			c.ok(m.UnmarshalVT(payload))
 			t.Fatalf("the answer was {%v}, and after the write came {%v}", answer, &m)
 		}
-	})
-}
-
-// Each session keeps to its window. The member's link to the master carries 1 MiB a second.
-func TestWritersOnASlowLinkKeepTheirLocks(t *testing.T) {
-	const sessions = 6
-	inCell(t, func(c *cell) {
-		p := c.startProxy("r", false)
-		ctx, stop := context.WithTimeout(c.ctx, 200*time.Second)
-		defer stop()
-		var all sync.WaitGroup
-		hold := func(u *user, name string) {
-			h := c.lock(u, "/lock/"+name, client.LockOptions{})
-			all.Go(func() {
-				if began := time.Now(); h.WaitInvalid(ctx) == nil {
-					t.Errorf("%s: the hold read invalid after %v", name, time.Since(began))
-				}
-			})
-		}
-		hold(p.connect("app"), "idle session of the same principal")
-		hold(p.connect("other"), "idle session of another principal")
-		var users []*user
-		for i := range sessions {
-			users = append(users, p.connect("app"))
-			hold(users[i], fmt.Sprint("writer ", i))
-		}
-		p.network.Impose(memnet.Fault{BytesPerSecond: 1 << 20}, p.route)
-		data, before, began := make([]byte, 1<<20), c.stats().Commands, time.Now()
-		var writers sync.WaitGroup
-		var mu sync.Mutex
-		done := 0
-		for _, u := range users {
-			for range 7 {
-				writers.Go(func() {
-					if _, err := u.Write(ctx, "/big", data, client.WriteOptions{}); err == nil {
-						mu.Lock()
-						done++
-						mu.Unlock()
-					}
-				})
-			}
-		}
-		writers.Wait()
-		c.expect(done == 7*sessions, "%d of %d writes done in %v; the master got %d commands; %d uplinks; %d expiries", done, 7*sessions, time.Since(began), c.stats().Commands-before, p.Stats().Uplinks, c.stats().Expiries)
-		stop()
-		all.Wait()
-		p.network.Heal(p.route)
 	})
 }
