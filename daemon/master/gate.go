@@ -52,9 +52,10 @@ func (g *gate) submit(p proposal, steps []*wire.Step) (waits bool) {
 // granted a dead session's lock does not find that session's files.
 func (g *gate) afterSweeps(st *stream, q *wire.Query, answer func()) {
 	key := cacheKey(q)
-	if q.Kind == wire.Query_ACL || q.Kind == wire.Query_FOLLOW {
+	switch q.Kind {
+	case wire.Query_ACL, wire.Query_FOLLOW:
 		key = wire.NodeKey(q.Path)
-	} else if q.Kind == wire.Query_TREE || q.Kind == wire.Query_FOLLOW_TREE {
+	case wire.Query_TREE, wire.Query_FOLLOW_TREE:
 		key = treeKey(q.Path)
 	}
 	if g.sweeps[key] == nil {

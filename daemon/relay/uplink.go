@@ -148,7 +148,8 @@ func (u *uplink) staysSilent(ctx context.Context, interval time.Duration) bool {
 		u.relay.mu.Lock()
 		owed := u.owed
 		u.relay.mu.Unlock()
-		if now, _ := u.link.Departures(); !owed || u.link.Arrivals() == arrivals && !(backlogged && now != departures) {
+		now, _ := u.link.Departures()
+		if moving := u.link.Arrivals() != arrivals || backlogged && now != departures; !owed || !moving {
 			return owed
 		}
 	}

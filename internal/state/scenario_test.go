@@ -66,9 +66,10 @@ func TestScenarios(t *testing.T) {
 
 // keepReleasedResults fails if version 1 gives a new result before the first line of the story that has been edited.
 func keepReleasedResults(t *testing.T, before, after []string) {
+	ofLaterVersion := regexp.MustCompile(`^    v[2-9] `)
 	ofVersion1 := func(lines []string) (kept []string) {
 		for _, line := range lines {
-			if later, _ := regexp.MatchString(`^    v[2-9] `, line); !later {
+			if !ofLaterVersion.MatchString(line) {
 				kept = append(kept, strings.Replace(line, "    v1 ", "    ", 1))
 			}
 		}

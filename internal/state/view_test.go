@@ -28,7 +28,7 @@ func contentsOf(s subtree.Source, mayRead func(*wire.Principals) bool) map[strin
 	all := map[string]string{}
 	s.Scan("", func(n subtree.Node) bool {
 		if mayRead == nil || mayRead(n.Readers) {
-			all[n.Path] = fmt.Sprint(n.Stat, n.Data)
+			all[n.Path] = fmt.Sprint(n.Stat, string(n.Data))
 		}
 		return true
 	})

@@ -127,13 +127,16 @@ func TestTopNamesTheBusiestCaller(t *testing.T) {
 	credentials := c.Issue("busy", false)
 	busy := c.Connect(client.Options{Credentials: credentials})
 	ctx, stop := context.WithCancel(t.Context())
-	defer cell.Background(func() (_ client.Stat, err error) {
+	writing := cell.Background(func() (_ client.Stat, err error) {
 		for err == nil {
 			_, err = busy.Write(ctx, "/hot", make([]byte, 1000), client.WriteOptions{})
 		}
 		return
-	})()
-	defer stop()
+	})
+	defer func() {
+		stop()
+		_, _ = writing() // it ends with the error of being cancelled
+	}()
 	type caller struct {
 		Principal, Path string
 		PID, Writes     int

@@ -56,8 +56,8 @@ func (c *candidate) path(name string) string { return c.root() + "-candidates/" 
 
 func (c *candidate) require(condition bool, format string, args ...any) {
 	if !condition {
-		c.Round.mu.Lock()
-		defer c.Round.mu.Unlock()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		c.Lapses = append(c.Lapses, fmt.Sprintf("%s at %v: ", c.name, c.Now())+fmt.Sprintf(format, args...))
 	}
 }
