@@ -252,7 +252,7 @@ class BaseSession(Resource, Generic[LockT, HandleT, WatchT, TransactionT]):
         admin: Iterable[str] | None = None,
         timeout: float | None = None,
     ) -> Call[None]:
-        """Replace the lists that are given. They govern the path and all below it that has none of its own."""
+        """Replace the lists that are given. They govern the path and all below it without its own."""
         lists = _abi.AclLists(
             _args.principals("read", read), _args.principals("write", write), _args.principals("admin", admin)
         )
