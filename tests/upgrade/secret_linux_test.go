@@ -13,6 +13,7 @@ func TestAnUpgradedCellGainsASecretAndRotatesItsKeys(t *testing.T) {
 	t.Parallel()
 	c := found(t, cell.Options{})
 	holder, sequencer := holdLock(t, c.Tool, "/held")
+	c.Binary = current.binary() // the release has no secrets
 	c.ShareSecret()
 	c.upgrade()
 
