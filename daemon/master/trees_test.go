@@ -75,3 +75,30 @@ func TestNextHolderDoesNotFindTheDeadOnesFileInATree(t *testing.T) {
 		c.ok(closed())
 	})
 }
+
+func TestDeposedMasterServesNoStaleTree(t *testing.T) {
+	inCell(t, func(c *cell) {
+		reader, a := c.connect(), c.connect()
+		reader.reachOnly("a:1")
+		c.write(a, "/t/f", "old")
+		c.depose()
+		c.write(a, "/t/f", "new")
+		_, err := reader.ReadTree(c.ctx, "/t")
+		c.expect(err != nil, "it read the old tree")
+	})
+}
+
+func TestFollowerLosesAllThatARecursiveDeleteTakes(t *testing.T) {
+	inCell(t, func(c *cell) {
+		a := c.connect()
+		c.write(a, "/t/dir/f", "x")
+		f, err := a.FollowTree(c.ctx, "/t")
+		c.ok(err)
+		defer f.Close()
+		c.ok(a.Delete(c.ctx, "/t/dir", client.DeleteOptions{Recursive: true}))
+		tree, err := f.Next(c.within(time.Minute))
+		c.ok(err)
+		_, kept := tree.Get("/t/dir/f")
+		c.expect(!kept, "it still has the file")
+	})
+}

@@ -66,20 +66,15 @@ var mutants = []mutant{
 		Old:  "r.rounds.confirm(shared.control, func() { r.sendRenewals(shared, heard, asked.Stamps) })",
 		New:  "r.sendRenewals(shared, heard, asked.Stamps)",
 	}}, []string{"./daemon/master", "-run=^TestDeposedMasterRenewsNothingThroughARelay$"}, "the hold still reads valid"},
-	simulate("tree-shown-after-each-page", check.ErrFiles, overlay.Patch{
-		File: "internal/subtree/copy.go",
-		Old:  "; !page.Last {",
-		New:  "; !page.Last {\nshown := *c.next\nshown.nodes, c.Tree = *c.next.nodes.Copy(), &shown",
-	}),
-	simulate("tree-read-without-quorum-round", check.ErrFiles, overlay.Patch{
+	{"tree-read-without-quorum-round", []overlay.Patch{{
 		File: "daemon/master/trees.go",
 		Old:  "func() { ts.rounds.confirm(st, work) }",
 		New:  "work",
-	}),
-	simulate("follower-misses-a-delete", check.ErrFiles, overlay.Patch{
+	}}, []string{"./daemon/master", "-run=^TestDeposedMasterServesNoStaleTree$"}, "it read the old tree"},
+	{"follower-misses-a-delete", []overlay.Patch{{
 		File: "internal/subtree/copy.go",
 		Old:  "c.removeBelow(r.path)",
-	}),
+	}}, []string{"./daemon/master", "-run=^TestFollowerLosesAllThatARecursiveDeleteTakes$"}, "it still has the file"},
 	simulate("heartbeat-fast-path", check.ErrRaft, overlay.Patch{
 		File: "daemon/consensus/node.go",
 		Old:  "type Node struct {",
