@@ -1,6 +1,7 @@
 package procs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hashicorp/raft"
 
 	"chubby/client"
 	"chubby/daemon/consensus"
@@ -98,8 +101,8 @@ func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.D
 	}
 	for _, m := range e.replicas {
 		m.Kill()
-		h.Replicas = append(h.Replicas, e.digest(m))
 	}
+	h.Replicas = e.digests()
 	for _, m := range e.replicas {
 		m.Start()
 	}
@@ -122,14 +125,44 @@ func (e *era) weigh() {
 	}
 }
 
-func (e *era) digest(m *cell.Member) history.Replica {
-	store, err := raftstore.Open(filepath.Join(m.Dir, "member", "raft"))
-	cell.OK(e.t, err)
-	defer store.Close()
-	server := master.New(master.Config{})
-	defer server.Close()
-	cell.OK(e.t, consensus.Replay(store, server))
-	return workload.Digest(m.Name, server.Snapshot())
+// digests replays the folders of the stopped replicas. Even an idle master logs an entry now and then, as when a
+// member's cache falls out of use, and it may have been stopped before all had that. So a replica that is behind is
+// given the last entries from the longest log.
+func (e *era) digests() (replicas []history.Replica) {
+	var logs []toppedUp
+	for _, m := range e.replicas {
+		store, err := raftstore.Open(filepath.Join(m.Dir, "member", "raft"))
+		cell.OK(e.t, err)
+		defer store.Close()
+		last, err := store.LastIndex()
+		cell.OK(e.t, err)
+		logs = append(logs, toppedUp{Store: store, last: last})
+	}
+	longest := slices.MaxFunc(logs, func(a, b toppedUp) int { return cmp.Compare(a.last, b.last) })
+	for i, log := range logs {
+		log.rest = longest.Store
+		server := master.New(master.Config{})
+		defer server.Close()
+		cell.OK(e.t, consensus.Replay(log, server))
+		replicas = append(replicas, workload.Digest(e.replicas[i].Name, server.Snapshot()))
+	}
+	return replicas
+}
+
+// toppedUp is a store whose log goes on, after its own last entry, with another's.
+type toppedUp struct {
+	consensus.Store
+	last uint64
+	rest raft.LogStore
+}
+
+func (s toppedUp) LastIndex() (uint64, error) { return s.rest.LastIndex() }
+
+func (s toppedUp) GetLog(index uint64, log *raft.Log) error {
+	if index > s.last {
+		return s.rest.GetLog(index, log)
+	}
+	return s.Store.GetLog(index, log)
 }
 
 // files describes every file under a directory, with its numbers.
