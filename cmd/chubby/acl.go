@@ -10,22 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
 func init() { register(newACLCommand) }
-
-type aclResult struct {
-	Path   string   `json:"path,omitzero"` // of the rule
-	Read   []string `json:"read"`
-	Write  []string `json:"write"`
-	Admin  []string `json:"admin"`
-	Hidden bool     `json:"hidden,omitzero"`
-}
-
-func aclResultOf(r client.Rule) aclResult {
-	return aclResult{r.Path, append([]string{}, r.Read...), append([]string{}, r.Write...), append([]string{}, r.Admin...), r.Hidden}
-}
 
 // aclFlags say what the command is to do.
 type aclFlags struct {
@@ -101,7 +90,7 @@ func showRule(ctx context.Context, cmd *cobra.Command, s *client.Session, path s
 	if err != nil {
 		return err
 	}
-	return show(cmd, aclResultOf(rule), func(t *table) {
+	return show(cmd, shape.RuleOf(rule), func(t *table) {
 		t.row("read", strings.Join(rule.Read, ","))
 		t.row("write", strings.Join(rule.Write, ","))
 		t.row("admin", strings.Join(rule.Admin, ","))
@@ -116,7 +105,7 @@ func showRules(ctx context.Context, cmd *cobra.Command, s *client.Session, path 
 	if err != nil {
 		return err
 	}
-	return show(cmd, convert(rules, aclResultOf), func(t *table) {
+	return show(cmd, shape.List(rules, shape.RuleOf), func(t *table) {
 		t.heading("PATH", "READ", "WRITE", "ADMIN")
 		for _, r := range rules {
 			if r.Hidden {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
@@ -97,7 +98,7 @@ func isPlainWord(text string) bool {
 
 func nodeNames(ctx context.Context, s *client.Session, dir string) []string {
 	entries, _ := s.Entries(ctx, dir)
-	return convert(entries, func(entry client.Entry) string {
+	return shape.List(entries, func(entry client.Entry) string {
 		if entry.IsDir {
 			return entry.Name + "/"
 		}
@@ -108,7 +109,7 @@ func nodeNames(ctx context.Context, s *client.Session, dir string) []string {
 func lockNames(ctx context.Context, s *client.Session, dir string) []string {
 	locks, _ := s.Locks(ctx, dir)
 	locks = slices.DeleteFunc(locks, func(l client.LockInfo) bool { return l.Path == dir })
-	return convert(locks, func(l client.LockInfo) string {
+	return shape.List(locks, func(l client.LockInfo) string {
 		return strings.SplitAfterN(strings.TrimPrefix(l.Path[len(dir):], "/"), "/", 2)[0]
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/transfer"
 )
 
@@ -67,7 +68,7 @@ func writeDiff(out io.Writer, change transfer.Change, before, after []byte) {
 		return
 	}
 	for line := range strings.Lines(udiff.Unified("a/"+change.Name, "b/"+change.Name, string(before), string(after))) {
-		fmt.Fprintln(out, strings.Join(convert(strings.Split(strings.TrimSuffix(line, "\n"), "\t"), printable), "\t"))
+		fmt.Fprintln(out, strings.Join(shape.List(strings.Split(strings.TrimSuffix(line, "\n"), "\t"), printable), "\t"))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 )
 
 func init() { register(newDuCommand) }
@@ -49,7 +50,7 @@ Directories that you may not read are left out, but are part of the total.`,
 }
 
 func showUsages(cmd *cobra.Command, usages []client.Usage) error {
-	return show(cmd, convert(usages, func(u client.Usage) usageResult { return usageResult(u) }), func(t *table) {
+	return show(cmd, shape.List(usages, func(u client.Usage) usageResult { return usageResult(u) }), func(t *table) {
 		t.heading("SIZE", "QUOTA", "NODES", "PATH")
 		for _, u := range usages {
 			quota := ""

@@ -18,6 +18,7 @@ import (
 
 	"chubby/client"
 	"chubby/internal/proctree"
+	"chubby/internal/shape"
 )
 
 func init() { register(newEditCommand) }
@@ -53,7 +54,7 @@ on this host, and the error says where.`,
 				if err != nil {
 					return err
 				}
-				return show(cmd, statResultOf(written), func(*table) {})
+				return show(cmd, shape.StatOf(written), func(*table) {})
 			})
 		})
 	}

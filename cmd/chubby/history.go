@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 )
 
 func init() { register(newHistoryCommand) }
@@ -66,7 +66,7 @@ their own sessions. With --follow, --json prints one record a line.`,
 	})
 	flags := cmd.Flags()
 	flags.Func("since", "only records from the last `DURATION`, or since a time such as '2027-01-31 14:00'", func(text string) (err error) {
-		options.Since, err = parseSince(strings.TrimSpace(text))
+		options.Since, err = shape.ParseSince(strings.TrimSpace(text))
 		return err
 	})
 	flags.Func("principal", "only what `NAME` did; also user@* or *@member", setNotEmpty(&options.Principal))
@@ -75,19 +75,6 @@ their own sessions. With --follow, --json prints one record a line.`,
 	flags.UintVarP(&limit, "count", "n", 0, "the latest `N` records, or all of them for 0")
 	flags.BoolVarP(&follow, "follow", "f", false, "go on to print records as they come")
 	return jsonFlag(cmd)
-}
-
-func parseSince(text string) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return at, nil
-		}
-	}
-	var ago duration
-	if ago.Set(text) != nil {
-		return time.Time{}, errors.New("give a duration such as 2h or 7d, or a time such as '2027-01-31 14:00'")
-	}
-	return time.Now().Add(-time.Duration(ago)), nil
 }
 
 func printHistory(cmd *cobra.Command, page client.HistoryPage, following, first bool) error {

@@ -7,41 +7,15 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
 func init() { register(newHoldersCommand) }
-
-type requestResult struct {
-	Session    uint64    `json:"session"`
-	Token      uint64    `json:"token,omitempty"`
-	Principal  string    `json:"principal"`
-	Host       string    `json:"host"`
-	PID        int       `json:"pid"`
-	Note       string    `json:"note"`
-	NoteBase64 []byte    `json:"note_base64,omitempty"` // for a note that is not UTF-8
-	Since      time.Time `json:"since"`
-	Shared     bool      `json:"shared"`
-	Limit      int       `json:"limit,omitempty"`
-	Broken     bool      `json:"broken"`
-}
-
-func requestResultOf(r client.Request) requestResult {
-	result := requestResult{
-		Session: r.Session, Token: r.Token, Principal: r.Principal, Host: r.Host, PID: r.PID,
-		Note: string(r.Note), Since: r.Since.UTC(), Shared: r.Shared, Limit: r.Limit, Broken: r.Broken,
-	}
-	if !utf8.Valid(r.Note) {
-		result.NoteBase64 = r.Note
-	}
-	return result
-}
 
 func newHoldersCommand() *cobra.Command {
 	var waiters, standing, follow bool
@@ -92,7 +66,7 @@ lease has run out. To find a primary, leave such holders out with --standing.`,
 }
 
 func showRequests(cmd *cobra.Command, requests []client.Request, waiters bool) error {
-	return show(cmd, convert(requests, requestResultOf), func(t *table) {
+	return show(cmd, shape.List(requests, shape.RequestOf), func(t *table) {
 		t.heading("TOKEN", "MODE", "PRINCIPAL", "HOST", "PID", "SESSION", "FOR", "NOTE")
 		for _, r := range requests {
 			token := ""
@@ -112,7 +86,7 @@ func followHolders(ctx context.Context, cmd *cobra.Command, c *client.Client, pa
 	for lock := follower.Get(); err == nil; {
 		switch {
 		case wantsJSON(cmd):
-			err = json.NewEncoder(os.Stdout).Encode(convert(lock.Holders, requestResultOf))
+			err = json.NewEncoder(os.Stdout).Encode(shape.List(lock.Holders, shape.RequestOf))
 		case len(lock.Holders) == 0:
 			_, err = fmt.Println("nobody holds", escape(path))
 		default:

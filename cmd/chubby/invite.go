@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 )
 
 func init() { register(newInviteCommand) }
@@ -92,7 +93,7 @@ func newInviteRoleCommand(role, short string) *cobra.Command {
 
 func fillInvitations(t *table, invitations []client.Invitation) {
 	t.heading("ID", "ROLE", "EXPIRES", "USES LEFT")
-	for _, i := range convert(invitations, invitationResultOf) {
+	for _, i := range shape.List(invitations, invitationResultOf) {
 		uses := "any"
 		if i.Uses != nil {
 			uses = fmt.Sprint(*i.Uses)

@@ -12,6 +12,7 @@ import (
 
 	"chubby/client"
 	"chubby/internal/pki"
+	"chubby/internal/shape"
 )
 
 // rotationPatience is how long `keys rotate` waits unless --timeout says.
@@ -102,7 +103,7 @@ func showKeys(ctx context.Context, cmd *cobra.Command, s *client.Session) error 
 	}
 	result := keysResult{
 		Rotated: timeOrNull(k.Rotated), Rotating: k.Rotating, Secret: k.HasSecret, Members: append([]string{}, k.Members...),
-		Credentials: convert(k.Credentials, credentialResultOf), Exposed: append([]string{}, k.Exposed...),
+		Credentials: shape.List(k.Credentials, credentialResultOf), Exposed: append([]string{}, k.Exposed...),
 	}
 	return show(cmd, result, func(t *table) { fillKeys(t, k) })
 }

@@ -7,22 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 )
 
 func init() { register(newLocksCommand) }
-
-type lockResult struct {
-	Path        string          `json:"path"`
-	Holders     []requestResult `json:"holders"`
-	Waiters     []requestResult `json:"waiters"`
-	HolderCount int             `json:"holder_count"`
-	WaiterCount int             `json:"waiter_count"`
-	Delayed     bool            `json:"delayed"`
-}
-
-func lockResultOf(l client.LockInfo) lockResult {
-	return lockResult{l.Path, convert(l.Holders, requestResultOf), convert(l.Waiters, requestResultOf), l.HolderCount, l.WaiterCount, l.Delayed}
-}
 
 func newLocksCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -40,7 +28,7 @@ func newLocksCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(cmd, convert(locks, lockResultOf), func(t *table) {
+		return show(cmd, shape.List(locks, shape.LockOf), func(t *table) {
 			t.heading("PATH", "STATE", "MODE", "PRINCIPAL", "HOST", "PID", "FOR", "NOTE")
 			for _, l := range locks {
 				addRequestRows(t, l.Path, "held", l.Holders, l.HolderCount)

@@ -8,31 +8,24 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
 func init() { register(newLsCommand) }
 
-type entryResult struct {
-	Name  string      `json:"name"`
-	Path  string      `json:"path"`
-	IsDir bool        `json:"is_dir"`
-	Stat  *statResult `json:"stat,omitempty"` // with -l
-}
-
 // listing gathers entries, parents first.
 type listing struct {
 	recursive bool
 	long      bool
-	entries   []entryResult
+	entries   []shape.Entry
 	denied    error // for the directories that were left out
 }
 
 func newLsCommand() *cobra.Command {
-	l := listing{entries: []entryResult{}}
+	l := listing{entries: []shape.Entry{}}
 	cmd := &cobra.Command{
 		Use:     "ls [PATH]",
 		GroupID: groupFiles,
@@ -49,12 +42,12 @@ func newLsCommand() *cobra.Command {
 			return err
 		}
 		if !stat.IsDir {
-			l.entries = []entryResult{{Name: path.Base(root), Path: root}}
+			l.entries = []shape.Entry{{Name: path.Base(root), Path: root}}
 		} else if err := l.add(ctx, s, root); err != nil {
 			return err
 		}
 		if l.long {
-			if err := l.addStats(ctx, s); err != nil {
+			if err := shape.AddStats(ctx, s, l.entries); err != nil {
 				return err
 			}
 		}
@@ -72,7 +65,7 @@ func (l *listing) add(ctx context.Context, s *client.Session, dir string) error 
 	}
 	for _, entry := range entries {
 		child := wire.Join(dir, entry.Name)
-		l.entries = append(l.entries, entryResult{Name: entry.Name, Path: child, IsDir: entry.IsDir})
+		l.entries = append(l.entries, shape.Entry{Name: entry.Name, Path: child, IsDir: entry.IsDir})
 		if !l.recursive || !entry.IsDir {
 			continue
 		}
@@ -83,24 +76,6 @@ func (l *listing) add(ctx context.Context, s *client.Session, dir string) error 
 		}
 	}
 	return nil
-}
-
-// addStats fills in the metadata of the entries. One that has been deleted meanwhile, or may not be read, gets none.
-func (l *listing) addStats(ctx context.Context, s *client.Session) error {
-	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(wire.QueryWindow)
-	for i, entry := range l.entries {
-		calls.Go(func() error {
-			stat, err := s.Stat(ctx, entry.Path)
-			if err == nil {
-				l.entries[i].Stat = new(statResultOf(stat))
-			} else if errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrPermissionDenied) {
-				return nil
-			}
-			return err
-		})
-	}
-	return calls.Wait()
 }
 
 func (l *listing) fill(t *table) {

@@ -6,29 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
-	"chubby/internal/wire"
+	"chubby/internal/shape"
 )
 
 func init() { register(newMembersCommand) }
-
-type memberResult struct {
-	ID         string  `json:"id"`
-	Name       string  `json:"name"`
-	Address    string  `json:"address"`
-	Role       string  `json:"role"`
-	Alive      bool    `json:"alive"`
-	LagEntries *uint64 `json:"lag_entries"`
-	Version    *uint32 `json:"version"`
-	CatchingUp bool    `json:"catching_up"`
-}
-
-func memberResultOf(m *wire.MemberStatus) memberResult {
-	result := memberResult{m.Id, m.Name, m.Address, m.Role, m.Alive, m.LagEntries, nil, m.CatchingUp}
-	if m.Version != 0 {
-		result.Version = &m.Version
-	}
-	return result
-}
 
 func newMembersCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -44,7 +25,7 @@ func newMembersCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(cmd, convert(status.Members, memberResultOf), func(t *table) { fillMembers(t, status) })
+			return show(cmd, shape.List(status.Members, shape.MemberOf), func(t *table) { fillMembers(t, status) })
 		},
 	}
 	cmd.AddCommand(&cobra.Command{

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
@@ -53,7 +54,7 @@ func bestSuccessor(status *client.CellStatus) (string, error) {
 	}
 	var best *wire.MemberStatus
 	for _, m := range status.Members {
-		if m.Role == "voter" && m.Name != status.Master && replicaProblem(m) == "" && (best == nil || *m.LagEntries < *best.LagEntries) {
+		if m.Role == "voter" && m.Name != status.Master && shape.ReplicaProblem(m) == "" && (best == nil || *m.LagEntries < *best.LagEntries) {
 			best = m
 		}
 	}

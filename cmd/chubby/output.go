@@ -108,12 +108,3 @@ func count(n int, noun string) string {
 func age(t time.Time) string {
 	return max(0, time.Since(t)).Truncate(time.Second).String()
 }
-
-// convert maps a list. The result is never nil, so that JSON shows an empty one as [].
-func convert[From, To any](list []From, f func(From) To) []To {
-	result := make([]To, len(list))
-	for i, item := range list {
-		result[i] = f(item)
-	}
-	return result
-}

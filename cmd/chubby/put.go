@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
@@ -42,7 +43,7 @@ A value straight after -- is stored as it is, even if it is - or looks like a fl
 				if err != nil {
 					return err
 				}
-				return show(cmd, statResultOf(stat), func(*table) {})
+				return show(cmd, shape.StatOf(stat), func(*table) {})
 			})
 		},
 	}

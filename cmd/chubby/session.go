@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func onList[Item, Result any](method func(*client.Session, context.Context) ([]I
 			if err != nil {
 				return err
 			}
-			return show(cmd, convert(items, resultOf), func(t *table) { fill(t, items) })
+			return show(cmd, shape.List(items, resultOf), func(t *table) { fill(t, items) })
 		})
 	}
 }

@@ -2,35 +2,16 @@ package main
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 )
 
 func init() { register(newSessionsCommand) }
-
-type sessionResult struct {
-	ID           uint64    `json:"id"`
-	Principal    string    `json:"principal"`
-	Host         string    `json:"host"`
-	PID          int       `json:"pid"`
-	LeaseSeconds float64   `json:"lease_seconds"`
-	Since        time.Time `json:"since"`
-	Holds        int       `json:"holds"`
-	Waits        int       `json:"waits"`
-	Files        int       `json:"files"`
-	Witnessed    bool      `json:"witnessed"`
-	Expiring     bool      `json:"expiring"`
-}
-
-func sessionResultOf(s client.SessionInfo) sessionResult {
-	return sessionResult{s.ID, s.Principal, s.Host, s.PID, s.Lease.Seconds(), s.Since.UTC(), s.Holds, s.Waits, s.Files, s.Witnessed, s.Expiring}
-}
 
 func newSessionsCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -41,7 +22,7 @@ func newSessionsCommand() *cobra.Command {
 		Example: `  chubby sessions
   chubby sessions expire 1042`,
 		Args: cobra.NoArgs,
-		RunE: onList(otherSessions, sessionResultOf, fillSessions),
+		RunE: onList(shape.OtherSessions, shape.SessionOf, fillSessions),
 	}
 	cmd.AddCommand(&cobra.Command{
 		Use:     "expire ID",
@@ -58,11 +39,6 @@ func newSessionsCommand() *cobra.Command {
 		},
 	})
 	return jsonFlag(cmd)
-}
-
-func otherSessions(s *client.Session, ctx context.Context) ([]client.SessionInfo, error) {
-	all, err := s.Sessions(ctx)
-	return slices.DeleteFunc(all, func(info client.SessionInfo) bool { return info.ID == s.ID() }), err
 }
 
 func fillSessions(t *table, sessions []client.SessionInfo) {

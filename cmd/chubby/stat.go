@@ -8,24 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 )
 
 func init() { register(newStatCommand) }
-
-type statResult struct {
-	Instance      uint64    `json:"instance"`
-	Generation    uint64    `json:"generation"`
-	ACLGeneration uint64    `json:"acl_generation"`
-	Size          uint64    `json:"size"`
-	Checksum      uint32    `json:"checksum"`
-	IsDir         bool      `json:"is_dir"`
-	Ephemeral     bool      `json:"ephemeral"`
-	Modified      time.Time `json:"modified,omitzero"`
-	ModifiedBy    string    `json:"modified_by,omitzero"`
-	Owner         uint64    `json:"owner,omitzero"`
-}
-
-func statResultOf(stat client.Stat) statResult { return statResult(stat) }
 
 func newStatCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -42,7 +28,7 @@ func newStatCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(cmd, statResultOf(stat), func(t *table) {
+		return show(cmd, shape.StatOf(stat), func(t *table) {
 			t.row("type", nodeType(stat))
 			t.row("size", stat.Size)
 			t.row("generation", stat.Generation)

@@ -10,54 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
 func init() { register(newStatusCommand) }
-
-type statusResult struct {
-	CellID        string         `json:"cell_id"`
-	Quorum        bool           `json:"quorum"`
-	Master        *string        `json:"master"`
-	Term          uint64         `json:"term"`
-	AnsweredBy    string         `json:"answered_by"`
-	SpareFailures int32          `json:"spare_failures"`
-	Members       []memberResult `json:"members"`
-	Sessions      uint64         `json:"sessions"`
-	Nodes         uint64         `json:"nodes"`
-	Locks         uint64         `json:"locks"`
-	StoredBytes   uint64         `json:"stored_bytes"`
-	QuotaBytes    uint64         `json:"quota_bytes"`
-	SessionBytes  uint64         `json:"session_bytes"`
-	Version       *uint32        `json:"version"`
-	Verification  *verifyResult  `json:"verification"`
-	Frozen        bool           `json:"frozen"`
-	CAFingerprint string         `json:"ca_fingerprint"`
-	LastBackup    *time.Time     `json:"last_backup"`
-	Healthy       bool           `json:"healthy"`
-	Problems      []string       `json:"problems"`
-}
-
-func statusResultOf(s *client.CellStatus) statusResult {
-	result := statusResult{
-		CellID: s.CellId, Quorum: s.Quorum, Term: s.Term, AnsweredBy: s.AnsweredBy, SpareFailures: s.SpareFailures,
-		Members: convert(s.Members, memberResultOf), Sessions: s.Sessions, Nodes: s.Nodes, Locks: s.Locks,
-		StoredBytes: s.StoredBytes, QuotaBytes: s.QuotaBytes, Frozen: s.Frozen, CAFingerprint: s.CaFingerprint,
-		SessionBytes: s.SessionBytes, Verification: verifyResultOf(s.Verification),
-	}
-	result.Problems = problems(s)
-	result.Healthy = len(result.Problems) == 0
-	if s.LastBackupUnixMs != 0 {
-		result.LastBackup = new(time.UnixMilli(s.LastBackupUnixMs))
-	}
-	if s.Master != "" {
-		result.Master = &s.Master
-	}
-	if versionIsKnown(s) {
-		result.Version = new(cellVersion(s))
-	}
-	return result
-}
 
 func newStatusCommand() *cobra.Command {
 	var wait, healthy bool
@@ -81,15 +38,15 @@ is up, current and in its place, none differs from the others, and the cell gran
 					patience = callTimeout()
 				}
 			}
-			status, err := awaitStatus(cmd.Context(), patience, func(s *client.CellStatus) bool { return !healthy || len(problems(s)) == 0 })
+			status, err := awaitStatus(cmd.Context(), patience, func(s *client.CellStatus) bool { return !healthy || len(shape.Problems(s)) == 0 })
 			if err != nil {
 				return err
 			}
-			err = show(cmd, statusResultOf(status), func(t *table) { fillStatus(t, status) })
+			err = show(cmd, shape.StatusOf(status), func(t *table) { fillStatus(t, status) })
 			if err == nil && !status.Quorum {
 				return exitStatus(exitUnreachable)
 			}
-			if found := problems(status); err == nil && healthy && len(found) > 0 {
+			if found := shape.Problems(status); err == nil && healthy && len(found) > 0 {
 				return fmt.Errorf("the cell is not healthy: %s", strings.Join(found, "; "))
 			}
 			return err
@@ -180,31 +137,22 @@ func adviseOnQuorum(t *table, s *client.CellStatus) {
 	t.row("If too many are lost for good or quarantined, stop every member and run 'chubby recover' on a replica that is not catching up.")
 }
 
-// versionIsKnown is false where the version may have risen without the knowledge of the member that answered.
-// An agent has no log, and a replica that restarts applies the end of its log only once there is a master.
-func versionIsKnown(s *client.CellStatus) bool {
-	return s.Quorum || s.Version >= wire.NewestCellVersion
-}
-
-// cellVersion returns the cell's version. A member of version 1 leaves it out of the status.
-func cellVersion(s *client.CellStatus) uint32 { return max(s.Version, wire.CellVersion1) }
-
 func describeVersion(t *table, s *client.CellStatus) {
-	if !versionIsKnown(s) {
+	if !shape.VersionIsKnown(s) {
 		t.row("The cell's version cannot be told without a quorum.")
 		return
 	}
 	var awaited []string
 	for _, m := range s.Members {
-		if m.Role != "agent" && (m.Version <= cellVersion(s) || !m.Alive) {
+		if m.Role != "agent" && (m.Version <= shape.CellVersion(s) || !m.Alive) {
 			awaited = append(awaited, m.Name)
 		}
 	}
-	if cellVersion(s) >= wire.NewestCellVersion || len(awaited) == 0 {
-		t.row(fmt.Sprintf("The cell's version is %d.", cellVersion(s)))
+	if shape.CellVersion(s) >= wire.NewestCellVersion || len(awaited) == 0 {
+		t.row(fmt.Sprintf("The cell's version is %d.", shape.CellVersion(s)))
 		return
 	}
-	t.row(fmt.Sprintf("The cell's version is %d. It will rise once these are upgraded and running: %s.", cellVersion(s), strings.Join(awaited, ", ")))
+	t.row(fmt.Sprintf("The cell's version is %d. It will rise once these are upgraded and running: %s.", shape.CellVersion(s), strings.Join(awaited, ", ")))
 	t.row("Removing them raises it too. After that no replica can go back to the old build.")
 }
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"text/tabwriter"
 
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
@@ -36,7 +37,7 @@ func TestStatusSaysOnlyWhatApplies(t *testing.T) {
 		if err != nil || !strings.Contains(text, c.says) || strings.Contains(text, c.omit) {
 			t.Errorf("%s: want %q without %q, and got %v and\n%s", name, c.says, c.omit, err, text)
 		}
-		if inJSON := statusResultOf(c.status).Version != nil; inJSON != strings.Contains(text, "version is") {
+		if inJSON := shape.StatusOf(c.status).Version != nil; inJSON != strings.Contains(text, "version is") {
 			t.Errorf("%s: the JSON and the text disagree on whether the version is known", name)
 		}
 	}

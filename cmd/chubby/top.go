@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"chubby/client"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
@@ -44,7 +45,7 @@ func topResultOf(traffic *client.Traffic, limit uint) topResult {
 			rate(c.Connects), rate(c.Writes), rate(c.Locks), rate(c.Reads), rate(c.Others), rate(c.Failures), rate(c.BytesIn), rate(c.BytesOut),
 		}
 	}
-	return topResult{resultOf(traffic.Total), convert(traffic.Callers[:min(uint(len(traffic.Callers)), limit)], resultOf)}
+	return topResult{resultOf(traffic.Total), shape.List(traffic.Callers[:min(uint(len(traffic.Callers)), limit)], resultOf)}
 }
 
 func newTopCommand() *cobra.Command {

@@ -2,49 +2,20 @@ package main
 
 import (
 	"context"
-	"encoding/hex"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"chubby/client"
-	"chubby/internal/wire"
+	"chubby/internal/shape"
 )
 
 // verifyTimeout is the default of --timeout here. It leaves time to hash the largest tree.
 const verifyTimeout = 5 * time.Minute
 
 func init() { register(newVerifyCommand) }
-
-type verifyResult struct {
-	Index    uint64                `json:"index"`
-	Time     time.Time             `json:"time"`
-	Replicas []verifyReplicaResult `json:"replicas"`
-}
-
-type verifyReplicaResult struct {
-	Name   string `json:"name"`
-	Hash   string `json:"hash"`
-	Result string `json:"result"` // same, differs or silent
-}
-
-func verifyResultOf(v *client.Verification) *verifyResult {
-	if v == nil {
-		return nil
-	}
-	return &verifyResult{v.Index, time.UnixMilli(v.UnixMs).UTC(), convert(v.Replicas, func(r *wire.ReplicaDigest) verifyReplicaResult {
-		result := "same"
-		if len(r.Sum) == 0 {
-			result = "silent"
-		} else if slices.Contains(v.Differing(), r.Name) {
-			result = "differs"
-		}
-		return verifyReplicaResult{r.Name, hex.EncodeToString(r.Sum), result}
-	})}
-}
 
 func newVerifyCommand() *cobra.Command {
 	return jsonFlag(&cobra.Command{
@@ -77,7 +48,7 @@ and exits 64 until every replica is upgraded.`,
 }
 
 func showVerification(cmd *cobra.Command, v *client.Verification) error {
-	result := verifyResultOf(v)
+	result := shape.VerificationOf(v)
 	summary, outcome := summarize(v)
 	err := show(cmd, result, func(t *table) {
 		t.row(summary)

@@ -10,16 +10,11 @@ import (
 
 	"chubby/client"
 	"chubby/internal/proctree"
+	"chubby/internal/shape"
 	"chubby/internal/wire"
 )
 
 func init() { register(newWatchCommand) }
-
-type eventResult struct {
-	Kind     string `json:"kind"`
-	Path     string `json:"path"`
-	Instance uint64 `json:"instance"`
-}
 
 func newWatchCommand() *cobra.Command {
 	var recursive bool
@@ -91,7 +86,7 @@ func countsAsChange(kind client.EventKind) bool {
 
 func printEvent(event client.Event, asJSON bool) error {
 	if asJSON {
-		return json.NewEncoder(os.Stdout).Encode(eventResult{event.Kind.String(), event.Path, event.Instance})
+		return json.NewEncoder(os.Stdout).Encode(shape.EventOf(event))
 	}
 	_, err := fmt.Println(event.Kind, escape(event.Path))
 	return err

@@ -9,6 +9,7 @@ import (
 
 	"chubby/client"
 	"chubby/internal/proctree"
+	"chubby/internal/shape"
 	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
@@ -20,7 +21,7 @@ type stateResult struct {
 	Files       map[string]string `json:"files"`
 	FilesBase64 map[string][]byte `json:"files_base64,omitempty"` // for contents that are not UTF-8
 	Directories []string          `json:"directories"`
-	Holders     []requestResult   `json:"holders"`
+	Holders     []shape.Request   `json:"holders"`
 }
 
 // watchExec is one `chubby watch --exec`.
@@ -75,7 +76,7 @@ func wakeAtEach[T any](ctx context.Context, next func(context.Context) (T, error
 }
 
 func (w watchExec) state(tree client.FollowedTree, lock client.FollowedLock) []byte {
-	state := stateResult{Path: w.path, Files: map[string]string{}, FilesBase64: map[string][]byte{}, Directories: []string{}, Holders: convert(lock.Holders, requestResultOf)}
+	state := stateResult{Path: w.path, Files: map[string]string{}, FilesBase64: map[string][]byte{}, Directories: []string{}, Holders: shape.List(lock.Holders, shape.RequestOf)}
 	for node := range tree.All() {
 		state.Exists = true
 		switch path, data := node.Path, node.Data; {

@@ -1,4 +1,4 @@
-package main
+package shape
 
 import (
 	"fmt"
@@ -12,8 +12,8 @@ import (
 // maxHealthyLag is in log entries. Under load a sound follower is some entries behind at any instant.
 const maxHealthyLag = 64
 
-// problems returns why it is not safe to stop a replica now. The list is never nil.
-func problems(s *client.CellStatus) []string {
+// Problems returns why it is not safe to stop a replica now. The list is never nil.
+func Problems(s *client.CellStatus) []string {
 	if !s.Quorum {
 		return []string{"it has no quorum"}
 	}
@@ -24,7 +24,7 @@ func problems(s *client.CellStatus) []string {
 		}
 	}
 	for _, m := range s.Members {
-		if problem := replicaProblem(m); problem != "" {
+		if problem := ReplicaProblem(m); problem != "" {
 			found = append(found, m.Name+" "+problem)
 		} else if m.Role == "standby" && voters < reconcile.MaxVoters {
 			found = append(found, m.Name+" has yet to get its vote")
@@ -39,8 +39,8 @@ func problems(s *client.CellStatus) []string {
 	return found
 }
 
-// replicaProblem goes by a master's view. It returns "" for a sound replica, and for an agent.
-func replicaProblem(m *wire.MemberStatus) string {
+// ReplicaProblem goes by a master's view. It returns "" for a sound replica, and for an agent.
+func ReplicaProblem(m *wire.MemberStatus) string {
 	switch {
 	case m.Role == "agent":
 	case !m.Alive:
