@@ -159,13 +159,18 @@ func (c chubbyConn) remove(path string) {
 	must(c.Delete(ctx, path, client.DeleteOptions{Recursive: true}))
 }
 
-// awaitBalance returns once the replicas that do not lead have stopped evening out their clients.
+// awaitBalance returns once the replicas that do not lead have stopped evening out their clients, and those have
+// opened their spare connections.
 func awaitBalance(followers []*server) {
-	for least := 0; ; time.Sleep(time.Second) {
-		now := min(followers[0].descriptors(), followers[1].descriptors())
-		if now < least+50 && least > 0 {
+	const (
+		fewDescriptors = 400
+		lull           = sessionLease / 4 // in which every client renews its lease
+	)
+	for before := -fewDescriptors; ; time.Sleep(lull) {
+		a, b := followers[0].descriptors(), followers[1].descriptors()
+		if a+b < fewDescriptors || min(a, b) < before+10 {
 			return
 		}
-		least = now
+		before = min(a, b)
 	}
 }

@@ -205,9 +205,15 @@ func signalled(choose func(*crowd) *server, signal syscall.Signal) fault {
 
 func theMaster(k *crowd) *server { return k.master() }
 
-// busiestFollower has the most connections. One that was restarted lately may have none.
+// busiestFollower has the most clients. One that was restarted lately may have none.
 func busiestFollower(k *crowd) *server {
-	return slices.MaxFunc(k.followers(), func(a, b *server) int { return cmp.Compare(a.descriptors(), b.descriptors()) })
+	clients := func(s *server) float64 {
+		if k.name == "chubby" { // its descriptors count spare connections too
+			return s.metric("relay_clients")
+		}
+		return float64(s.descriptors())
+	}
+	return slices.MaxFunc(k.followers(), func(a, b *server) int { return cmp.Compare(clients(a), clients(b)) })
 }
 
 // restartOfAll goes on to the next replica as soon as all serve again, as an operator's script would. A replica

@@ -22,6 +22,7 @@
 //	link     the session's present connection to a member, which is the master or relays to it
 //	search   the attempts to get a link, at several addresses side by side
 //	move     the attempt to go on at another member, when the present one has asked for that
+//	spare    a connection to a second replica, opened ahead of a search when the first is crowded
 //	probe    a check that a link which owes an answer is still alive
 //	task     calls on a goroutine of their own, which a language binding can give up without waiting
 //	barrier  a command or a task that nobody waits for any more, and that later calls must not overtake
@@ -55,7 +56,7 @@
 // Hold.Valid takes no mutex, and reads two atomics that are written under this one.
 //
 // Client.mu, and the mutexes of a Campaign, a LockRequest and a Task, come before it.
-// Under it come only the mutexes of endpoints and of the link, never both.
+// Under it come only the mutexes of endpoints, of their spare and of the link, one at a time.
 //
 // # Invariants
 //

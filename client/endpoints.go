@@ -30,6 +30,7 @@ type endpoints struct {
 	local           bool
 	// guessed is true of the socket of `chubby dev` while nobody has named it or been found at it.
 	guessed atomic.Bool
+	spare   spare
 
 	mu      sync.Mutex
 	last    string   // where the session was last welcomed
@@ -114,14 +115,14 @@ func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
 }
 
 // dial calls handshaking once the host has taken the connection, if a handshake is to follow.
-func (e *endpoints) dial(ctx context.Context, address string, handshaking func()) (net.Conn, error) {
+func (e *endpoints) dial(ctx context.Context, address, service string, handshaking func()) (net.Conn, error) {
 	raw, err := e.connect(ctx, address)
 	credentials := e.credentials.Load()
 	if err != nil || credentials == nil {
 		return raw, err
 	}
 	handshaking()
-	conn := tls.Client(raw, credentials.DialConfig(pki.ServiceClient, ""))
+	conn := tls.Client(raw, credentials.DialConfig(service, ""))
 	if err := conn.HandshakeContext(ctx); err != nil {
 		raw.Close()
 		return nil, err
@@ -142,13 +143,14 @@ func parseAddresses(list string) ([]string, error) {
 	return addresses, nil
 }
 
-// all lists the addresses to try: the last that worked, and then the others in no order, so that clients spread
-// over the replicas.
+// all lists the addresses to try: that of the spare, the last that worked, and then the others in no order, so that
+// clients spread over the replicas.
 func (e *endpoints) all() []string {
+	spare := e.spare.address()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var all []string
-	for _, address := range slices.Concat([]string{e.last}, shuffled(e.learned), shuffled(e.given)) {
+	for _, address := range slices.Concat([]string{spare, e.last}, shuffled(e.learned), shuffled(e.given)) {
 		if address != "" && !slices.Contains(all, address) {
 			all = append(all, address)
 		}
@@ -156,11 +158,30 @@ func (e *endpoints) all() []string {
 	return all
 }
 
-// otherReplicas lists those apart from the one that the session is with, in no order.
+// otherReplicas lists those apart from the one that the session is with: that of the spare, and the rest in no order.
 func (e *endpoints) otherReplicas() []string {
+	spare := e.spare.address()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return shuffled(e.learned[min(1, len(e.learned)):])
+	others := shuffled(e.learned[min(1, len(e.learned)):])
+	if i := slices.Index(others, spare); i > 0 {
+		others[0], others[i] = others[i], others[0]
+	}
+	return others
+}
+
+// lacksSpare is false if connections need no handshake, since a spare would then save nothing.
+func (e *endpoints) lacksSpare() bool { return e.credentials.Load() != nil && e.spare.lacking() }
+
+// reach is dial for a client's Hello. A session's takes the spare, if that leads to the address.
+func (e *endpoints) reach(ctx context.Context, address string, hello *wire.Hello, handshaking func()) (net.Conn, error) {
+	if hello.Session != 0 {
+		if conn := e.spare.take(address, e.credentials.Load()); conn != nil {
+			handshaking() // its Hello may queue behind a crowd's
+			return conn, nil
+		}
+	}
+	return e.dial(ctx, address, pki.ServiceClient, handshaking)
 }
 
 func shuffled(addresses []string) []string {
@@ -170,6 +191,9 @@ func shuffled(addresses []string) []string {
 }
 
 func (e *endpoints) learn(at string, replicas []string) {
+	if len(replicas) > 0 {
+		e.spare.dropIfAt(replicas[0])
+	}
 	if !e.local {
 		e.mu.Lock()
 		defer e.mu.Unlock()

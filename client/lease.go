@@ -24,7 +24,8 @@ type leaseTimer struct {
 	length time.Duration
 	grace  time.Duration
 	// elsewhere is set if there may be another member to go to. An overdue renewal then starts the probes.
-	elsewhere bool
+	elsewhere  bool
+	lacksSpare func() bool
 
 	deadline    atomic.Int64 // the end of the lease; 0 before the first
 	timer       *time.Timer  // runs Session.tick
@@ -87,7 +88,8 @@ func (l *leaseTimer) keepAlive(now time.Duration) (silent bool) {
 	if l.nextProbe == 0 && l.elsewhere { // a relay may keep it for a while
 		l.nextProbe, l.heard, l.pinged = now+wire.KeepAliveDelay(l.length)+l.probeInterval(), false, false
 	}
-	l.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: &wire.Renew{Stamp: int64(now)}}})
+	renew := &wire.Renew{Stamp: int64(now), LacksSpare: l.conn.patience > crowdPatience && l.lacksSpare()}
+	l.conn.send(&wire.ClientMessage{Body: &wire.ClientMessage_KeepAlive{KeepAlive: renew}})
 	return false
 }
 

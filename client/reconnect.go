@@ -93,19 +93,19 @@ func (s *Session) paceLocked() pace {
 	if !s.endpoints.local {
 		p.patience = s.conn.patience
 	}
-	spare := s.lease.left() - s.opts.Lease/3
+	leeway := s.lease.left() - s.opts.Lease/3
 	called := s.closing != nil || s.calls.inFlight() > 0 || s.calls.unanswered()
 	awaited := called || len(s.watches.byID) > 0 || s.opts.Clock() < s.cache.readingUntil
 	if !called && p.inCrowd() {
-		p.jitter = min(4*p.patience, spare*2/3)
+		p.jitter = min(4*p.patience, leeway*2/3)
 	}
 	switch {
 	case s.conn.up():
 		p.avoid = s.conn.address
-	case !s.endpoints.local && !awaited && spare > 0:
+	case !s.endpoints.local && !awaited && s.endpoints.spare.address() == "" && leeway > 0:
 		hurry := make(chan struct{})
-		s.conn.hurry, p.hurry, p.slack = hurry, hurry, min(spare, s.lease.left()/3)
-		time.AfterFunc(spare, func() {
+		s.conn.hurry, p.hurry, p.slack = hurry, hurry, min(leeway, s.lease.left()/3)
+		time.AfterFunc(leeway, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if s.conn.hurry == hurry {
@@ -165,6 +165,9 @@ func (s *Session) handleLocked(message *wire.ServerMessage) {
 	case *wire.ServerMessage_Renewal:
 		s.conn.term, s.conn.patience = max(s.conn.term, m.Renewal.GetTerm()), time.Duration(m.Renewal.GetPatienceMs())*time.Millisecond
 		s.renewLocked(time.Duration(m.Renewal.GetStamp()), m.Renewal.GetForced())
+		if address := m.Renewal.GetSpareAt(); address != "" && s.endpoints.lacksSpare() {
+			s.endpoints.spare.open(s.endpoints, address)
+		}
 		if s.conn.renewalFirst {
 			s.askAgainLocked()
 		} else {

@@ -74,6 +74,7 @@ func (s *Session) renewCredentials(latest *pki.Credentials) {
 		return
 	}
 	s.endpoints.credentials.Store(latest)
+	s.endpoints.spare.drop()
 	if s.conn.up() && !s.conn.searching() {
 		s.moveLocked(&wire.Move{Address: s.conn.address})
 	}

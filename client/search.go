@@ -243,7 +243,7 @@ func (s *search) greet(ctx context.Context, address string) (*contact, error) {
 // greet says Hello at one address, and tells of its progress until there is a final answer.
 func greet(ctx context.Context, opts *Options, e *endpoints, address string, hello *wire.ClientMessage, tell func(report)) (*contact, error) {
 	credentials := e.credentials.Load()
-	conn, err := e.dial(ctx, address, func() { tell(report{address: address, handshaking: true}) })
+	conn, err := e.reach(ctx, address, hello.GetHello(), func() { tell(report{address: address, handshaking: true}) })
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func newSession(opts Options, endpoints *endpoints) *Session {
 	s := &Session{opts: opts, endpoints: endpoints, key: binary.BigEndian.Uint64(key[:]), hungUp: make(chan struct{})}
 	s.Admin = Admin{s}
 	s.status = status{mu: &s.mu, onState: opts.OnState, done: make(chan struct{}), changed: make(chan struct{})}
-	s.lease = leaseTimer{conn: &s.conn, status: &s.status, clock: opts.Clock, length: opts.Lease, grace: opts.Grace, elsewhere: !s.endpoints.local}
+	s.lease = leaseTimer{conn: &s.conn, status: &s.status, clock: opts.Clock, length: opts.Lease, grace: opts.Grace, elsewhere: !endpoints.local, lacksSpare: endpoints.lacksSpare}
 	s.cache = cache{conn: &s.conn, status: &s.status, lease: &s.lease}
 	s.calls = callQueue{conn: &s.conn, status: &s.status, lease: &s.lease, cache: &s.cache, commands: map[uint64]*call{}, queries: map[uint64]*call{}}
 	s.holds = holdTable{status: &s.status, lease: &s.lease, calls: &s.calls, byRequest: map[uint64]*Hold{}}
@@ -203,6 +203,7 @@ func (s *Session) hangUpLocked() {
 	}
 	s.detachLocked()
 	s.lease.stop()
+	s.endpoints.spare.drop()
 	if s.closingTimer != nil {
 		s.closingTimer.Stop()
 	}

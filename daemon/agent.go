@@ -20,7 +20,7 @@ func startAgent(m *member) agent {
 	m.accept(pki.ServiceClient, func(conn net.Conn, _ pki.Identity) {
 		discovery.Redirect(conn, &m.master, func() *wire.Status { return a.Status(m.ctx) })
 	})
-	for _, service := range []string{pki.ServiceRelay, pki.ServiceTunnel, pki.ServiceRaft, pki.ServiceEnrol, pki.ServiceKeys} {
+	for _, service := range []string{pki.ServiceSpare, pki.ServiceRelay, pki.ServiceTunnel, pki.ServiceRaft, pki.ServiceEnrol, pki.ServiceKeys} {
 		m.accept(service, func(conn net.Conn, _ pki.Identity) { conn.Close() })
 	}
 	return a

@@ -96,6 +96,7 @@ func (r *replica) serve() {
 	m.tasks.Go(func() { reconcile.FolderVersion(m.ctx, r.server, m.dir, m.logger) })
 	m.tasks.Go(r.lead)
 	m.accept(pki.ServiceClient, r.serveClient)
+	m.accept(pki.ServiceSpare, r.serveClient)
 	m.accept(pki.ServiceTunnel, func(conn net.Conn, _ pki.Identity) { m.peers.ServeTunnel(m.ctx, conn, &m.master) })
 	m.accept(pki.ServiceRelay, func(conn net.Conn, peer pki.Identity) { r.server.Serve(conn, relayOrigin(peer)) })
 	m.accept(pki.ServiceEnrol, func(conn net.Conn, _ pki.Identity) { r.enroller.Serve(m.ctx, conn) })

@@ -38,6 +38,8 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 		switch service {
 		case pki.ServiceClient:
 			config.admitClient(ctx, conn, peer, func(conn net.Conn) { serve(conn, peer) })
+		case pki.ServiceSpare:
+			go config.keepSpare(ctx, conn, peer, func(conn net.Conn) { serve(conn, peer) })
 		case pki.ServiceRelay:
 			go serve(descriptors.Process().Charge(1).Bind(conn), peer)
 		case pki.ServiceTunnel:
@@ -46,6 +48,23 @@ func Serve(ctx context.Context, config Config, service string, serve func(net.Co
 			go serve(conn, peer)
 		}
 	}
+}
+
+// keepSpare holds a connection that a client of another replica has opened in case that one fails. It is admitted
+// like any other once the client speaks. Until then it is the first to go when descriptors are short.
+func (c Config) keepSpare(ctx context.Context, conn net.Conn, peer pki.Identity, serve func(net.Conn)) {
+	giveBack := descriptors.Process().Lend(conn)
+	if giveBack == nil {
+		conn.Close()
+		return
+	}
+	first := make([]byte, 1)
+	_, err := io.ReadFull(conn, first)
+	if giveBack(); err != nil {
+		conn.Close()
+		return
+	}
+	c.admitClient(ctx, readsFrom{conn, io.MultiReader(bytes.NewReader(first), conn)}, peer, serve)
 }
 
 // admitClient waits while the overflow is full. The clients behind this one stay in the port, which bounds them.

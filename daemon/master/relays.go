@@ -3,6 +3,7 @@ package master
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -129,7 +130,7 @@ func (r *relays) onKeepAlives(shared *sharing, asked *wire.KeepAlives) {
 }
 
 func (r *relays) sendRenewals(shared *sharing, heard []*stream, stamps []int64) {
-	renewals := &wire.KeepAlives{Streams: make([]uint32, 0, len(heard)), Stamps: stamps[:0], Emptier: r.emptierThan(shared)}
+	renewals := &wire.KeepAlives{Streams: make([]uint32, 0, len(heard)), Stamps: stamps[:0], Emptier: r.emptierThan(shared), Other: r.otherThan(shared)}
 	for i, st := range heard {
 		switch {
 		case st == nil || st.closed || !st.session.renewable():
@@ -156,6 +157,20 @@ func (r *relays) emptierThan(shared *sharing) (address string) {
 		}
 	}
 	return address
+}
+
+// otherThan returns the address of any replica, apart from the master, that could take a relay's clients.
+func (r *relays) otherThan(shared *sharing) string {
+	var addresses []string
+	for _, other := range r.replicas {
+		if shared.address != "" && other.run != shared.run {
+			addresses = append(addresses, other.address)
+		}
+	}
+	if len(addresses) == 0 {
+		return ""
+	}
+	return addresses[rand.N(len(addresses))]
 }
 
 // onRenewCache is cacheLeases.onRenew for a relay.

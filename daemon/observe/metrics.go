@@ -79,6 +79,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.gauge("newest_cell_version", "The newest cell version that this member's build can run.", wire.NewestCellVersion)
 	out.counter("log_lines_dropped_total", "Lines that the log did not take.", c.config.Log.queue.Dropped())
 	out.counter("clients_refused_total", "Clients turned away for want of file descriptors.", descriptors.Process().Refused())
+	out.gauge("spare_connections", "Connections that another replica's clients keep open here, in case it fails.", uint64(descriptors.Process().Lent()))
 	c.collectRelay(out)
 	if r := c.config.Replica; r != nil {
 		r.Instruments.collect(metrics)

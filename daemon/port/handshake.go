@@ -129,13 +129,18 @@ func (p *Port) closeWhere(match func(*socket, pki.Identity) bool) {
 // awaitTurn keeps a crowd of reconnecting clients from taking every processor.
 // A turn covers the key exchange and the signature, and never a wait for the
 // peer, so slow peers hold up nobody. Raft needs no turn, and neither does a
-// relay, which stands for many clients.
+// relay, which stands for many clients. Nobody waits for a spare connection, so
+// it is refused while others are queueing, and its own wait means nothing.
 func (p *Port) awaitTurn(hello *tls.ClientHelloInfo) error {
 	if asked := hello.SupportedProtos; len(asked) == 1 && slices.Contains([]string{pki.ServiceRaft, pki.ServiceRelay, pki.ServiceTunnel}, asked[0]) {
 		return nil
 	}
+	spare := slices.Contains(hello.SupportedProtos, pki.ServiceSpare)
+	if spare && time.Since(p.LastBacklog()) < time.Second {
+		return errors.New("clients are queueing for their handshakes")
+	}
 	defer func(asked time.Time) {
-		if now := time.Now(); now.Sub(asked) >= backlogWait {
+		if now := time.Now(); now.Sub(asked) >= backlogWait && !spare {
 			p.backlogged.Store(&now)
 		}
 	}(time.Now())

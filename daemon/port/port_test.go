@@ -168,6 +168,18 @@ func TestOnlyClientsWaitForATurn(t *testing.T) {
 	}
 }
 
+func TestASpareConnectionIsRefusedWhileClientsQueue(t *testing.T) {
+	a, b := open(t, nil), open(t, nil)
+	dialled, accepted := link(t, a, b, pki.ServiceSpare)
+	wantOpen(t, dialled, accepted)
+	queueingUntil := time.Now().Add(time.Hour)
+	b.backlogged.Store(&queueingUntil)
+	if _, err := a.Dial(t.Context(), b.Addr().String(), pki.ServiceSpare, ""); err == nil {
+		t.Error("a spare connection took a turn from the queue")
+	}
+	link(t, a, b, pki.ServiceClient)
+}
+
 func TestStalledHandshakesHoldNoTurn(t *testing.T) {
 	a, b := open(t, nil), open(t, nil)
 	for range cap(b.turns) + 1 {

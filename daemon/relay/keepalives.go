@@ -30,6 +30,7 @@ type keepAlive struct {
 	heardAt    time.Time
 	unanswered bool
 	queued     bool
+	lacksSpare bool
 }
 
 func (k *keepAlive) silence() time.Duration {
@@ -40,12 +41,12 @@ func (k *keepAlive) silence() time.Duration {
 }
 
 // add sends a KeepAlive at once if none has gone for a while, as on a host with few programs.
-func (k *keepAlives) add(c *client, stamp int64) {
+func (k *keepAlives) add(c *client, m *wire.Renew) {
 	now, delay := time.Now(), wire.KeepAliveDelay(c.lease())
 	if now.Sub(c.keepAlive.heardAt) > c.lease()/3 { // it is late, or has just connected
 		delay = urgentDelay
 	}
-	c.keepAlive.stamp, c.keepAlive.heardAt, c.keepAlive.unanswered = stamp, now, true
+	c.keepAlive.stamp, c.keepAlive.heardAt, c.keepAlive.unanswered, c.keepAlive.lacksSpare = m.GetStamp(), now, true, m.GetLacksSpare()
 	k.resend(c)
 	switch due := k.sentAt.Add(delay); {
 	case !due.After(now):
@@ -91,9 +92,14 @@ func (k *keepAlives) flush() {
 
 func (k *keepAlives) onRenewals(u *uplink, m *wire.KeepAlives) {
 	u.through = max(u.through, m.GetIndex())
+	spares := k.relay.placement.sparesDue(m)
 	for i := range min(len(m.GetStreams()), len(m.GetStamps())) {
 		if c, ok := u.streams[m.Streams[i]].(*client); ok {
-			k.renew(c, &wire.Renewal{Stamp: m.Stamps[i]})
+			renewal := &wire.Renewal{Stamp: m.Stamps[i]}
+			if spares > 0 && c.keepAlive.lacksSpare {
+				spares, renewal.SpareAt = spares-1, m.Other
+			}
+			k.renew(c, renewal)
 		}
 	}
 	if m.GetEmptier() != "" {

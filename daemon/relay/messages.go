@@ -51,7 +51,7 @@ func (c *client) handle(message *wire.ClientMessage, payload []byte, room *editR
 	case *wire.ClientMessage_Query:
 		return c.onQuery(m.Query, payload)
 	case *wire.ClientMessage_KeepAlive:
-		r.keepAlives.add(c, m.KeepAlive.GetStamp())
+		r.keepAlives.add(c, m.KeepAlive)
 	case *wire.ClientMessage_RenewCache:
 		r.caches.onRenew(c, time.Duration(m.RenewCache.GetStamp()))
 	case *wire.ClientMessage_Invalidated:

@@ -25,6 +25,12 @@ const (
 	driftInterval = 100 * time.Millisecond
 	driftAtOnce   = 32
 
+	// If a replica dies, all its clients need handshakes with the others at once. So when it has more than those could
+	// do in a moment, it has them open spare connections beforehand, one in each spareInterval.
+	spareCrowd    = 512
+	spareInterval = 6 * time.Millisecond
+	sparesAtOnce  = 128
+
 	// A replica that is stopping gives up sending its clients away after drainTimeout, or if none has gone for drainPatience.
 	drainAtOnce   = 256
 	drainTimeout  = 15 * time.Second
@@ -41,6 +47,7 @@ type placement struct {
 	leaving      map[*client]struct{} // to be sent away from this master
 	drifting     bool
 	shedAt       time.Time
+	sparesAt     time.Time
 }
 
 // trips counts a client's calls to the master.
@@ -191,4 +198,17 @@ func (p *placement) shed(address string) {
 			left--
 		}
 	}
+}
+
+// sparesDue returns how many of the clients that the master has just renewed may be asked to open a spare
+// connection. Clients that queue to connect, or are being shed, come first.
+func (p *placement) sparesDue(renewals *wire.KeepAlives) int {
+	if renewals.GetOther() == "" || renewals.GetEmptier() != "" || p.relay.remotes < spareCrowd || p.relay.queueing() {
+		return 0
+	}
+	due := min(sparesAtOnce, time.Since(p.sparesAt)/spareInterval)
+	if due > 0 {
+		p.sparesAt = time.Now()
+	}
+	return int(due)
 }

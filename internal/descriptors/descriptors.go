@@ -9,6 +9,8 @@
 //   - The rest is for clients. New sessions leave an eighth of it to those that come back after a break. Half of
 //     that is also for principals with few connections, so that one who leaks them keeps no other out.
 //
+// What new sessions have not taken is lent to spare connections, which are closed as it is needed.
+//
 // A client that finds no room gets one of a few overflow places, out of the reserve, until it has said what
 // it wants. There it can still get the status, or be told why it is turned away.
 //
@@ -17,7 +19,9 @@
 package descriptors
 
 import (
+	"container/list"
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"sync"
@@ -45,6 +49,7 @@ type Budget struct {
 
 	mu         sync.Mutex // guards the rest, and the fields of every Place
 	used       int
+	lent       list.List        // of io.Closer, the oldest first
 	admins     map[process]bool // those that have an administrator's place
 	principals map[string]int   // how many places each has
 	refused    uint64
@@ -94,8 +99,37 @@ type Place struct {
 func (b *Budget) Charge(count int) *Place {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used += count
+	b.useLocked(count)
 	return &Place{budget: b, count: count}
+}
+
+// Lend counts one descriptor until giveBack is called, or until a client needs it and conn is closed. It returns nil
+// if there is none to lend.
+func (b *Budget) Lend(conn io.Closer) (giveBack func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used+b.lent.Len() >= b.forNewSessions() || b.lent.Len() >= wire.MaxSessions {
+		return nil
+	}
+	loan := b.lent.PushBack(conn)
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.lent.Remove(loan)
+	}
+}
+
+// Lent counts the descriptors that are on loan.
+func (b *Budget) Lent() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.lent.Len()
+}
+
+func (b *Budget) useLocked(count int) {
+	for b.used += count; b.lent.Len() > 0 && b.used+b.lent.Len() > b.forNewSessions(); {
+		go b.lent.Remove(b.lent.Front()).(io.Closer).Close() // TLS writes as it closes
+	}
 }
 
 // Enter finds a place for a client that has just been accepted, among the others or else in the
@@ -118,7 +152,7 @@ func (b *Budget) takeLocked(count, most int) bool {
 	if b.used+count > most {
 		return false
 	}
-	b.used += count
+	b.useLocked(count)
 	return true
 }
 

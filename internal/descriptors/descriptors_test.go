@@ -114,3 +114,31 @@ func TestEachAdministratorsProcessGetsOneOfAFewPlaces(t *testing.T) {
 		}
 	}
 }
+
+type closer chan struct{}
+
+func (c closer) Close() error {
+	close(c)
+	return nil
+}
+
+func TestSpareConnectionsGiveWayToClients(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := NewBudget(1024)
+		var spares []closer
+		for c := make(closer); b.Lend(c) != nil; c = make(closer) {
+			spares = append(spares, c)
+		}
+		if len(spares) != b.forNewSessions() {
+			t.Fatalf("%d descriptors were lent, of %d", len(spares), b.forNewSessions())
+		}
+		for i, spare := range spares {
+			if refusal := b.Enter(t.Context(), 1).Admit(&wire.Hello{}, false, slog.New(slog.DiscardHandler)); refusal != nil {
+				t.Fatal(refusal)
+			}
+			if <-spare; b.Lent() != len(spares)-i-1 {
+				t.Fatalf("%d clients have left %d of %d spares", i+1, b.Lent(), len(spares))
+			}
+		}
+	})
+}

@@ -12,6 +12,7 @@ import (
 // The services of a member's port. Each is an ALPN name that ends in its protocol's version.
 const (
 	ServiceClient = "chubby-client/1"
+	ServiceSpare  = "chubby-spare/1" // as ServiceClient, but the client says nothing until it has lost its replica
 	ServiceRelay  = "chubby-relay/1"
 	ServiceTunnel = "chubby-tunnel/1" // a replica passes the bytes on to the master's port
 	ServiceRaft   = "chubby-raft/1"
@@ -22,7 +23,7 @@ const (
 
 // Services lists every service.
 func Services() []string {
-	return []string{ServiceClient, ServiceRelay, ServiceTunnel, ServiceRaft, ServiceGossip, ServiceEnrol, ServiceKeys}
+	return []string{ServiceClient, ServiceSpare, ServiceRelay, ServiceTunnel, ServiceRaft, ServiceGossip, ServiceEnrol, ServiceKeys}
 }
 
 // The reasons why a handshake fails although the network works.
@@ -59,7 +60,7 @@ func mayUse(role Role, service string) bool {
 	case ServiceRelay, ServiceTunnel, ServiceGossip, ServiceKeys:
 		return role.IsMember()
 	}
-	return service == ServiceClient
+	return service == ServiceClient || service == ServiceSpare
 }
 
 // mayServe says which roles a dialler accepts at the other end. An agent could claim in gossip to be a replica.

@@ -34,10 +34,10 @@ func TestEachServiceAdmitsOnlyItsRoles(t *testing.T) {
 	a := must(NewAuthority())
 	server := issue(a, RoleReplica).ListenConfig(nobody)
 	admits := map[Role]map[string]bool{
-		RoleReplica: {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceKeys: true, ServiceRaft: true},
-		RoleAgent:   {ServiceClient: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceKeys: true},
-		RoleAdmin:   {ServiceClient: true},
-		RoleClient:  {ServiceClient: true},
+		RoleReplica: {ServiceClient: true, ServiceSpare: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceKeys: true, ServiceRaft: true},
+		RoleAgent:   {ServiceClient: true, ServiceSpare: true, ServiceRelay: true, ServiceTunnel: true, ServiceGossip: true, ServiceKeys: true},
+		RoleAdmin:   {ServiceClient: true, ServiceSpare: true},
+		RoleClient:  {ServiceClient: true, ServiceSpare: true},
 	}
 	for _, service := range Services() {
 		for role, admitted := range admits {

@@ -1162,6 +1162,7 @@ type KeepAlives struct {
 	Index         uint64                 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`                                      // in answer: every subscription has been sent its events up to this log index
 	RemoteClients uint32                 `protobuf:"varint,5,opt,name=remote_clients,json=remoteClients,proto3" json:"remote_clients,omitempty"` // how many the relay has on the network
 	Emptier       string                 `protobuf:"bytes,6,opt,name=emptier,proto3" json:"emptier,omitempty"`                                   // in answer: the address of a replica that has far fewer, to which it should send some
+	Other         string                 `protobuf:"bytes,7,opt,name=other,proto3" json:"other,omitempty"`                                       // in answer: that of any other replica that is in touch, and is not the master
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1234,6 +1235,13 @@ func (x *KeepAlives) GetRemoteClients() uint32 {
 func (x *KeepAlives) GetEmptier() string {
 	if x != nil {
 		return x.Emptier
+	}
+	return ""
+}
+
+func (x *KeepAlives) GetOther() string {
+	if x != nil {
+		return x.Other
 	}
 	return ""
 }
@@ -1788,6 +1796,7 @@ func (x *Attach) GetNumber() uint64 {
 type Renew struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stamp         int64                  `protobuf:"varint,1,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	LacksSpare    bool                   `protobuf:"varint,2,opt,name=lacks_spare,json=lacksSpare,proto3" json:"lacks_spare,omitempty"` // of a KeepAlive: the client would open a spare connection, if it were asked to
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1829,6 +1838,13 @@ func (x *Renew) GetStamp() int64 {
 	return 0
 }
 
+func (x *Renew) GetLacksSpare() bool {
+	if x != nil {
+		return x.LacksSpare
+	}
+	return false
+}
+
 type Renewal struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Stamp  int64                  `protobuf:"varint,1,opt,name=stamp,proto3" json:"stamp,omitempty"`
@@ -1838,6 +1854,7 @@ type Renewal struct {
 	// From a relay with many clients: how long it may take to answer and yet be alive. Were they all to take it for
 	// dead and connect again, they would make it slower still.
 	PatienceMs    uint32 `protobuf:"varint,5,opt,name=patience_ms,json=patienceMs,proto3" json:"patience_ms,omitempty"`
+	SpareAt       string `protobuf:"bytes,6,opt,name=spare_at,json=spareAt,proto3" json:"spare_at,omitempty"` // from such a relay: the address of another replica, for a client that lacks a spare connection
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1905,6 +1922,13 @@ func (x *Renewal) GetPatienceMs() uint32 {
 		return x.PatienceMs
 	}
 	return 0
+}
+
+func (x *Renewal) GetSpareAt() string {
+	if x != nil {
+		return x.SpareAt
+	}
+	return ""
 }
 
 // Forced tells a client at once of holds that were released by force.
@@ -3590,7 +3614,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\"=\n" +
 	"\x06Resume\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1b\n" +
-	"\tsilent_ms\x18\x02 \x01(\rR\bsilentMs\"\xb1\x01\n" +
+	"\tsilent_ms\x18\x02 \x01(\rR\bsilentMs\"\xc7\x01\n" +
 	"\n" +
 	"KeepAlives\x12\x18\n" +
 	"\astreams\x18\x01 \x03(\rR\astreams\x12\x16\n" +
@@ -3598,7 +3622,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\bqueueing\x18\x03 \x01(\bR\bqueueing\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\x12%\n" +
 	"\x0eremote_clients\x18\x05 \x01(\rR\rremoteClients\x12\x18\n" +
-	"\aemptier\x18\x06 \x01(\tR\aemptier\"P\n" +
+	"\aemptier\x18\x06 \x01(\tR\aemptier\x12\x14\n" +
+	"\x05other\x18\a \x01(\tR\x05other\"P\n" +
 	"\vSharedQuery\x12#\n" +
 	"\x05query\x18\x01 \x01(\v2\r.chubby.QueryR\x05query\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\"4\n" +
@@ -3641,16 +3666,19 @@ const file_protocol_proto_rawDesc = "" +
 	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\x12\x12\n" +
 	"\x04keys\x18\x14 \x01(\x04R\x04keys\" \n" +
 	"\x06Attach\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\"\x1d\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\">\n" +
 	"\x05Renew\x12\x14\n" +
-	"\x05stamp\x18\x01 \x01(\x03R\x05stamp\"\x82\x01\n" +
+	"\x05stamp\x18\x01 \x01(\x03R\x05stamp\x12\x1f\n" +
+	"\vlacks_spare\x18\x02 \x01(\bR\n" +
+	"lacksSpare\"\x9d\x01\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x03R\x05stamp\x12\x16\n" +
 	"\x06forced\x18\x02 \x03(\x04R\x06forced\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x1f\n" +
 	"\vpatience_ms\x18\x05 \x01(\rR\n" +
-	"patienceMs\"$\n" +
+	"patienceMs\x12\x19\n" +
+	"\bspare_at\x18\x06 \x01(\tR\aspareAt\"$\n" +
 	"\x06Forced\x12\x1a\n" +
 	"\brequests\x18\x01 \x03(\x04R\brequests\"A\n" +
 	"\x05Reply\x12\x10\n" +

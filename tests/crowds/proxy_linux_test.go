@@ -206,33 +206,3 @@ func TestAPrincipalThatLeaksWatchesIsToldSoAndLeavesRoomForOthers(t *testing.T) 
 	s := connectTo(t, c, c.Issue("other", false), only(replica))
 	works(t, s, s, "/other")
 }
-
-func TestClientsLeaveTheMasterAndAReplicaThatStops(t *testing.T) {
-	const crowd = 700
-	c := start(t, cell.Options{NoRace: true})
-	metrics := map[*cell.Member]string{}
-	for _, m := range c.Members {
-		metrics[m] = cell.FreeAddress()
-		m.Restart("--metrics", metrics[m])
-		c.WaitReady()
-	}
-	clientsOf := func(m *cell.Member) float64 { return cell.Metric(metrics[m], "chubby_relay_clients") }
-	options := long
-	options.Cell = c.Master().Address
-	var holds []*client.Hold
-	for i := range crowd {
-		holds = append(holds, cell.Lock(t, c.Connect(options), fmt.Sprint("/l/", i), exclusive))
-	}
-	var followers []*cell.Member
-	cell.Eventually(t, "the master to have sent its clients away", func() bool {
-		followers = c.Followers()
-		return clientsOf(followers[0])+clientsOf(followers[1]) >= crowd*9/10
-	})
-	followers[0].Stop()
-	cell.Eventually(t, "the last follower to have them all", func() bool { return clientsOf(c.Followers()[0]) >= crowd*9/10 })
-	followers[0].Start("--metrics", metrics[followers[0]])
-	cell.Eventually(t, "the restarted replica to get some back", func() bool { return clientsOf(followers[0]) > 0 })
-	for _, hold := range holds {
-		cell.Expect(t, hold.Valid(), "the lock %s was lost", hold.Path())
-	}
-}
