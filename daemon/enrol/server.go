@@ -20,18 +20,11 @@ import (
 	"chubby/membership"
 )
 
-// Cell is the part of a master.Server that enrolment uses.
-type Cell interface {
-	Roster() (roster *wire.Roster, changed <-chan struct{})
-	Version() uint32
-	Propose(context.Context, *wire.Command, master.Condition) (*wire.Result, error)
-}
-
 // Config is what a Server needs of its replica.
 type Config struct {
 	Self      string // this member's ID
 	Keys      *keys.Server
-	Cell      Cell
+	Cell      master.Cell
 	Master    *discovery.MasterView
 	Replicas  func() []membership.Member // for a new member to start gossip from
 	Addresses func() []string            // of the replicas, for new credentials

@@ -19,17 +19,10 @@ import (
 	"chubby/membership"
 )
 
-// Cell is the part of a master.Server that the keys need.
-type Cell interface {
-	Roster() (roster *wire.Roster, changed <-chan struct{})
-	Version() uint32
-	Propose(context.Context, *wire.Command, master.Condition) (*wire.Result, error)
-}
-
 // ServerConfig is what a Server needs of its replica.
 type ServerConfig struct {
 	Keeper        *Keeper
-	Cell          Cell
+	Cell          master.Cell
 	Dial          Dial
 	OtherReplicas func() []membership.Member
 	Servers       func() []consensus.Server

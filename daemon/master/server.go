@@ -36,6 +36,13 @@ type Counters struct {
 // the command enters the log, and is given the state that the command's entry will find.
 type Condition func(version uint32, roster *wire.Roster) *wire.Error
 
+// Cell is the part of a Server for those who keep the roster: enrolment, the keys and the master's upkeep.
+type Cell interface {
+	Roster() (roster *wire.Roster, changed <-chan struct{})
+	Version() uint32
+	Propose(context.Context, *wire.Command, Condition) (*wire.Result, error)
+}
+
 // Server is one replica's machine and the clients connected to it.
 type Server struct {
 	config   Config

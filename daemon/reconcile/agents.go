@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"chubby/daemon/master"
 	"chubby/internal/wait"
 	"chubby/internal/wire"
 	"chubby/membership"
@@ -15,7 +16,7 @@ const longestWatch = 10 * time.Minute
 
 // Agents forgets the agents that joined by the secret and have been absent for forgetAfter. Those that were
 // invited stay, since they could not come back by themselves. It is for the master, and runs until ctx ends.
-func Agents(ctx context.Context, cell Cell, gossiped func() []membership.Member, forgetAfter time.Duration, log *slog.Logger) {
+func Agents(ctx context.Context, cell master.Cell, gossiped func() []membership.Member, forgetAfter time.Duration, log *slog.Logger) {
 	w := agentWatch{forgetAfter: forgetAfter}
 	for wait.Sleep(ctx, w.patience()/2) {
 		roster, _ := cell.Roster()

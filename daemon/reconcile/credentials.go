@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"chubby/daemon/master"
 	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
@@ -16,7 +17,7 @@ const (
 )
 
 // Credentials revokes those that have expired by the master's wall clock. It runs until ctx ends.
-func Credentials(ctx context.Context, cell Cell) {
+func Credentials(ctx context.Context, cell master.Cell) {
 	for ctx.Err() == nil {
 		roster, changed := cell.Roster()
 		due := expiryPollInterval

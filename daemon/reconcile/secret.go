@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"chubby/daemon/master"
 	"chubby/internal/pki"
 	"chubby/internal/wait"
 	"chubby/internal/wire"
@@ -17,7 +18,7 @@ const secretPollInterval = 5 * time.Second
 // Secret gives the public side of the secret in a file to a cell that has none: one that is new, restored or
 // upgraded. Only a rotation changes it afterwards. It is for the master, and returns when it is done or ctx ends.
 // first is the certificate of the cell's authority, for as long as the roster lists none.
-func Secret(ctx context.Context, cell Cell, file string, first []byte, log *slog.Logger) {
+func Secret(ctx context.Context, cell master.Cell, file string, first []byte, log *slog.Logger) {
 	for complain := true; ctx.Err() == nil; {
 		roster, changed := cell.Roster()
 		secret, err := pki.LoadSecret(file)

@@ -13,17 +13,9 @@ import (
 
 const versionPollInterval = 500 * time.Millisecond
 
-// Cell is the part of a master.Server that the versions need.
-type Cell interface {
-	// Roster's channel is also closed when the version rises.
-	Roster() (roster *wire.Roster, changed <-chan struct{})
-	Version() uint32
-	Propose(context.Context, *wire.Command, master.Condition) (*wire.Result, error)
-}
-
 // CellVersion raises the cell's version once every replica can run a later one. It is for the master, and
 // runs until ctx ends. askVersions returns the newest version that each replica can run, by ID.
-func CellVersion(ctx context.Context, cell Cell, askVersions func(context.Context) map[string]uint32, log *slog.Logger) {
+func CellVersion(ctx context.Context, cell master.Cell, askVersions func(context.Context) map[string]uint32, log *slog.Logger) {
 	for cell.Version() < wire.NewestCellVersion {
 		versions := askVersions(ctx)
 		roster, _ := cell.Roster()
@@ -56,7 +48,7 @@ func oldestVersion(roster *wire.Roster, versions map[string]uint32) uint32 {
 
 // FolderVersion gives a replica's folder the cell's version whenever that rises, until ctx ends. An older build
 // then refuses the folder at once. Otherwise it would start, and stop at the first entry that it cannot read.
-func FolderVersion(ctx context.Context, cell Cell, dir datadir.MemberDir, log *slog.Logger) {
+func FolderVersion(ctx context.Context, cell master.Cell, dir datadir.MemberDir, log *slog.Logger) {
 	for marked := uint32(0); ; {
 		_, changed := cell.Roster()
 		if version := cell.Version(); version > marked {

@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"chubby/daemon/datadir"
+	"chubby/daemon/master"
 	"chubby/internal/wire"
 )
 
 // replayingCell goes through every version, as an upgraded replica does when it restarts.
 type replayingCell struct {
-	Cell
+	master.Cell
 	version uint32
 	done    func()
 }
