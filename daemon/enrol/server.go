@@ -84,7 +84,8 @@ func (s *Server) enrol(ctx context.Context, r request, conn tls.ConnectionState)
 		return reply{Master: master.Address}, wire.Errorf(wire.Code_UNAVAILABLE, "the cell has no master")
 	}
 	candidate := &wire.Member{Id: r.memberID(), Name: r.Name, Agent: r.Agent, Address: r.Address}
-	if min(r.Version, s.config.Cell.Version()) >= wire.CellVersion2 {
+	// A member whose key is not on record blocks rotations, so whoever has a leaked secret must not be able to add one.
+	if r.Proof != nil || min(r.Version, s.config.Cell.Version()) >= wire.CellVersion2 {
 		candidate.Keys = [][]byte{r.PublicKey}
 	}
 	if r.Proof != nil {
