@@ -45,11 +45,11 @@ func Folder(dir string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	identity, err := member.LoadIdentity()
+	self, err := member.Self() // also of one that was removed, from which a cell can still be recovered
 	if err != nil {
 		return Report{}, err
 	}
-	report := Report{Member: new(identity.Self())}
+	report := Report{Member: &self}
 	if report.CopyOf, _ = member.CopyOf(); report.Member.Role == pki.RoleAgent {
 		return report, nil
 	}

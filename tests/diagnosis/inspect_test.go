@@ -92,3 +92,15 @@ func TestInspectChecksABackup(t *testing.T) {
 	cell.OK(t, os.WriteFile(path, whole[:len(whole)-1], 0o600))
 	refused(t, c.Tool, 1, "truncated", "inspect", "--backup", path)
 }
+
+func TestInspectReadsAReplicaThatHasErasedItsKeys(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{})
+	c.MustRun("put", "/f", "x")
+	c.MustRun("verify") // so that every replica has it
+	removed := c.Followers()[0]
+	c.MustRun("members", "remove", removed.Name)
+	removed.Process().Wait()
+	got := runJSON[inspection](t, c.Tool, "inspect", "--data", removed.Dir)
+	cell.Expect(t, got.State.Nodes == 2, "got %+v", got)
+}
