@@ -11,8 +11,9 @@ import (
 
 // describeAct says how a command that has succeeded goes into the history and the master's log. A command that is
 // listed in neither this nor isRoutine fails TestEveryCommandIsRecordedOrRoutine, and is recorded under its
-// type's name. The words are part of the cell version's rules. They must hold no secret.
-func (m *Machine) describeAct(c *wire.Command) (act history.Record, known bool) {
+// type's name. The words are part of the cell version's rules. They must hold no secret. before is the roster
+// that the command found.
+func (m *Machine) describeAct(c *wire.Command, before *wire.Roster) (act history.Record, known bool) {
 	switch op := c.Op.(type) {
 	case *wire.Command_ForceRelease:
 		return history.Record{Action: history.ForceReleased, Path: op.ForceRelease.Path, Token: op.ForceRelease.Token}, true
@@ -27,12 +28,14 @@ func (m *Machine) describeAct(c *wire.Command) (act history.Record, known bool) 
 	case *wire.Command_AddCredential:
 		return cellAct("credentials-issued", "%s, ID %s%s", op.AddCredential.Name, op.AddCredential.Id, wordsIf(op.AddCredential.Admin, ", administrator"))
 	case *wire.Command_RevokeCredential:
-		return cellAct("credentials-revoked", "%s", describeRevocation(op.RevokeCredential))
+		return cellAct("credentials-revoked", "%s%s", describeRevocation(op.RevokeCredential), m.namesRevoked(before, op.RevokeCredential))
 	case *wire.Command_Enrol:
 		member, invitation := op.Enrol.GetMember(), op.Enrol.GetInvitation()
 		return cellAct("member-joined", "%s, %s, at %s%s", member.GetName(), roleOf(member.GetAgent()), member.GetAddress(), wordsIf(invitation != "", ", by invitation "+invitation))
 	case *wire.Command_RemoveMember:
-		return cellAct("member-removed", "%s", op.RemoveMember.GetName())
+		gone := m.revokedSince(before)
+		member := first(before.Members, func(member *wire.Member) bool { return gone[member.Id] })
+		return cellAct("member-removed", "%s, ID %s", member.GetName(), member.GetId())
 	case *wire.Command_RotateKeys:
 		return cellAct("keys-rotation", "%s", strings.ToLower(op.RotateKeys.GetStep().String()))
 	case *wire.Command_AdoptSecret:
@@ -47,6 +50,22 @@ func (m *Machine) describeAct(c *wire.Command) (act history.Record, known bool) 
 		return cellAct(op.RecordAct.GetAction(), "%s", op.RecordAct.GetDetail())
 	}
 	return history.Record{Action: strings.TrimPrefix(fmt.Sprintf("%T", c.Op), "*wire.Command_")}, false
+}
+
+func (m *Machine) revokedSince(before *wire.Roster) map[string]bool {
+	return setOf(m.roster.Revoked[len(before.Revoked):])
+}
+
+// namesRevoked says whose credentials have gone, unless the command has named them all.
+func (m *Machine) namesRevoked(before *wire.Roster, which *wire.Revoke) string {
+	var names []string
+	gone := m.revokedSince(before)
+	for _, c := range before.Credentials {
+		if gone[c.Id] && c.Name != which.GetName() {
+			names = append(names, c.Name)
+		}
+	}
+	return wordsIf(names != nil, ": "+strings.Join(names, ", "))
 }
 
 // isRoutine lists the commands that are no administrative acts. history.go records what some of them lead to.
@@ -102,7 +121,7 @@ func wordsIf(condition bool, words string) string {
 
 // runAndRecord applies a session's command, or the master's, and records it if it is an administrative act that succeeds.
 func (m *Machine) runAndRecord(s *session, c *wire.Command) (result *wire.Result) {
-	members, secret, version := len(m.roster.Members), m.roster.Secret, m.version
+	before, version := m.roster, m.version
 	if s == theMaster {
 		result = m.runForMaster(c)
 	} else {
@@ -111,14 +130,14 @@ func (m *Machine) runAndRecord(s *session, c *wire.Command) (result *wire.Result
 	if isRoutine(c) || result.Error != nil || !m.since(wire.CellVersion2) {
 		return result
 	}
-	if c.GetEnrol() != nil && len(m.roster.Members) == members || c.GetAdoptSecret() != nil && m.roster.Secret == secret ||
+	if c.GetEnrol() != nil && len(m.roster.Members) == len(before.Members) || c.GetAdoptSecret() != nil && m.roster.Secret == before.Secret ||
 		c.GetRaiseVersion() != nil && m.version == version { // a repeat
 		return result
 	}
 	if act := c.GetRecordAct(); act.GetBy() != nil {
 		s = &session{sessionRecord: &sessionRecord{id: act.Session, info: act.By}}
 	}
-	if act, _ := m.describeAct(c); act.Path == "" {
+	if act, _ := m.describeAct(c, before); act.Path == "" {
 		m.recordAndTell(history.CellActs, s, act)
 	} else {
 		m.recordAndTell(history.PathActs, s, act)

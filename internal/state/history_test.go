@@ -20,7 +20,7 @@ func TestEveryCommandIsRecordedOrRoutine(t *testing.T) {
 		} else {
 			c.ProtoReflect().Set(field, field.Default())
 		}
-		if _, known := New().describeAct(c); known == isRoutine(c) {
+		if _, known := New().describeAct(c, &wire.Roster{}); known == isRoutine(c) {
 			t.Errorf("the command %s must be in just one of describeAct and isRoutine, in acts.go", ops.Get(i).Name())
 		}
 	}
@@ -128,6 +128,19 @@ func TestHistorySaysHowHoldsAndSessionsEnded(t *testing.T) {
 	if m.past.endings.Len() > 0 {
 		t.Error("the reasons of sessions that are gone take space")
 	}
+}
+
+func TestHistoryNamesWhoWasRemovedOrRevoked(t *testing.T) {
+	m := New()
+	m.setRoster(&wire.Roster{
+		Members:     []*wire.Member{founder, {Id: "m2", Name: "two"}},
+		Credentials: []*wire.Credential{{Id: "c1", Name: "web", ExpiresUnixMs: -1}, {Id: "c2", Name: "db"}, {Id: "c3", Name: "pay", ExpiresUnixMs: -1}},
+	})
+	apply(m, &wire.Command{Op: &wire.Command_RemoveMember{RemoveMember: &wire.Revoke{Name: "m2"}}})
+	apply(m, &wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: &wire.Revoke{Expired: true}}})
+	wantLines(t, told(t, m, apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0], "/"), `
+		member-removed two, ID m2
+		credentials-revoked expired: web, pay`)
 }
 
 func TestHistoryHasOnlyTheChangesThatWereMade(t *testing.T) {
