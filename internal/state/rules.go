@@ -204,13 +204,29 @@ func (s *session) mayWriteRuled(dir *node, r *rule) bool {
 	if !r.hasChildren() || dir.dir == nil {
 		return true
 	}
-	allowed, passed := true, (*ACL)(nil)
-	r.children.Scan(func(name string, child *rule) bool {
-		if n, exists := dir.dir.children.Get(name); exists {
-			allowed = (child.acl == nil || child.acl == passed || s.has(mayWrite, child.acl.Acl)) && s.mayWriteRuled(n, child)
-			passed = cmp.Or(child.acl, passed)
+	var passed *ACL
+	for name := range namesOfTheFewer(dir.dir, r) {
+		child := r.child(name)
+		n, exists := dir.dir.children.Get(name)
+		if !exists || child == nil {
+			continue
 		}
-		return allowed
-	})
-	return allowed
+		if child.acl != nil && child.acl != passed && !s.has(mayWrite, child.acl.Acl) || !s.mayWriteRuled(n, child) {
+			return false
+		}
+		passed = cmp.Or(child.acl, passed)
+	}
+	return true
+}
+
+// namesOfTheFewer yields the names of a directory's children, or of its rule's if those are fewer. Rules outlast
+// their nodes, so one transaction could make and delete a small directory 500 times under a million of them.
+func namesOfTheFewer(dir *directory, r *rule) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if dir.children.Len() < r.children.Len() {
+			dir.children.Scan(func(name string, _ *node) bool { return yield(name) })
+		} else {
+			r.children.Scan(func(name string, _ *rule) bool { return yield(name) })
+		}
+	}
 }
