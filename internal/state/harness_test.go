@@ -180,7 +180,7 @@ func auditLock(t tester, m *Machine, l *lock) {
 
 func indexes(m *Machine) string {
 	var b strings.Builder
-	fmt.Fprintln(&b, m.Stats(), slices.Sorted(maps.Keys(m.tokens)), slices.Sorted(maps.Keys(m.revoked)))
+	fmt.Fprintln(&b, m.Stats(), slices.Sorted(maps.Keys(m.tokens)), slices.Sorted(maps.Keys(m.revoked)), m.usage.longLockBytesAt)
 	for _, id := range slices.Sorted(maps.Keys(m.sessions)) {
 		s := m.sessions[id]
 		fmt.Fprintln(&b, id, s.holds, s.waits, s.files, s.requests.Keys(), m.ForcedRequests(id), s.replyBytes, s.ending)

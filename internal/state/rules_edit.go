@@ -88,9 +88,9 @@ func (e *editor) setQuota(p place, bytes uint64) *wire.Error {
 	return e.putRule(p, own, bytes)
 }
 
-// usedBytes returns what counts against a quota at the place: the nodes there, and the rules below.
-func (p place) usedBytes() uint64 {
-	bytes := p.node.size(p.path).bytes
+// usedBytes returns what counts against a quota at the place: the nodes there, the rules below, and long lock requests.
+func (m *Machine) usedBytes(p place) uint64 {
+	bytes := p.node.size(p.path).bytes + m.usage.longLockBytesAt[p.path]
 	if p.rule != nil {
 		bytes += p.rule.below.bytes
 	}
@@ -109,7 +109,7 @@ func (e *editor) quotasOver(steps []*wire.Step) (uses []quotaUse) {
 	for _, step := range steps {
 		for path, r := range e.rulesAlong(step.Path) {
 			if r.quota != 0 && !seen[r] {
-				seen[r], uses = true, append(uses, quotaUse{path, e.find(path).usedBytes()})
+				seen[r], uses = true, append(uses, quotaUse{path, e.usedBytes(e.find(path))})
 			}
 		}
 	}
@@ -120,9 +120,9 @@ func (e *editor) quotasOver(steps []*wire.Step) (uses []quotaUse) {
 func (e *editor) checkQuotas(before []quotaUse) *wire.Error {
 	for _, use := range before {
 		p := e.find(use.path)
-		if _, quota := p.rule.own(); quota != 0 && p.usedBytes() > max(quota, use.bytes) {
+		if _, quota := p.rule.own(); quota != 0 && e.usedBytes(p) > max(quota, use.bytes) {
 			return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the change would take %q to %d bytes, past its quota of %d; delete files there, or have the quota raised with `chubby quota`",
-				p.path, p.usedBytes(), quota)
+				p.path, e.usedBytes(p), quota)
 		}
 	}
 	return nil

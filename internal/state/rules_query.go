@@ -67,19 +67,19 @@ func (m *Machine) governing(path string) *wire.Rule {
 	return found.describe(at)
 }
 
-func (p place) usage() *wire.Usage {
+func (m *Machine) usageAt(p place) *wire.Usage {
 	_, quota := p.rule.own()
-	return &wire.Usage{Path: p.path, Nodes: uint64(p.node.size(p.path).nodes), Bytes: p.usedBytes(), QuotaBytes: quota}
+	return &wire.Usage{Path: p.path, Nodes: uint64(p.node.size(p.path).nodes), Bytes: m.usedBytes(p), QuotaBytes: quota}
 }
 
 // listUsage leaves out the directories that the session may not read. It has the quotas above the path whoever may
 // read those, since they limit the session's writes.
 func (m *Machine) listUsage(s *session, p place, q *wire.Query, a *page) {
 	if !q.Recursive {
-		a.Usages = []*wire.Usage{p.usage()}
+		a.Usages = []*wire.Usage{m.usageAt(p)}
 		for path, r := range m.rulesAlong(wire.Parent(p.path)) {
 			if r.quota != 0 {
-				a.Usages = append(a.Usages, m.find(path).usage())
+				a.Usages = append(a.Usages, m.usageAt(m.find(path)))
 			}
 		}
 		return
@@ -90,7 +90,7 @@ func (m *Machine) listUsage(s *session, p place, q *wire.Query, a *page) {
 	p.node.dir.children.Ascend(successor(nameOf(q.After)), func(name string, n *node) bool {
 		child := place{path: wire.Join(p.path, name), node: n, scope: p.descend(name)}
 		if n.dir != nil && s.has(mayRead, child.acl.Acl) {
-			if usage := child.usage(); a.fits(usage.SizeVT()) {
+			if usage := m.usageAt(child); a.fits(usage.SizeVT()) {
 				a.Usages = append(a.Usages, usage)
 			}
 		}

@@ -136,3 +136,40 @@ func TestRulesAndUsageComeInPages(t *testing.T) {
 		}
 	}
 }
+
+func TestLongNotesCountAgainstASubtreesQuota(t *testing.T) {
+	m := New()
+	admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
+	team, note := connect(m, "team"), make([]byte, wire.MaxNoteBytes)
+	lock := func(path string, note []byte) *wire.Result {
+		defer audit(t, m)
+		return team.call(acquireCommand(&wire.Acquire{Path: path, Note: note}))
+	}
+	wantCode(t, lock("/teams/a/before", note), wire.Code_OK)
+	wantCode(t, admin.call(editCommand(&wire.Step{Kind: wire.Step_SET_QUOTA, Path: "/teams/a", QuotaBytes: 8000})), wire.Code_OK)
+	wantCode(t, lock("/teams/a/x/second", note), wire.Code_OK)
+	wantCode(t, lock("/teams/a/third", note), wire.Code_LIMIT_EXCEEDED)
+	wantCode(t, lock("/teams/a/plain", note[:100]), wire.Code_OK)
+	wantCode(t, team.call(&wire.Command{Op: &wire.Command_SetNote{SetNote: &wire.SetNote{Request: team.seq, Note: note}}}), wire.Code_LIMIT_EXCEEDED)
+	wantCode(t, lock("/teams/ab", note), wire.Code_OK)
+	wantCode(t, team.call(editCommand(writeStep("/teams/a/f", note))), wire.Code_LIMIT_EXCEEDED)
+	wantCode(t, team.call(releaseCommand(1)), wire.Code_OK)
+	wantCode(t, lock("/teams/a/third", note), wire.Code_OK)
+}
+
+// One transaction can make and delete a directory 500 times, so a delete must not look at every rule below it.
+func TestDeleteLooksAtNoMoreRulesThanNodes(t *testing.T) {
+	m := New()
+	admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
+	for _, name := range []string{"a", "b", "c", "d"} {
+		wantCode(t, admin.call(editCommand(&wire.Step{Kind: wire.Step_SET_ACL, Path: "/few/" + name, Acl: &wire.AclChange{}})), wire.Code_OK)
+		wantCode(t, admin.call(editCommand(writeStep("/many/"+name, nil))), wire.Code_OK)
+	}
+	wantCode(t, admin.call(editCommand(writeStep("/few/c", nil), &wire.Step{Kind: wire.Step_SET_ACL, Path: "/many/c", Acl: &wire.AclChange{}})), wire.Code_OK)
+	for _, path := range []string{"/few", "/many"} {
+		p := m.find(path)
+		if names := slices.Collect(namesOfTheFewer(p.node.dir, p.rule)); !slices.Equal(names, []string{"c"}) {
+			t.Errorf("a delete of %s looks at %q", path, names)
+		}
+	}
+}

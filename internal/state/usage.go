@@ -1,6 +1,10 @@
 package state
 
-import "chubby/internal/wire"
+import (
+	"strconv"
+
+	"chubby/internal/wire"
+)
 
 // About the memory that each thing takes besides its text.
 const (
@@ -22,6 +26,10 @@ const (
 	recklessReplyBytes   = 64 << 10
 )
 
+// maxNoteQuotaDepth is the deepest that a subtree's quota can lie and still count the long lock requests under it.
+// Each level can cost such a request an entry in a table.
+const maxNoteQuotaDepth = 8
+
 var tooManyReplies = failure(wire.Code_LIMIT_EXCEEDED,
 	"too many replies are waiting for clients to acknowledge them; let some calls finish first")
 
@@ -32,6 +40,8 @@ type usage struct {
 	longLockBytes  int64 // of paths and notes beyond wire.PlainLockBytes, which count against the quota
 	replyBytes     int64
 	rosterBytes    int64 // 0 until somebody asks
+
+	longLockBytesAt map[string]int64 // at and under each path, down to maxNoteQuotaDepth
 }
 
 // quotaUsed returns what counts against the quota.
@@ -60,6 +70,23 @@ func (u *usage) countRequest(r *requestRecord, sign int64) {
 	long := longLockBytes(r.path, r.note)
 	u.longLockBytes += sign * long
 	u.plainLockBytes += sign * (int64(requestOverheadBytes+len(r.path)+len(r.note)) - long)
+	if long > 0 {
+		u.countLongLock(r.path, sign*long)
+	}
+}
+
+func (u *usage) countLongLock(path string, bytes int64) {
+	if u.longLockBytesAt == nil {
+		u.longLockBytesAt = map[string]int64{}
+	}
+	for above := range wire.Lineage(path) {
+		if wire.Depth(above) > maxNoteQuotaDepth {
+			return
+		}
+		if u.longLockBytesAt[above] += bytes; u.longLockBytesAt[above] == 0 {
+			delete(u.longLockBytesAt, above)
+		}
+	}
 }
 
 func longLockBytes(path string, note []byte) int64 {
@@ -91,14 +118,25 @@ func (m *Machine) checkRoomForRequest(s *session, a *wire.Acquire) *wire.Error {
 	return m.checkRoomForNote(a.Path, longLockBytes(a.Path, a.Note))
 }
 
-// checkRoomForNote checks the quota before a lock request grows.
+// checkRoomForNote checks the quotas before a lock request grows.
 func (m *Machine) checkRoomForNote(path string, growth int64) *wire.Error {
-	if !m.since(wire.CellVersion2) || growth <= 0 || m.quotaUsed()+uint64(growth) <= m.quotaBytes {
+	if !m.since(wire.CellVersion2) || growth <= 0 {
 		return nil
 	}
-	return wire.Errorf(wire.Code_LIMIT_EXCEEDED,
-		"the lock %q would take the cell's data past its quota of %d bytes; keep its path and note within %d bytes, which always works, or delete files or raise the quota",
-		path, m.quotaBytes, wire.PlainLockBytes)
+	refusal := func(what string, quota uint64) *wire.Error {
+		return wire.Errorf(wire.Code_LIMIT_EXCEEDED,
+			"the lock %q would take %s past its quota of %d bytes; keep its path and note within %d bytes, which always works, or delete files or raise the quota",
+			path, what, quota, wire.PlainLockBytes)
+	}
+	if m.quotaUsed()+uint64(growth) > m.quotaBytes {
+		return refusal("the cell's data", m.quotaBytes)
+	}
+	for above, r := range m.rulesAlong(path) {
+		if r.quota != 0 && m.usedBytes(m.find(above))+uint64(growth) > r.quota {
+			return refusal(strconv.Quote(above), r.quota)
+		}
+	}
+	return nil
 }
 
 // hasRoomForReply reports whether a command that could be refused may run, and have its reply kept.
