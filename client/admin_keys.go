@@ -130,9 +130,10 @@ func (r *rotation) advance(ctx context.Context) (string, error) {
 	step := &wire.RotateKeys{Stage: keys.GetStage()}
 	switched := current > r.from && (r.secret == nil || r.isCells(roster.Secret))
 	switch {
-	case switched && keys.Phase != wire.Keys_SWITCHED:
-		r.finished = true
-		return "", nil
+	case switched && keys.Phase != wire.Keys_SWITCHED: // the removal of a member also ends that phase
+		err = r.awaitMembers(ctx, roster)
+		r.finished = err == nil
+		return "", err
 	case switched:
 		step.Step = wire.RotateKeys_FINISH
 		return "every running member has switched", r.take(ctx, step, r.awaitMembers(ctx, roster))
