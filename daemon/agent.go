@@ -16,6 +16,9 @@ type agent struct{ member *member }
 func startAgent(m *member) agent {
 	a := agent{m}
 	m.tasks.Go(a.learnRevocations)
+	if m.mayJoinAgain() {
+		m.tasks.Go(m.checkNotForgotten)
+	}
 	m.keepKeys(m.locator.Keys, nil)
 	m.accept(pki.ServiceClient, func(conn net.Conn, _ pki.Identity) {
 		discovery.Redirect(conn, &m.master, func() *wire.Status { return a.Status(m.ctx) })

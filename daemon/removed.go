@@ -12,11 +12,18 @@ import (
 	"chubby/daemon/enrol"
 	"chubby/daemon/keys"
 	"chubby/internal/pki"
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
 // oldKeyLinger is how long a handshake may go on with the key that the member had when it began.
 const oldKeyLinger = time.Minute
+
+// The pauses between the questions of an agent that has yet to find the master.
+const (
+	firstFatePause   = 2 * time.Second
+	longestFatePause = time.Minute
+)
 
 var (
 	errTurnedAway = errors.New("the cell has turned this member away")
@@ -46,19 +53,36 @@ func (m *member) askFate(ctx context.Context) enrol.Fate {
 	return enrol.AskFate(ctx, m.keys.Identity(), slices.Concat(m.dir.ReplicaAddresses(), m.settings.SeedAddresses()))
 }
 
+func (m *member) mayJoinAgain() bool {
+	return m.settings.SecretFile != "" && bool(m.settings.Agent) && m.self.Role == pki.RoleAgent
+}
+
+// checkNotForgotten asks the seeds whenever the agent is without a master for some time. While it was away, every
+// replica that it knows may have moved or been replaced, and then none is there to refuse it.
+func (m *member) checkNotForgotten() {
+	for pause := firstFatePause; wait.Sleep(m.ctx, pause); {
+		if master, changed := m.master.Get(); master.Address != "" {
+			wait.SleepOrWake(m.ctx, longestFatePause, changed)
+			pause = firstFatePause
+		} else if pause = min(2*pause, longestFatePause); m.askFate(m.ctx) != "" {
+			m.failRemoved()
+			return
+		}
+	}
+}
+
 // leave is for a member that has stopped with errTurnedAway. It returns errForgotten if it has emptied the folder,
 // for the secret to fill again.
 //
 // A refusal is only a TLS alert, which anybody on the path could send. So the member erases nothing until its own
 // roster, or a replica that has shown its certificate, says that it was removed.
 func (m *member) leave(ctx context.Context, folder *datadir.Folder) error {
-	mayJoinAgain := m.settings.SecretFile != "" && bool(m.settings.Agent) && m.self.Role == pki.RoleAgent
 	fate := enrol.Removed
-	if mayJoinAgain || !m.revoked.Has(m.self) {
+	if m.mayJoinAgain() || !m.revoked.Has(m.self) {
 		fate = m.askFate(ctx)
 	}
 	switch {
-	case fate == enrol.Forgotten && mayJoinAgain:
+	case fate == enrol.Forgotten && m.mayJoinAgain():
 		m.logger.Warn("this agent was away for so long that the cell has forgotten it, so it joins again")
 		return cmp.Or(folder.Vacate(), errForgotten)
 	case fate == "":
