@@ -15,7 +15,7 @@
 // The pins are the public keys that the roster has for credentials from before the switch, and for members that
 // have missed it. So those go on working, and a member that was away can fetch its keyring whenever it is back.
 // A thief with the old authority's key can sign a certificate for any name, but not with a pinned public key.
-// When nothing depends on a retired authority any more, the roster drops it, and the members its key.
+// A retired authority that has no pins admits nobody. It is dropped when a later rotation needs its room.
 //
 // Every member has a Keeper, which asks the master for a keyring whenever the revision rises. Each request also says
 // what the member has stored, which the master logs. Every replica has a Server, which answers if it is the master.

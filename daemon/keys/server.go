@@ -173,7 +173,9 @@ func (s *Server) Keyring(roster *wire.Roster, id string, key []byte) (*pki.Keyri
 	if err != nil {
 		return nil, err
 	}
-	keyring := &pki.Keyring{Stage: keys.Stage, Revision: keys.Revision, Current: len(keys.Authorities) - 1, Pins: pinsOf(roster), GossipKeys: [][]byte{gossipKey}}
+	keyring := &pki.Keyring{
+		Stage: keys.Stage, Revision: keys.Revision, Current: len(keys.Authorities) - 1, Unused: int(keys.Unused), Pins: pinsOf(roster), GossipKeys: [][]byte{gossipKey},
+	}
 	for _, authority := range keys.All() {
 		signer := s.signer(authority)
 		if signer == nil {

@@ -20,6 +20,7 @@ type Credentials struct {
 	key   Key
 	// Only a member has these, once the cell's keys have been rotated: see Keyring.
 	grants []grant // by every authority, newest first
+	unused int     // as in Keyring
 	pins   map[Pin]bool
 }
 

@@ -25,6 +25,7 @@ type Keyring struct {
 	Revision   uint64   `json:"revision"`
 	Grants     []Grant  `json:"grants"`  // oldest first
 	Current    int      `json:"current"` // in Grants; those before it are retired
+	Unused     int      `json:"unused"`  // how many of the oldest grants nothing depends on
 	Pins       []byte   `json:"pins,omitempty"`
 	GossipKeys [][]byte `json:"gossip_keys"` // the current one, and then any next
 }
@@ -53,7 +54,7 @@ func PinOf(id Identity, publicKey []byte) Pin {
 // Open checks a keyring against the member's key. It returns the credentials and, for a replica, the authorities
 // in the order of the grants.
 func (k *Keyring) Open(key Key, addresses []string) (current *Credentials, signers []*Authority, err error) {
-	if k.Current < 0 || k.Current >= len(k.Grants) || len(k.GossipKeys) == 0 || len(k.Pins)%len(Pin{}) != 0 {
+	if k.Unused < 0 || k.Current < k.Unused || k.Current >= len(k.Grants) || len(k.GossipKeys) == 0 || len(k.Pins)%len(Pin{}) != 0 {
 		return nil, nil, errors.New("the keyring is malformed")
 	}
 	var grants []grant
@@ -75,7 +76,7 @@ func (k *Keyring) Open(key Key, addresses []string) (current *Credentials, signe
 		grants = append(grants, c.grant)
 	}
 	slices.Reverse(grants)
-	current.grants, current.pins = grants, map[Pin]bool{}
+	current.grants, current.unused, current.pins = grants, k.Unused, map[Pin]bool{}
 	for pin := range slices.Chunk(k.Pins, len(Pin{})) {
 		current.pins[Pin(pin)] = true
 	}
@@ -94,9 +95,9 @@ func (c *Credentials) verifyPeer(cert *x509.Certificate) (Identity, grant, error
 	g, known := c.grantFor(cert)
 	peer, err := verify(g.ca, cert)
 	switch {
+	case !known && claimedBy(cert).Cell == c.Identity.Cell:
+		err = ErrOtherKeys
 	case err != nil:
-	case !known:
-		err = fmt.Errorf("%w: its certificate names another authority", ErrWrongCell)
 	case !c.StillTrusts(cert):
 		err = fmt.Errorf("%w: its certificate is from before the cell's keys were rotated", ErrWrongMember)
 	}
@@ -134,7 +135,8 @@ func (c *Credentials) serverName() string {
 	return strings.Join(labels, ".")
 }
 
-// grantAsked answers a server name. The first release sends none, and its credentials are likeliest to be the oldest.
+// grantAsked answers a server name. The first release sends none, and its credentials are likeliest to be the
+// oldest that are in use.
 func (c *Credentials) grantAsked(serverName string) grant {
 	grants := c.allGrants()
 	if serverName == currentLabel || len(grants) == 1 {
@@ -145,7 +147,7 @@ func (c *Credentials) grantAsked(serverName string) grant {
 			return grants[i]
 		}
 	}
-	return grants[len(grants)-1]
+	return grants[len(grants)-1-c.unused]
 }
 
 func (c *Credentials) chain(g grant) *tls.Certificate {

@@ -29,6 +29,7 @@ func Services() []string {
 // The reasons why a handshake fails although the network works.
 var (
 	ErrWrongCell   = errors.New("the peer belongs to another cell")
+	ErrOtherKeys   = errors.New("the peer has other keys for this cell: it has missed a rotation, or these credentials have missed too many")
 	ErrWrongMember = errors.New("the peer is not the member that was meant")
 	ErrRefused     = errors.New("the cell refused these credentials: they were revoked, or their role may not do this")
 	ErrVersion     = errors.New("the peer speaks another version of the protocol; upgrade the older side")

@@ -76,7 +76,7 @@ func TestHandshakesThatMustFail(t *testing.T) {
 	}{
 		"another cell":           {issue(other, RoleClient).DialConfig(ServiceClient, ""), server, ErrWrongCell},
 		"forged client":          {forged.DialConfig(ServiceClient, ""), server, ErrRefused},
-		"forged server":          {dial, forged.ListenConfig(nobody), ErrWrongCell},
+		"forged server":          {dial, forged.ListenConfig(nobody), ErrOtherKeys},
 		"credential as a server": {dial, issue(a, RoleAdmin).ListenConfig(nobody), ErrWrongMember},
 		"another member":         {replica.DialConfig(ServiceRaft, NewID()), server, ErrWrongMember},
 		"Raft to an agent":       {replica.DialConfig(ServiceRaft, ""), agent, ErrWrongMember},

@@ -59,6 +59,8 @@ func beginRotation(r *wire.Roster, step *wire.RotateKeys) *wire.Error {
 	switch next, current := len(step.GetNext()), len(step.GetCurrent()); {
 	case min(next, current) == 0 || max(next, current) > maxCertificateBytes:
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "a rotation needs its authorities' certificates")
+	case len(keys.Authorities) >= wire.MaxAuthorities && keys.Unused > 0:
+		keys.Authorities, keys.Unused = keys.Authorities[1:], keys.Unused-1
 	case len(keys.Authorities) >= wire.MaxAuthorities:
 		return wire.Errorf(wire.Code_LIMIT_EXCEEDED,
 			"members or credentials still depend on the keys of %d rotations ago, which is the limit; renew, revoke or remove those that chubby keys status lists", wire.MaxAuthorities-1)
@@ -102,7 +104,7 @@ func (m *Machine) switchKeys(r *wire.Roster, secret *wire.Secret) *wire.Error {
 	keys.Phase, keys.Stage, keys.Revision = wire.Keys_SWITCHED, keys.Stage+1, keys.Revision+1
 	keys.SwitchedUnixMs, keys.Exposed = m.unixMs, nil
 	r.Secret, r.Invitations, m.admissions = secret, nil, nil
-	dropUnusedAuthorities(r)
+	countUnusedAuthorities(r)
 	return nil
 }
 
@@ -119,17 +121,20 @@ func noteExposure(r *wire.Roster, member *wire.Member) {
 	}
 }
 
-// dropUnusedAuthorities drops only the oldest. A member that is away may have stored a later one than it has
+// countUnusedAuthorities counts from the oldest. A member that is away may have stored a later one than it has
 // reported, and would then trust nothing earlier.
-func dropUnusedAuthorities(r *wire.Roster) {
-	for len(r.Keys.GetAuthorities()) > 1 {
-		second := r.Keys.Authorities[1].Generation
-		if slices.ContainsFunc(r.Members, func(m *wire.Member) bool { return m.Stage < second }) ||
-			slices.ContainsFunc(r.Credentials, func(c *wire.Credential) bool { return c.Generation < second }) {
+//
+// An unused authority admits nobody, and stays until a rotation needs its room. A member that was removed or
+// forgotten while it was away knows the cell by no other, and could not be told to erase its keys or to join again.
+func countUnusedAuthorities(r *wire.Roster) {
+	for int(r.Keys.GetUnused())+1 < len(r.Keys.GetAuthorities()) {
+		later := r.Keys.Authorities[r.Keys.Unused+1].Generation
+		if slices.ContainsFunc(r.Members, func(m *wire.Member) bool { return m.Stage < later }) ||
+			slices.ContainsFunc(r.Credentials, func(c *wire.Credential) bool { return c.Generation < later }) {
 			return
 		}
 		keys := draftKeys(r)
-		keys.Authorities, keys.Revision = keys.Authorities[1:], keys.Revision+1
+		keys.Unused, keys.Revision = keys.Unused+1, keys.Revision+1
 	}
 }
 
@@ -158,7 +163,7 @@ func (m *Machine) recordKeys(said *wire.MemberKeys) *wire.Result {
 			member.Keys = slices.Delete(member.Keys, oldest, oldest+1)
 		}
 	})
-	dropUnusedAuthorities(r)
+	countUnusedAuthorities(r)
 	m.setRoster(r)
 	return done
 }

@@ -48,3 +48,25 @@ func TestRemovalDuringARotationMakesItBeginAgain(t *testing.T) {
 		t.Errorf("the keys are %v", keys)
 	}
 }
+
+func TestRetiredAuthoritiesMakeRoomOnlyWhenUnused(t *testing.T) {
+	m := Found(&wire.Member{Id: "m1", Name: "one", Keys: [][]byte{[]byte("key")}})
+	wantCode(t, byMaster(t, m, &wire.Command{Op: &wire.Command_AddCredential{AddCredential: &wire.Credential{Id: "c", Name: "app"}}}), wire.Code_OK)
+	rotate := func(want wire.Code) {
+		t.Helper()
+		stage := m.roster.Keys.GetStage()
+		if wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_BEGIN, stage)), want); want == wire.Code_OK {
+			wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_SWITCH, stage+1)), wire.Code_OK)
+			wantCode(t, byMaster(t, m, keysSaid("m1", "key", stage+2, "")), wire.Code_OK)
+		}
+	}
+	for range wire.MaxAuthorities - 1 {
+		rotate(wire.Code_OK)
+	}
+	rotate(wire.Code_LIMIT_EXCEEDED)
+	wantCode(t, byMaster(t, m, &wire.Command{Op: &wire.Command_RevokeCredential{RevokeCredential: &wire.Revoke{Name: "app"}}}), wire.Code_OK)
+	rotate(wire.Code_OK)
+	if keys := m.roster.Keys; len(keys.Authorities) != wire.MaxAuthorities || keys.Authorities[0].Generation != 1 || keys.Unused != wire.MaxAuthorities-1 {
+		t.Errorf("the keys are %v", keys)
+	}
+}

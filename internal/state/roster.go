@@ -110,7 +110,7 @@ func retireName(r *wire.Roster, member *wire.Member) {
 // revoke installs a draft roster with further IDs revoked, and expires the sessions that used them.
 func (m *Machine) revoke(by *session, seq uint64, r *wire.Roster, ids ...string) *wire.Result {
 	r.Revoked = with(r.Revoked, ids...)
-	dropUnusedAuthorities(r)
+	countUnusedAuthorities(r)
 	m.setRoster(r)
 	return m.start(task{kind: taskExpireRevoked, session: by.id, seq: seq})
 }

@@ -74,7 +74,7 @@ func (m *Machine) recordAbsences(a *wire.Absences) {
 	}
 	r.Revoked, r.Forgotten = with(r.Revoked, forgotten...), with(r.Forgotten, forgotten...)
 	r.Forgotten = slices.Clip(r.Forgotten[max(0, len(r.Forgotten)-maxForgotten):])
-	dropUnusedAuthorities(r)
+	countUnusedAuthorities(r)
 	m.setRoster(r)
 }
 

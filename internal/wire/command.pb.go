@@ -3199,6 +3199,7 @@ type Keys struct {
 	Next           *Authority             `protobuf:"bytes,5,opt,name=next,proto3" json:"next,omitempty"`
 	SwitchedUnixMs int64                  `protobuf:"varint,6,opt,name=switched_unix_ms,json=switchedUnixMs,proto3" json:"switched_unix_ms,omitempty"`
 	Exposed        []string               `protobuf:"bytes,7,rep,name=exposed,proto3" json:"exposed,omitempty"` // the latest members to be removed that may have the current keys
+	Unused         uint32                 `protobuf:"varint,8,opt,name=unused,proto3" json:"unused,omitempty"`  // how many of the oldest authorities no member or credential depends on
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -3280,6 +3281,13 @@ func (x *Keys) GetExposed() []string {
 		return x.Exposed
 	}
 	return nil
+}
+
+func (x *Keys) GetUnused() uint32 {
+	if x != nil {
+		return x.Unused
+	}
+	return 0
 }
 
 type Authority struct {
@@ -4254,7 +4262,7 @@ const file_command_proto_rawDesc = "" +
 	"\tby_secret\x18\x05 \x01(\bR\bbySecret\x12/\n" +
 	"\x14absent_since_unix_ms\x18\x06 \x01(\x03R\x11absentSinceUnixMs\x12\x12\n" +
 	"\x04keys\x18\a \x03(\fR\x04keys\x12\x14\n" +
-	"\x05stage\x18\b \x01(\x04R\x05stage\"\xb2\x02\n" +
+	"\x05stage\x18\b \x01(\x04R\x05stage\"\xca\x02\n" +
 	"\x04Keys\x12(\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x12.chubby.Keys.PhaseR\x05phase\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\x04R\x05stage\x12\x1a\n" +
@@ -4262,7 +4270,8 @@ const file_command_proto_rawDesc = "" +
 	"\vauthorities\x18\x04 \x03(\v2\x11.chubby.AuthorityR\vauthorities\x12%\n" +
 	"\x04next\x18\x05 \x01(\v2\x11.chubby.AuthorityR\x04next\x12(\n" +
 	"\x10switched_unix_ms\x18\x06 \x01(\x03R\x0eswitchedUnixMs\x12\x18\n" +
-	"\aexposed\x18\a \x03(\tR\aexposed\".\n" +
+	"\aexposed\x18\a \x03(\tR\aexposed\x12\x16\n" +
+	"\x06unused\x18\b \x01(\rR\x06unused\".\n" +
 	"\x05Phase\x12\b\n" +
 	"\x04IDLE\x10\x00\x12\r\n" +
 	"\tPREPARING\x10\x01\x12\f\n" +

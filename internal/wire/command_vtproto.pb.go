@@ -2888,6 +2888,11 @@ func (m *Keys) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Unused != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Unused))
+		i--
+		dAtA[i] = 0x40
+	}
 	if len(m.Exposed) > 0 {
 		for iNdEx := len(m.Exposed) - 1; iNdEx >= 0; iNdEx-- {
 			i -= len(m.Exposed[iNdEx])
@@ -4865,6 +4870,9 @@ func (m *Keys) SizeVT() (n int) {
 			l = len(s)
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.Unused != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Unused))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -11838,6 +11846,25 @@ func (m *Keys) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Exposed = append(m.Exposed, string(dAtA[iNdEx:postIndex]))
 			iNdEx = postIndex
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Unused", wireType)
+			}
+			m.Unused = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Unused |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

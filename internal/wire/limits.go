@@ -74,7 +74,7 @@ const (
 	MaxReplyBytes = 256 << 20
 	// MaxIdentities is how many members and credentials a cell has ever had: it remembers the revoked.
 	MaxIdentities = 131072
-	// MaxAuthorities is the current one, and the retired that members or credentials still depend on.
+	// MaxAuthorities is the current one and the retired.
 	MaxAuthorities = 8
 	// MaxIssuers is how many principals may have issued credentials to one another in a row.
 	MaxIssuers = 8

@@ -207,12 +207,18 @@ func TestRotationIsResumedAfterFaults(t *testing.T) {
 	stillHeld()
 }
 
+// jam keeps a member from storing keys.
+func jam(t *testing.T, m *cell.Member) (mend func()) {
+	obstacle := filepath.Join(m.Dir, "member", "identity.json.tmp")
+	cell.OK(t, os.Mkdir(obstacle, 0o700))
+	return func() { _ = os.Remove(obstacle) } // if that fails, so does the rotation
+}
+
 func TestMasterThatCouldNotStoreTheKeysBorrowsThem(t *testing.T) {
 	t.Parallel()
 	c := cell.Start(t, cell.Options{})
 	stuck, s := c.Followers()[0], c.Connect(long)
-	old, obstacle := identityIn(t, stuck.Dir).Credentials.Fingerprint(), filepath.Join(stuck.Dir, "member", "identity.json.tmp")
-	cell.OK(t, os.Mkdir(obstacle, 0o700))
+	old, mend := identityIn(t, stuck.Dir).Credentials.Fingerprint(), jam(t, stuck)
 	rotate := c.Spawn("keys", "rotate")
 	cell.Eventually(t, "the switch", func() bool { return slices.Equal(keysOf(t, s).Members, []string{stuck.Name}) })
 	c.MustRun("members", "transfer", stuck.Name)
@@ -222,7 +228,7 @@ func TestMasterThatCouldNotStoreTheKeysBorrowsThem(t *testing.T) {
 		return err == nil && issued.Fingerprint() != old
 	})
 	cell.Expect(t, rotate.Running(), "the rotation has finished without a running member: %s", rotate.Stderr())
-	cell.OK(t, os.Remove(obstacle))
+	mend()
 	cell.Expect(t, rotate.Wait().Code == 0, "the rotation has failed: %s", rotate.Stderr())
 	awaitRotated(t, c, old)
 }
@@ -265,7 +271,53 @@ func TestRemovedMembersEraseTheirKeys(t *testing.T) {
 	}
 }
 
-func TestSessionMovesToRenewedCredentialsAndTheOldAuthorityGoes(t *testing.T) {
+func TestMemberThatWasRemovedBeforeARotationStillErasesItsKeys(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1, Agents: 1})
+	replica, agent := c.Members[0], c.Member("a1")
+	agent.Kill()
+	replica.MustRun("members", "remove", agent.Name)
+	replica.MustRun("credentials", "revoke", "admin") // so that nothing depends on the first authority
+	replica.MustRun("keys", "rotate")
+	result := agent.Launch().Wait()
+	cell.Expect(t, result.Code == 77 && strings.Contains(result.Stderr, "has erased its keys"), "it ends with %+v", result)
+}
+
+func TestRemovalDoesNotFinishARotationEarly(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Agents: 1})
+	stuck, s, ctx := c.Master(), c.Connect(long), cell.Context(t)
+	mend := jam(t, stuck)
+	err := s.RotateKeys(ctx, client.RotateOptions{Progress: func(step string) {
+		if strings.Contains(step, "the cell has switched") {
+			cell.OK(t, s.RemoveMember(ctx, "a1"))
+			time.AfterFunc(time.Second, mend)
+		}
+	}})
+	cell.OK(t, err)
+	behind := keysOf(t, s).Members
+	cell.Expect(t, !slices.Contains(behind, stuck.Name), "the rotation has finished without %q", behind)
+}
+
+// A program that has renewed its credentials finds only a replica that has missed the rotation.
+func TestSessionOutlastsAReplicaThatLacksItsAuthority(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{})
+	away := c.Followers()[0]
+	away.Kill()
+	c.MustRun("keys", "rotate")
+	s := c.Connect(client.Options{Credentials: c.Issue("web", false), Lease: 4 * time.Second})
+	hold := cell.Lock(t, s, "/held", client.LockOptions{})
+	mend := kill(c.Running()...)
+	away.Start()
+	cell.Eventually(t, "jeopardy", func() bool { return s.State() != client.Safe })
+	time.Sleep(time.Second) // in which it tries every address again
+	mend()
+	cell.Write(t, s, "/f", "after the outage")
+	cell.Stands(t, s, hold)
+}
+
+func TestSessionMovesToRenewedCredentialsAndNothingUsesTheOldAuthority(t *testing.T) {
 	t.Parallel()
 	c := cell.Start(t, cell.Options{Replicas: 1})
 	m := c.Members[0]
@@ -284,7 +336,7 @@ func TestSessionMovesToRenewedCredentialsAndTheOldAuthorityGoes(t *testing.T) {
 	cell.Write(t, s, "/f", "after the move")
 	m.MustRun("credentials", "revoke", "--id", old.Identity.ID)
 	cell.Stands(t, s, hold)
-	cell.Eventually(t, "the old authority to go", func() bool { return len(identityIn(t, m.Dir).Signers()) == 1 })
+	cell.Eventually(t, "the old authority to fall out of use", func() bool { return identityIn(t, m.Dir).Keyring.Unused == 1 })
 	cell.Stands(t, s, hold)
 
 	m.MustRun("credentials", "revoke", "web")

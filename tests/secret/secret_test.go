@@ -225,3 +225,31 @@ func TestInvitationAdmitsAsManyAsItsUses(t *testing.T) {
 		}
 	}
 }
+
+func TestForgottenAgentJoinsAgainWhateverHasChangedMeanwhile(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(c *cell.Cell){
+		"the keys": func(c *cell.Cell) {
+			c.MustRun("credentials", "revoke", "admin") // so that nothing depends on the first authority
+			c.Secret += ".next"
+			c.Members[0].MustRun("keys", "rotate", "--secret-file", c.Secret)
+			c.DeriveAgentsSecret()
+		},
+		"the replicas' addresses": func(c *cell.Cell) {
+			c.Members[0].Stop()
+			c.Members[0].Start(c.Members[0].Move()...)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := founded(t, cell.Options{Replicas: 1, Agents: 1, Flags: []string{"--forget-agent-after=1s"}})
+			agent := c.Member("a1")
+			agent.Kill()
+			c.WaitStatus("the agent to be forgotten", func(s *client.CellStatus) bool { return idOf(s, agent.Name) == "" })
+			change(c)
+			agent.Launch("--seeds", c.Members[0].Address)
+			agent.AwaitLog("joined the cell")
+			cell.Write(t, agent.Connect(long), "/f", "back")
+		})
+	}
+}
