@@ -10,10 +10,11 @@ import (
 
 // The sections of the help.
 const (
-	groupLocks = "locks"
-	groupFiles = "files"
-	groupCell  = "cell"
-	groupRun   = "run"
+	groupLocks    = "locks"
+	groupFiles    = "files"
+	groupCell     = "cell"
+	groupRun      = "run"
+	groupGateways = "gateways"
 )
 
 // subcommands makes the top-level commands. Each file adds its own with register.
@@ -49,6 +50,7 @@ Durations are 500ms, 12s, 1h, 7d, or a bare number of seconds.`,
 	root.AddGroup(
 		&cobra.Group{ID: groupLocks, Title: "Locks:"},
 		&cobra.Group{ID: groupFiles, Title: "Files:"},
+		&cobra.Group{ID: groupGateways, Title: "Gateways for other programs:"},
 		&cobra.Group{ID: groupCell, Title: "Looking after a cell:"},
 		&cobra.Group{ID: groupRun, Title: "Running members:"},
 	)
