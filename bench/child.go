@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"chubby/client"
 )
 
 // startChild runs this program as a client that can be killed or paused, and waits until it is ready.
@@ -22,6 +24,10 @@ func runChild(role string, args []string) {
 	switch role {
 	case "hold": // SYSTEM ADDRESS PATH
 		get(systems[args[0]].dial(args[1]).lock(ctx, args[2]))
+		fmt.Println("ready")
+		input.Scan()
+	case "lead": // ADDRESS PATH NOTE
+		get(dialChubby(args[0], true).Lock(ctx, args[1], client.LockOptions{Note: []byte(args[2])}))
 		fmt.Println("ready")
 		input.Scan()
 	case "crowd": // SHARE

@@ -24,7 +24,7 @@ var (
 	self, _ = os.Executable()
 	built   = filepath.Dir(filepath.Dir(self)) // the Makefile's BUILD
 
-	suitesFlag  = flag.String("suites", "compare", "a list from compare, crowd, latency, scale, wide and cloud")
+	suitesFlag  = flag.String("suites", "compare", "a list from compare, crowd, latency, scale, wide, cloud and dns")
 	casesFlag   = flag.String("cases", "", "run only the cases whose names match this `regexp`, in any letter case")
 	systemsFlag = flag.String("systems", "", "a list from chubby, etcd and zookeeper (default: those installed)")
 	clientsFlag = flag.String("clients", "go,c,python,asyncio,command", "the columns of the wide suite")
@@ -35,6 +35,7 @@ var (
 	chubbyBinary = flag.String("chubby", filepath.Join(built, "bin", "chubby"), "the chubby `binary`")
 	etcdBinary   = flag.String("etcd", filepath.Join(cacheDir(), "chubby", "etcd-3.7.4"), "the etcd `binary`")
 	zookeeperJar = flag.String("zookeeper", "/usr/share/java/zookeeper.jar", "ZooKeeper's `jar`")
+	consulBinary = flag.String("consul", filepath.Join(cacheDir(), "chubby", "consul-1.7.3", "bin", "consul"), "dns: the consul `binary`")
 	python       = flag.String("python", "/usr/bin/python3", "the `interpreter` for both Chubby's package and kazoo")
 
 	dataFlag = flag.String("data", "/var/tmp", "a `folder` on the disk to measure")
@@ -56,6 +57,7 @@ var (
 
 	suites = map[string]func(){
 		"compare": compareSuite, "crowd": crowdSuite, "latency": latencySuite, "scale": scaleSuite, "wide": wideSuite, "cloud": cloudSuite,
+		"dns": dnsSuite,
 	}
 	casePattern *regexp.Regexp
 )

@@ -2,10 +2,11 @@
 
 BENCH ?=
 BENCH_ETCD := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/chubby/etcd-3.7.4
+BENCH_CONSUL := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/chubby/consul-1.7.3
 BENCH_CFLAGS := -O2 -Wall -Wextra
 BENCH_ZOOKEEPER := $(wildcard /usr/include/zookeeper/zookeeper.h)
 
-.PHONY: bench bench-bystander bench-build bench-rivals test-bench lint-bench
+.PHONY: bench bench-bystander bench-build bench-rivals bench-consul test-bench lint-bench
 
 bench: bench-build
 	$(BUILD)/bench/bench $(BENCH)
@@ -30,6 +31,10 @@ bench-rivals: $(BENCH_ETCD)
 	@test -f /usr/share/java/zookeeper.jar -a -n '$(BENCH_ZOOKEEPER)' && /usr/bin/python3 -c 'import kazoo' || \
 		{ echo "$@ needs: apt-get install zookeeper python3-kazoo libzookeeper-mt-dev" >&2; exit 1; }
 
+# The rival of the dns suite, from conda-forge.
+bench-consul:
+	test -e '$(BENCH_CONSUL)/bin/consul' || micromamba create -q -y -p '$(BENCH_CONSUL)' -c conda-forge consul=1.7.3
+
 $(BENCH_ETCD):
 	CGO_ENABLED=0 go build -C bench/etcd -o '$@' .
 
@@ -40,6 +45,7 @@ test-bench: bench-build
 		-cases '1 client|16 clients|killed|100 bytes.*relayed|^Client: [^,]*, relayed' -out $(BUILD)/bench/test
 	$(BUILD)/bench/bench -suites crowd -systems chubby -sizes 40 -rounds 1 -seconds 0.05 -warm 0 \
 		-cases 'network: (change|master killed)|agents: (change|master.s)' -out $(BUILD)/bench/test-crowd
+	$(BUILD)/bench/bench -suites dns -systems chubby -rounds 1 -seconds 0.05 -cases 'queries|among 10, |holder' -out $(BUILD)/bench/test-dns
 
 lint-bench:
 	cd bench && golangci-lint run ./...

@@ -68,7 +68,7 @@ func table(rows []*row) (columns [][]string) {
 		}
 	}
 	add(rows[0].Suite, func(r *row) string { return r.Case })
-	for _, name := range []string{"Chubby", "etcd", "ZooKeeper", "Go", "C", "Python", "asyncio", "command"} {
+	for _, name := range []string{"Chubby", "etcd", "ZooKeeper", "Consul", "Go", "C", "Python", "asyncio", "command"} {
 		add(name, func(r *row) string { return r.figureText(strings.ToLower(name)) })
 	}
 	add("Ratio", (*row).ratioText)
