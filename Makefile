@@ -15,6 +15,7 @@ include bindings/python/rules.mk
 include tests/faults/rules.mk
 include tests/upgrade/rules.mk
 include tests/cookbook/rules.mk
+include tests/dns/rules.mk
 include bench/rules.mk
 include packaging/rules.mk
 include monitoring/rules.mk
@@ -77,7 +78,7 @@ lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
 	cd tools/protobuf && golangci-lint run ./...
-	golangci-lint run --build-tags cookbook,linkname,netns,faults,soak,upgrade,wine ./...
+	golangci-lint run --build-tags cookbook,linkname,netns,faults,resolvers,soak,upgrade,wine ./...
 	golangci-lint run --build-tags race ./tests/cell
 	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
 
