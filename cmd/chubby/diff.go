@@ -32,7 +32,8 @@ diff. With - it reads a tar stream. The exit code is 0 if there is no difference
 		Args:              arguments(2, 2),
 		ValidArgsFunction: completePathThenFolder,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return onSource(args[0], args[1], func(ctx context.Context, s *client.Session, root string, want transfer.Tree) error {
+			return onSource(cmd, args[0], args[1], func(ctx context.Context, s *client.Session, root string, source transfer.Source) error {
+				want := source.Tree
 				have, revision, err := transfer.Read(ctx, s, root)
 				if err != nil {
 					return err

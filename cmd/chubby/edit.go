@@ -19,6 +19,7 @@ import (
 	"chubby/client"
 	"chubby/internal/proctree"
 	"chubby/internal/shape"
+	"chubby/internal/wire"
 )
 
 func init() { register(newEditCommand) }
@@ -51,7 +52,9 @@ on this host, and the error says where.`,
 		return editCopy(args[0], before, func(after []byte) error {
 			return withSession(func(ctx context.Context, s *client.Session) error {
 				written, err := s.Write(ctx, args[0], after, client.WriteOptions{IfGeneration: &stat.Generation})
-				if err != nil {
+				if errors.Is(err, client.ErrConflict) {
+					return wire.Errorf(wire.Code_CONFLICT, "%q was changed or deleted by another while you edited it, so nothing was written; edit it again, and merge your version in", args[0])
+				} else if err != nil {
 					return err
 				}
 				return show(cmd, shape.StatOf(written), func(*table) {})

@@ -9,7 +9,6 @@ import (
 	"chubby/client"
 	"chubby/internal/mirror"
 	"chubby/internal/transfer"
-	"chubby/internal/wire"
 )
 
 func init() { register(newExportCommand) }
@@ -35,21 +34,24 @@ With - it writes a tar stream, which also keeps the access rules for 'chubby imp
 		Args:              arguments(2, 2),
 		ValidArgsFunction: completePathThenFolder,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			root, invalid := wire.CleanPath(args[0])
-			if invalid != nil {
-				return invalid
+			root, err := pathBesideFolder(cmd, args[0], args[1])
+			if err != nil {
+				return err
 			}
 			asTar := args[1] == "-"
 			if asTar && (wantsJSON(cmd) || isTerminal(os.Stdout)) {
 				return usagef("- writes a tar stream to standard output: send that to a file or a pipe, without --json")
 			}
-			tree, revision, err := readToExport(root, backup, asTar)
+			tree, revision, hasRules, err := readToExport(root, backup, asTar)
 			if err != nil {
 				return err
 			} else if asTar {
 				return transfer.WriteTar(os.Stdout, tree)
 			} else if err := mirror.Export(args[1], tree); err != nil {
 				return err
+			}
+			if hasRules {
+				notef("%s has access rules, which a folder does not keep; a tar stream does: give - in place of the folder", root)
 			}
 			return show(cmd, exportResult{root, revision, len(tree) - 1}, func(t *table) {
 				if revision != nil {
@@ -62,24 +64,27 @@ With - it writes a tar stream, which also keeps the access rules for 'chubby imp
 	return jsonFlag(cmd)
 }
 
-func readToExport(root, backup string, withAccess bool) (tree transfer.Tree, revision *uint64, err error) {
+func readToExport(root, backup string, withAccess bool) (tree transfer.Tree, revision *uint64, hasRules bool, err error) {
 	if backup == "" {
 		revision = new(uint64)
 		err = withSession(func(ctx context.Context, s *client.Session) (err error) {
 			tree, *revision, err = transfer.ReadLasting(ctx, s, root, withAccess)
+			if err == nil && !withAccess {
+				hasRules, err = transfer.HasRules(ctx, s, root)
+			}
 			return err
 		})
-		return tree, revision, err
+		return tree, revision, hasRules, err
 	}
 	file := os.Stdin
 	if backup != "-" {
 		if file, err = os.Open(backup); err != nil {
-			return nil, nil, err
+			return nil, nil, false, err
 		}
 		defer file.Close()
 	}
-	tree, err = transfer.ReadBackup(file, root)
-	return tree.Lasting(), nil, err
+	tree, hasRules, err = transfer.ReadBackup(file, root)
+	return tree.Lasting(), nil, hasRules, err
 }
 
 func completePathThenFolder(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {

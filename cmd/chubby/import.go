@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -29,10 +31,11 @@ func newImportCommand() *cobra.Command {
 		GroupID: groupFiles,
 		Short:   "Copy a folder or a tar stream into a directory, in one transaction",
 		Long: `Copy a folder, or with - a tar stream, into a directory, and list the changes. Only what differs is
-written, all in one transaction. If that would pass 999 steps or 4 MiB, nothing is.
+written, all in one transaction. If that would pass 999 steps or 4 MiB, nothing is, unless --split
+allows several. The access rules then go first, and if it is interrupted, running it again does the rest.
 
-A .git is left out, and ephemeral files are left alone. A stream from 'chubby export' also sets the
-access rules.`,
+Ephemeral files are left alone. A stream from 'chubby export' is imported whole, with its access rules.
+From any other source, a .git or a .chubby is left out.`,
 		Example: `  chubby import ./config /app --delete --dry-run
   git archive HEAD:config | chubby import - /app --delete`,
 		Args: arguments(2, 2),
@@ -43,10 +46,13 @@ access rules.`,
 			return completePath(cmd, args[1:], typed)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return onSource(args[1], args[0], func(ctx context.Context, s *client.Session, root string, want transfer.Tree) error {
-				changes, revision, err := job.Run(ctx, s, root, want)
+			return onSource(cmd, args[1], args[0], func(ctx context.Context, s *client.Session, root string, source transfer.Source) error {
+				changes, revision, err := job.Run(ctx, s, root, source.Tree)
 				if err != nil {
 					return err
+				}
+				if len(source.LeftOut) > 0 {
+					notef("left out, as git's or chubby sync's own: %.500s", strings.Join(source.LeftOut, ", "))
 				}
 				if job.DryRun && !wantsJSON(cmd) {
 					defer notef("nothing was changed; %s is at revision %d", root, revision)
@@ -60,6 +66,7 @@ access rules.`,
 		},
 	}
 	cmd.Flags().BoolVar(&job.Delete, "delete", false, "also delete what the source lacks")
+	cmd.Flags().BoolVar(&job.Split, "split", false, "use several transactions if one is too small; others then see the import in parts")
 	cmd.Flags().BoolVarP(&job.DryRun, "dry-run", "n", false, "list the changes, and make none")
 	cmd.Flags().Func("if-revision", "only if the directory is at revision `N`, where 0 means that it does not exist", func(text string) error {
 		n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
@@ -72,25 +79,44 @@ access rules.`,
 }
 
 // onSource reads a folder, or for - a tar stream, and only then opens a session.
-func onSource(path, source string, job func(ctx context.Context, s *client.Session, root string, tree transfer.Tree) error) error {
-	root, invalid := wire.CleanPath(path)
-	if invalid != nil {
-		return invalid
+func onSource(cmd *cobra.Command, path, folder string, job func(ctx context.Context, s *client.Session, root string, source transfer.Source) error) error {
+	root, err := pathBesideFolder(cmd, path, folder)
+	if err != nil {
+		return err
 	}
-	var tree transfer.Tree
-	var err error
+	var source transfer.Source
 	switch {
-	case source == "":
+	case folder == "":
 		err = usagef("the folder's name is empty")
-	case source != "-":
-		tree, err = transfer.ReadFolder(source)
+	case folder != "-":
+		if source, err = transfer.ReadFolder(folder); errors.Is(err, fs.ErrNotExist) && isFolder(path) {
+			err = swapped(cmd, err)
+		}
 	case isTerminal(os.Stdin):
 		err = usagef("- reads a tar stream from standard input: give it a file or a pipe")
 	default:
-		tree, err = transfer.ReadTar(os.Stdin)
+		source, err = transfer.ReadTar(os.Stdin)
 	}
 	if err != nil {
 		return err
 	}
-	return withSession(func(ctx context.Context, s *client.Session) error { return job(ctx, s, root, tree) })
+	return withSession(func(ctx context.Context, s *client.Session) error { return job(ctx, s, root, source) })
+}
+
+// pathBesideFolder cleans the path of a command that also takes a folder. The two are easily swapped.
+func pathBesideFolder(cmd *cobra.Command, path, folder string) (string, error) {
+	root, invalid := wire.CleanPath(path)
+	if invalid != nil && strings.HasPrefix(folder, "/") {
+		return "", swapped(cmd, invalid)
+	}
+	return root, invalid.Err()
+}
+
+func swapped(cmd *cobra.Command, cause error) error {
+	return fmt.Errorf("%w\nare the arguments swapped? PATH is in the cell, and DIR on this host: %s", cause, cmd.UseLine())
+}
+
+func isFolder(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
 }

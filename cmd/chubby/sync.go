@@ -9,7 +9,6 @@ import (
 
 	"chubby/client"
 	"chubby/internal/mirror"
-	"chubby/internal/wire"
 )
 
 func init() { register(newSyncCommand) }
@@ -33,9 +32,8 @@ with --once.`,
 		Args:              arguments(2, 2),
 		ValidArgsFunction: completePathThenFolder,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			var invalid *wire.Error
-			if job.Path, invalid = wire.CleanPath(args[0]); invalid != nil {
-				return invalid
+			if job.Path, err = pathBesideFolder(cmd, args[0], args[1]); err != nil {
+				return err
 			} else if err := exportPath(job.Path); err != nil {
 				return err
 			}

@@ -31,7 +31,7 @@ func newWaitCommand() *cobra.Command {
 		Long: `Wait until a path exists, is gone, or has enough children, through any outage of the cell.
 A state that lasts only an instant may be missed.
 
-When -w runs out, the exit code is 1, or 69 if the cell is out of reach.`,
+When -w runs out, the exit code is 1, or 69 if the cell is out of reach. --timeout also sets -w.`,
 		Example: `  chubby wait /app/ready
   chubby wait --gone -w 30s /services/web/a
   chubby wait --children 3 /job/arrived`,
@@ -45,12 +45,16 @@ When -w runs out, the exit code is 1, or 69 if the cell is out of reach.`,
 			if j.gone && cmd.Flags().Changed("children") {
 				return usagef("give --gone or --children, not both")
 			}
+			limited := cmd.Flags().Changed("wait")
+			if !limited && cmd.Flags().Changed("timeout") { // as in lock
+				limited, j.patience = true, cellFlags.timeout
+			}
 			met := j.exists
 			if cmd.Flags().Changed("children") {
 				met = j.hasChildren
 			}
 			return withClient(clientOptions(), func(ctx context.Context, c *client.Client) error {
-				if cmd.Flags().Changed("wait") {
+				if limited {
 					return j.awaitInTime(ctx, c, met)
 				}
 				return j.await(ctx, c, met)

@@ -46,7 +46,7 @@ func holds(t *testing.T, dir string, nodes ...string) {
 	t.Helper()
 	got, err := transfer.ReadFolder(dir)
 	must(t, err)
-	if !got.Same(treeOf(nodes...)) {
+	if !got.Tree.Same(treeOf(nodes...)) {
 		t.Fatalf("the folder has %+v; want %q", got, nodes)
 	}
 }

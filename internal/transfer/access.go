@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"sync"
 
@@ -81,7 +82,7 @@ func (t Tree) readAccess(ctx context.Context, s *client.Session, root string) er
 // accessToSet returns the nodes of want that need a rule, if those are set in the order of Names. A rule may be
 // there already, even where no node is. A source without access rules, such as a folder, sets none.
 func accessToSet(ctx context.Context, s *client.Session, root string, want Tree) (map[string]Access, error) {
-	if want[Top].Access == nil {
+	if !want.exported() {
 		return nil, nil
 	}
 	top, err := s.Rule(ctx, root)
@@ -113,3 +114,20 @@ func accessToSet(ctx context.Context, s *client.Session, root string, want Tree)
 }
 
 func (a Access) set(txn *client.Txn, path string) { txn.SetACL(path, client.ACL(a)) }
+
+// HasRules reports whether a rule is set at or under root.
+func HasRules(ctx context.Context, s *client.Session, root string) (bool, error) {
+	rules, err := s.Rules(ctx, root)
+	return len(rules) > 0, err
+}
+
+// hasSavedRules is HasRules for a tree from a backup. It passes over a rule that says what the one above it does.
+func (t Tree) hasSavedRules(machine *state.Machine, root string) bool {
+	above := machine.ACLAt(path.Dir(root))
+	for name, n := range t {
+		if n.Access != nil && (name != Top || !n.Access.same(accessOf(above.Read, above.Write, above.Admin))) {
+			return true
+		}
+	}
+	return false
+}

@@ -10,18 +10,18 @@ import (
 	"chubby/internal/wire"
 )
 
-// ReadBackup returns the directory at root in a backup, with its access rules.
-func ReadBackup(r io.Reader, root string) (Tree, error) {
+// ReadBackup returns the directory at root in a backup, with its access rules, and whether it has any of its own.
+func ReadBackup(r io.Reader, root string) (t Tree, hasRules bool, err error) {
 	machine, err := state.Restore(bufio.NewReader(r))
 	if err != nil {
-		return nil, fmt.Errorf("cannot load the backup: %w", err)
+		return nil, false, fmt.Errorf("cannot load the backup: %w", err)
 	}
-	t := New()
+	t = New()
 	if err := t.addSaved(machine, root, Top); err != nil {
-		return nil, fmt.Errorf("in the backup: %w", err)
+		return nil, false, fmt.Errorf("in the backup: %w", err)
 	}
 	t.takeSavedAccess(machine, root)
-	return t, nil
+	return t, t.hasSavedRules(machine, root), nil
 }
 
 func (t Tree) addSaved(machine *state.Machine, root, dir string) error {

@@ -64,11 +64,13 @@ func ReadLasting(ctx context.Context, s *client.Session, root string, withAccess
 // Import makes a directory of the cell have all that a tree has.
 type Import struct {
 	Delete     bool    // also delete what the tree lacks
+	Split      bool    // use several transactions if one is too small
 	DryRun     bool    // only list the changes
 	IfRevision *uint64 // 0 if the directory must not exist
 }
 
-// Run makes all of the changes in one transaction, or none. It returns them, with the revision that they apply to.
+// Run makes all of the changes in one transaction, or none, unless it may Split them. It returns them, with the
+// revision that they apply to.
 func (i Import) Run(ctx context.Context, s *client.Session, root string, want Tree) (changes []Change, revision uint64, err error) {
 	for range maxTries {
 		if changes, revision, err = i.try(ctx, s, root, want); !errors.Is(err, client.ErrConflict) || i.IfRevision != nil {
@@ -98,15 +100,38 @@ func (i Import) try(ctx context.Context, s *client.Session, root string, want Tr
 		return nil, 0, err
 	}
 	changes = withAccess(changes, root, want, access)
-	var txn client.Txn
-	txn.CheckTree(root, revision)
-	if err := checkSize(addSteps(&txn, changes, want, access), changes, want); err != nil {
-		return nil, 0, err
+	steps, total := stepsOf(changes, want, access)
+	parts := [][]step{steps}
+	if !total.fits() {
+		if parts = split(steps); !i.Split { // also in a dry run
+			return nil, 0, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "nothing was imported: it takes %d steps and %d bytes and makes %d nodes, and one transaction has room for "+
+				"%d, 4 MiB and %d; --split imports it in %d transactions", total.steps, total.bytes, total.nodes, wire.MaxEditSteps-1, wire.MaxEditNodes, len(parts))
+		}
 	}
 	if !i.DryRun && len(changes) > 0 {
-		_, err = s.Commit(ctx, &txn)
+		err = commit(ctx, s, root, revision, parts)
 	}
 	return changes, revision, err
+}
+
+// commit checks the revision only with the first part. Programs may well begin to use what has arrived, as workers do
+// with a queue, and that must not stop the rest.
+func commit(ctx context.Context, s *client.Session, root string, revision uint64, parts [][]step) error {
+	for done, part := range parts {
+		var txn client.Txn
+		if done == 0 {
+			txn.CheckTree(root, revision)
+		}
+		for _, step := range part {
+			step.addTo(&txn)
+		}
+		if _, err := s.Commit(ctx, &txn); err != nil && done == 0 {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("%d of %d transactions were imported, and the same command does the rest: %w", done, len(parts), err)
+		}
+	}
+	return nil
 }
 
 // checkInTheWay refuses to write over what an import may not remove.
@@ -122,21 +147,6 @@ func (i Import) checkInTheWay(changes []Change, have Tree) error {
 		case c.Kind == Create && exists && !i.Delete:
 			return wire.Errorf(wire.Code_ALREADY_EXISTS, "%q is a file on one side and a directory on the other; --delete replaces it", c.Path)
 		}
-	}
-	return nil
-}
-
-// checkSize refuses, also in a dry run, changes that cannot be one transaction. One step goes to the check of the revision.
-func checkSize(steps int, changes []Change, want Tree) error {
-	bytes := 0
-	for _, c := range changes {
-		if c.Kind == Create || c.Kind == Update {
-			bytes += len(c.Path) + len(want[c.Name].Data)
-		}
-	}
-	if steps >= wire.MaxEditSteps || bytes > wire.MaxEditBytes {
-		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "nothing was imported: it takes %d steps and %d bytes, and one transaction has room for %d and %d (4 MiB); "+
-			"import its directories one by one", steps, bytes, wire.MaxEditSteps-1, wire.MaxEditBytes)
 	}
 	return nil
 }

@@ -11,23 +11,26 @@ import (
 
 // ReadFolder reads all that is not Ignored. It follows symbolic links that stay inside the folder, and refuses
 // others: a link in a checkout must not publish a file from elsewhere on the host.
-func ReadFolder(dir string) (Tree, error) {
+func ReadFolder(dir string) (Source, error) {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return Source{}, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%s is not a folder; for a tar archive give - and redirect it to standard input, and for one file use 'chubby put'", dir)
+	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, err
+		return Source{}, err
 	}
 	defer root.Close()
-	b := builder{tree: New()}
+	b := newBuilder()
 	if err := b.addFolder(root.FS(), Top); err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", dir, err)
+		return Source{}, fmt.Errorf("cannot read %s: %w", dir, err)
 	}
-	return b.tree, nil
+	return b.Source, nil
 }
 
 func (b *builder) addFolder(files fs.FS, dir string) error {
 	entries, err := fs.ReadDir(files, path.Join(".", dir))
 	for _, entry := range entries {
-		if name := path.Join(dir, entry.Name()); err == nil && !Ignored(entry.Name()) {
+		if name := path.Join(dir, entry.Name()); err == nil && !b.leavesOut(name) {
 			err = b.addEntry(files, name)
 		}
 	}
@@ -43,7 +46,7 @@ func (b *builder) addEntry(files fs.FS, name string) error {
 	case err != nil:
 		return err
 	case info.IsDir():
-		b.tree[name] = Node{Dir: true}
+		b.Tree[name] = Node{Dir: true}
 		return b.addFolder(files, name)
 	case !info.Mode().IsRegular():
 		return notAFile(name)
@@ -52,7 +55,7 @@ func (b *builder) addEntry(files fs.FS, name string) error {
 		return err
 	}
 	data, err := fs.ReadFile(files, name)
-	b.tree[name] = Node{Data: data}
+	b.Tree[name] = Node{Data: data}
 	return err
 }
 

@@ -3,8 +3,6 @@ package transfer
 import (
 	"slices"
 	"strings"
-
-	"chubby/client"
 )
 
 // The kinds of Change.
@@ -27,11 +25,12 @@ type Change struct {
 // Compare lists what turns the directory at root into want: the deletions, and then the rest. Either part has
 // parents first. A missing directory is nil.
 //
-// What is Ignored is not deleted, since no source could have it. Nor is an ephemeral file, or a directory that holds either.
+// What is Ignored is deleted only for an export, since no other source could have it. An ephemeral file never is, nor a
+// directory that holds something which stays.
 func Compare(root string, have, want Tree) []Change {
 	spared := map[string]bool{}
 	for name, n := range have {
-		for spare := n.Ephemeral || Ignored(name); spare && !spared[name]; name = parent(name) {
+		for spare := n.Ephemeral || !want.exported() && Ignored(name); spare && !spared[name]; name = parent(name) {
 			spared[name] = true
 		}
 	}
@@ -66,34 +65,4 @@ func withAccess(changes []Change, root string, want Tree, access map[string]Acce
 	}
 	slices.SortStableFunc(changes, func(a, b Change) int { return strings.Compare(a.Name, b.Name) })
 	return changes
-}
-
-// addSteps adds changes to a transaction, and returns the number of steps that this took.
-func addSteps(txn *client.Txn, changes []Change, want Tree, access map[string]Access) (steps int) {
-	deleted, madeByChild := map[string]bool{}, map[string]bool{}
-	for _, c := range changes {
-		if c.Kind == Create && c.Name != Top {
-			madeByChild[parent(c.Name)] = true
-		}
-	}
-	for _, c := range changes {
-		_, getsAccess := access[c.Name]
-		switch {
-		case c.Kind == Delete:
-			if deleted[c.Name] = true; deleted[parent(c.Name)] {
-				continue
-			}
-			txn.Delete(c.Path, true, nil)
-		case c.Kind == SetAccess:
-			access[c.Name].set(txn, c.Path)
-		case !c.IsDir:
-			txn.Write(c.Path, want[c.Name].Data, nil)
-		case madeByChild[c.Name] && !getsAccess:
-			continue
-		default:
-			txn.Mkdir(c.Path)
-		}
-		steps++
-	}
-	return steps
 }

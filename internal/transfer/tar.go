@@ -44,19 +44,30 @@ func WriteTar(w io.Writer, t Tree) error {
 	return cmp.Or(archive.Close(), buffer.Flush())
 }
 
-// ReadTar reads what WriteTar, tar or `git archive` has written.
-func ReadTar(r io.Reader) (Tree, error) {
-	b := builder{tree: New()}
-	archive := tar.NewReader(io.MultiReader(bufio.NewReader(r), cutShort{}))
+// compressions has the first bytes of a compressed stream, by the program that unpacks it.
+var compressions = map[string]string{"gzip": "\x1f\x8b\x08", "bzip2": "BZh91AY&SY", "xz": "\xfd7zXZ\x00", "zstd": "\x28\xb5\x2f\xfd"}
+
+// ReadTar reads what WriteTar, tar or `git archive` has written. Only from the first does it take names that are Ignored.
+func ReadTar(r io.Reader) (Source, error) {
+	b, buffer := newBuilder(), bufio.NewReader(r)
+	for program, magic := range compressions {
+		if start, _ := buffer.Peek(len(magic)); string(start) == magic {
+			return Source{}, wire.Errorf(wire.Code_INVALID_ARGUMENT, "the tar stream is compressed; pipe it through '%s -dc' first", program)
+		}
+	}
+	archive := tar.NewReader(io.MultiReader(buffer, cutShort{}))
 	for {
 		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return b.tree, nil
-		} else if err == nil {
+		switch {
+		case errors.Is(err, io.EOF):
+			return b.Source, nil
+		case errors.Is(err, tar.ErrHeader):
+			err = wire.Errorf(wire.Code_INVALID_ARGUMENT, "it is damaged, or is no tar archive; a backup goes through 'chubby export --from-backup'")
+		case err == nil:
 			err = b.addMember(header, archive)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("cannot read the tar stream: %w", err)
+			return Source{}, fmt.Errorf("cannot read the tar stream: %w", err)
 		}
 	}
 }
@@ -66,7 +77,7 @@ func ReadTar(r io.Reader) (Tree, error) {
 type cutShort struct{}
 
 func (cutShort) Read([]byte) (int, error) {
-	return 0, wire.Errorf(wire.Code_INVALID_ARGUMENT, "it is empty or was cut short")
+	return 0, wire.Errorf(wire.Code_INVALID_ARGUMENT, "it is empty, was cut short, or is no tar archive")
 }
 
 func (b *builder) addMember(header *tar.Header, contents io.Reader) error {
@@ -74,10 +85,10 @@ func (b *builder) addMember(header *tar.Header, contents io.Reader) error {
 		return nil
 	}
 	name, err := memberName(header.Name)
-	if err == nil {
-		err = b.admit(name, header.Size)
+	if err != nil || b.leavesOut(name) {
+		return err
 	}
-	if err != nil || Ignored(name) {
+	if err := b.admit(name, header.Size); err != nil {
 		return err
 	}
 	var n Node

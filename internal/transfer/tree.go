@@ -37,6 +37,9 @@ func (n Node) Same(other Node) bool { return n.Dir == other.Dir && bytes.Equal(n
 // Same reports whether two trees have the same names, types and contents.
 func (t Tree) Same(other Tree) bool { return maps.EqualFunc(t, other, Node.Same) }
 
+// exported reports whether a tree has all that a directory of a cell had: its access rules, and names that are Ignored.
+func (t Tree) exported() bool { return t[Top].Access != nil }
+
 // Lasting returns the tree without its ephemeral files. They belong to running programs, and a copy would outlive those.
 func (t Tree) Lasting() Tree {
 	lasting := maps.Clone(t)
@@ -71,8 +74,30 @@ const (
 
 // builder gathers a tree from names that nobody has checked.
 type builder struct {
-	tree  Tree
+	Source
 	bytes int64
+}
+
+// Source is what was read from a folder or a tar stream.
+type Source struct {
+	Tree    Tree
+	LeftOut []string // the names that are Ignored, but for those inside another
+}
+
+func newBuilder() *builder { return &builder{Source: Source{Tree: New()}} }
+
+// leavesOut reports whether a name is not to be imported, and records that.
+func (b *builder) leavesOut(name string) bool {
+	if b.Tree.exported() || !Ignored(name) {
+		return false
+	}
+	for Ignored(parent(name)) {
+		name = parent(name)
+	}
+	if n := len(b.LeftOut); n == 0 || b.LeftOut[n-1] != name {
+		b.LeftOut = append(b.LeftOut, name)
+	}
+	return true
 }
 
 // admit checks a name and a size before the contents are read.
@@ -83,7 +108,7 @@ func (b *builder) admit(name string, size int64) error {
 	if size > wire.MaxFileBytes {
 		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "%q has %d bytes, past the limit of %d (1 MiB) a file", name, size, wire.MaxFileBytes)
 	}
-	if b.bytes += size + int64(len(name)); b.bytes > maxBytes || len(b.tree) > maxNodes {
+	if b.bytes += size + int64(len(name)); b.bytes > maxBytes || len(b.Tree) > maxNodes {
 		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "there are more than %d files or %d MiB, which is too much for one subtree", maxNodes, maxBytes>>20)
 	}
 	return nil
@@ -91,12 +116,12 @@ func (b *builder) admit(name string, size int64) error {
 
 // add puts in a node and its missing parents.
 func (b *builder) add(name string, n Node) error {
-	old, exists := b.tree[name]
+	old, exists := b.Tree[name]
 	if exists && old.Dir != n.Dir {
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%q is both a file and a directory", "./"+name)
 	}
-	b.tree[name] = n
-	if above := parent(name); !b.tree[above].Dir {
+	b.Tree[name] = n
+	if above := parent(name); !b.Tree[above].Dir {
 		return b.add(above, Node{Dir: true})
 	}
 	return nil

@@ -29,7 +29,7 @@ func TestEdit(t *testing.T) {
 	expect(t, r, 1, "nothing was written")
 	same(t, kept(r), "mine\n")
 	r = edit(`echo mine too > "$0"; "$CHUBBY" put "$FILE" theirs`)
-	expect(t, r, 1, "generation")
+	expect(t, r, 1, "while you edited it")
 	same(t, kept(r), "mine too\n")
 	cell.Reads(t, s.session, path, "theirs")
 	expect(t, s.Run("edit", "/app"), 64, "directory")

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -92,6 +93,9 @@ func TestImportIsOneTransactionOrNothing(t *testing.T) {
 		{"", "empty"},
 		{whole[:1024], "cut short"},
 		{archive(t, "", many...), "1001 steps"},
+		{archive(t, "", many...), "--split imports it in 2 transactions"},
+		{"\x1f\x8b\x08\x00", "gzip -dc"},
+		{strings.Repeat("plain text", 100), "no tar archive"},
 		{archive(t, strings.Repeat("x", 1<<20), many[:5]...), "4 MiB"},
 		{archive(t, strings.Repeat("x", 1<<20+1), "big"), "1 MiB"},
 		{archive(t, "", "a", "../b"), "leads out"},
@@ -175,4 +179,76 @@ func TestImportOverridesRulesThatHaveOutlastedTheirNodes(t *testing.T) {
 	s.MustRun("rm", "-r", "/app")
 	expect(t, s.RunWithInput(saved, "import", "-", "/app"), 0, "")
 	expect(t, s.as("web").Run("cat", "/app/dir/key"), 77, "/app/dir/key")
+}
+
+func TestASplitImportBringsBackALargeDirectory(t *testing.T) {
+	s := newShell(t)
+	var many []string
+	for i := range 2500 {
+		many = append(many, fmt.Sprint("flat/", i))
+	}
+	expect(t, s.RunWithInput(archive(t, strings.Repeat("x", 5000), many...), "import", "--split", "-", "/app"), 0, "")
+	s.commit("/app/z/key", "secret")
+	s.MustRun("acl", "/app/z", "--read", "")
+	saved := s.MustRun("export", "/app", "-")
+	s.MustRun("rm", "-r", "/app")
+	s.MustRun("acl", "/app/z", "--clear")
+
+	s.MustRun("quota", "/app", "6MiB")
+	expect(t, s.RunWithInput(saved, "import", "--split", "-", "/app"), 64, "1 of 4 transactions were imported")
+	same(t, s.exists("/app/flat/0") && !s.exists("/app/z"), true)
+	expect(t, s.as("web").Run("cat", "/app/z/key"), 77, "/app/z/key") // the rule has gone ahead of its file
+	s.MustRun("quota", "/app", "60MiB")
+	expect(t, s.RunWithInput(saved, "import", "--split", "-", "/app"), 0, "")
+	same(t, s.MustRun("export", "/app", "-") == saved, true)
+
+	// Few steps can make too many nodes.
+	var deep []string
+	for i := range 300 {
+		deep = append(deep, fmt.Sprint(i, strings.Repeat("/d", 60)))
+	}
+	expect(t, s.RunWithInput(archive(t, "", deep...), "import", "-", "/deep"), 64, "--split")
+	expect(t, s.RunWithInput(archive(t, "", deep...), "import", "--split", "-", "/deep"), 0, "")
+}
+
+func TestImportAndExportSayWhatTheyLeaveOut(t *testing.T) {
+	s := newShell(t)
+	d, _ := s.withDesk()
+	s.commit("/app/.git/config", "1", "/app/sub/.chubby", "2")
+	saved := s.MustRun("export", "/app", "-")
+	s.commit("/copy/.git/extra", "")
+	same(t, s.RunWithInput(saved, "import", "--delete", "-", "/copy").Stderr, "")
+	same(t, s.MustRun("export", "/copy", "-") == saved, true)
+
+	r := s.RunWithInput(archive(t, "x", ".git/a", ".git/b", "file", "sub/.chubby"), "import", "-", "/plain")
+	contains(t, r.Stderr, "left out", ": .git, sub/.chubby\n")
+	same(t, words(r.Stdout), "create /plain/ create /plain/file")
+
+	export := func(more ...string) string {
+		return s.Run(append([]string{"export", "/plain", d.path("out")}, more...)...).Stderr
+	}
+	s.MustRun("backup", d.path("backup"))
+	same(t, export()+export("--from-backup", d.path("backup")), "")
+	for _, ruled := range []string{"/plain", "/plain/file"} {
+		s.MustRun("acl", ruled, "--write", "deploy")
+		s.MustRun("backup", d.path("backup"))
+		contains(t, export(), "has access rules")
+		contains(t, export("--from-backup", d.path("backup")), "has access rules")
+		s.MustRun("acl", ruled, "--clear")
+	}
+}
+
+func TestMistakenArgumentsAreExplained(t *testing.T) {
+	s := newShell(t)
+	d, _ := s.withDesk()
+	d.write("in/a", "")
+	expect(t, s.Run("import", d.path("in/a"), "/app"), 64, "chubby put")
+	expect(t, s.Run("import", "/in-the-cell", "./config"), 64, "swapped")
+	for _, command := range []string{"export", "sync", "diff"} {
+		expect(t, s.Run(command, "./config", "/in-the-cell"), 64, "swapped")
+	}
+	if runtime.GOOS != "windows" {
+		expect(t, s.Run("import", "/in-the-cell", d.path("in")), 1, "swapped")
+	}
+	expect(t, s.Run("wait", "--timeout", "1s", "/never"), 1, "gave up")
 }
