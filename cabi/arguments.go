@@ -106,17 +106,18 @@ func copyOptions[T any](given *T) (options T) {
 
 func connectOptions(given *C.chubby_connect_options, variables **C.char) client.Options {
 	o := copyOptions(given)
-	f := onlyFlags(o.flags, C.CHUBBY_NO_CACHE|C.CHUBBY_NO_WITNESS)
+	f := onlyFlags(o.flags, C.CHUBBY_NO_CACHE|C.CHUBBY_NO_WITNESS|C.CHUBBY_START_OFFLINE)
 	return client.Options{
-		Cell:        optionalText("cell", o.cell),
-		Credentials: optionalText("credentials", o.credentials),
-		Lease:       duration("lease_ms", o.lease_ms),
-		Timeout:     duration("timeout_ms", o.timeout_ms),
-		Grace:       duration("grace_ms", o.grace_ms),
-		NoCache:     f.has(C.CHUBBY_NO_CACHE),
-		NoWitness:   f.has(C.CHUBBY_NO_WITNESS),
-		Getenv:      environment(texts(variables)),
-		Clock:       leaseClock,
+		Cell:         optionalText("cell", o.cell),
+		Credentials:  optionalText("credentials", o.credentials),
+		Lease:        duration("lease_ms", o.lease_ms),
+		Timeout:      duration("timeout_ms", o.timeout_ms),
+		Grace:        duration("grace_ms", o.grace_ms),
+		NoCache:      f.has(C.CHUBBY_NO_CACHE),
+		NoWitness:    f.has(C.CHUBBY_NO_WITNESS),
+		StartOffline: f.has(C.CHUBBY_START_OFFLINE),
+		Getenv:       environment(texts(variables)),
+		Clock:        leaseClock,
 	}
 }
 

@@ -30,6 +30,7 @@ func (f *follower) giveBack(context.Context) { f.copy.Close() }
 // clientFollower is a client.Follower or LockFollower, or a treeFollower.
 type clientFollower interface {
 	Wait(context.Context) error
+	Pending() error
 	Close()
 }
 
@@ -40,7 +41,7 @@ func startFollowing[F clientFollower](c *call, cPath *C.char, open func(client.C
 		if err != nil {
 			return nil, err
 		}
-		f := &follower{owned: owned{s}, copy: opened, path: path, version: 1}
+		f := &follower{owned: owned{s}, copy: opened, path: path, version: uint64(bit(opened.Pending() == nil))}
 		go func() {
 			for err == nil {
 				err = opened.Wait(context.Background())
@@ -60,12 +61,15 @@ func (f *follower) count(err error) {
 	f.waiting.wakeAllLocked()
 }
 
-// findCopy returns the client's follower, or refuses the call if that is of another kind.
+// findCopy returns the client's follower, or refuses the call if that is of another kind or has no value yet.
 func findCopy[F any](c *call, of string) (*follower, F) {
 	f := find[*follower](c)
 	found, ok := f.copy.(F)
 	if !ok {
 		refuse(wire.Code_INVALID_ARGUMENT, "the follower of %q does not follow a %s", f.path, of)
+	}
+	if err := f.copy.Pending(); err != nil {
+		refuse(wire.Code_UNAVAILABLE, "%v", err)
 	}
 	return f, found
 }

@@ -54,6 +54,10 @@ type Conn interface {
 	// await returns the session to use now. It waits for one until the context ends.
 	await(ctx context.Context) (*Session, error)
 	options() *Options
+	// firstWatch runs the start of a follower or a registration in a session.
+	firstWatch(ctx context.Context, start func(context.Context, *Session) (*Watch, error)) (*Watch, error)
+	// startsOffline reports whether a follower or a registration goes on after that has failed.
+	startsOffline(error) bool
 }
 
 func (s *Session) options() *Options { return &s.opts }
@@ -80,6 +84,31 @@ func (s *Session) NextState(last State) State {
 }
 
 func (s *Session) await(context.Context) (*Session, error) { return s, s.Err() }
+
+func (s *Session) firstWatch(ctx context.Context, start func(context.Context, *Session) (*Watch, error)) (*Watch, error) {
+	return start(ctx, s)
+}
+
+func (s *Session) startsOffline(error) bool    { return false }
+func (c *Client) startsOffline(err error) bool { return c.opts.StartOffline && IsTransient(err) }
+
+// offlinePatience is the wait for a cell that the last attempt did not reach. A program that opens five followers as
+// it starts in an outage would otherwise take five timeouts.
+const offlinePatience = time.Second
+
+func (c *Client) firstWatch(ctx context.Context, start func(context.Context, *Session) (*Watch, error)) (*Watch, error) {
+	c.mu.Lock()
+	offline := c.startsOffline(c.failure)
+	c.mu.Unlock()
+	if offline {
+		brief, cancel := context.WithTimeout(ctx, offlinePatience)
+		defer cancel()
+		if _, err := c.await(brief); err != nil {
+			return nil, err
+		}
+	}
+	return inSession(ctx, c, start)
+}
 
 // The pause before something that goes on by itself tries again. It doubles with each failure in a row, so that
 // a crowd whose credentials were revoked, say, does not keep the cell busy.

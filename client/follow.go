@@ -26,18 +26,18 @@ type Follower struct {
 
 // Follow reads a file, which need not exist, and keeps the copy current.
 func (s *Session) Follow(ctx context.Context, path string) (*Follower, error) {
-	return follow(ctx, s, s, path)
+	return follow(ctx, s, path)
 }
 
 // Follow is Session.Follow. The follower goes on from one session to the next.
 func (c *Client) Follow(ctx context.Context, path string) (*Follower, error) {
-	return inSession(ctx, c, func(ctx context.Context, s *Session) (*Follower, error) { return follow(ctx, c, s, path) })
+	return follow(ctx, c, path)
 }
 
-func follow(ctx context.Context, conn Conn, s *Session, path string) (*Follower, error) {
+func follow(ctx context.Context, conn Conn, path string) (*Follower, error) {
 	f := &Follower{}
 	f.last.Store(&Followed{})
-	if err := f.begin(ctx, conn, s, path, f); err != nil {
+	if err := f.begin(ctx, conn, path, f); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -45,7 +45,7 @@ func follow(ctx context.Context, conn Conn, s *Session, path string) (*Follower,
 
 // Get returns the last known contents. It never blocks.
 func (f *Follower) Get() Followed {
-	stale := f.stale()
+	stale := f.Stale()
 	last := *f.last.Load()
 	last.Stale = stale
 	return last
@@ -71,25 +71,11 @@ func (f *Follower) start(ctx context.Context, s *Session) (*Watch, error) {
 			return w, err
 		}
 	}
-	w, err := s.Watch(ctx, f.path, false)
-	if err != nil {
-		return nil, err
-	}
-	if err := f.read(ctx, s); err != nil {
-		w.Close()
-		return nil, err
-	}
-	return w, nil
+	return f.watchThenRead(ctx, s, f.read)
 }
 
-// keepCurrent returns when the watch or a read has failed. A watch that is sent the file has no events.
-func (f *Follower) keepCurrent(w *Watch) {
-	for {
-		if _, err := w.Next(f.ctx); err != nil || f.read(f.ctx, w.session) != nil {
-			return
-		}
-	}
-}
+// keepCurrent has nothing to read for a watch that is sent the file, since that has no events.
+func (f *Follower) keepCurrent(w *Watch) { f.readAfterEvents(w, f.read) }
 
 func (f *Follower) read(ctx context.Context, s *Session) error {
 	answer, err := s.fetch(ctx, wire.Query_READ, f.path)

@@ -23,18 +23,18 @@ type LockFollower struct {
 
 // FollowLock reads who holds the lock at path, and keeps the copy current.
 func (s *Session) FollowLock(ctx context.Context, path string) (*LockFollower, error) {
-	return followLock(ctx, s, s, path)
+	return followLock(ctx, s, path)
 }
 
 // FollowLock is Session.FollowLock. The follower goes on from one session to the next.
 func (c *Client) FollowLock(ctx context.Context, path string) (*LockFollower, error) {
-	return inSession(ctx, c, func(ctx context.Context, s *Session) (*LockFollower, error) { return followLock(ctx, c, s, path) })
+	return followLock(ctx, c, path)
 }
 
-func followLock(ctx context.Context, conn Conn, s *Session, path string) (*LockFollower, error) {
+func followLock(ctx context.Context, conn Conn, path string) (*LockFollower, error) {
 	f := &LockFollower{}
 	f.last.Store(new([]Request))
-	if err := f.begin(ctx, conn, s, path, f); err != nil {
+	if err := f.begin(ctx, conn, path, f); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -42,7 +42,7 @@ func followLock(ctx context.Context, conn Conn, s *Session, path string) (*LockF
 
 // Get returns the last known holders. It never blocks.
 func (f *LockFollower) Get() FollowedLock {
-	stale := f.stale()
+	stale := f.Stale()
 	return FollowedLock{*f.last.Load(), stale}
 }
 
@@ -55,41 +55,10 @@ func (f *LockFollower) Next(ctx context.Context) (FollowedLock, error) {
 }
 
 func (f *LockFollower) start(ctx context.Context, s *Session) (*Watch, error) {
-	w, err := s.Watch(ctx, f.path, false)
-	if err != nil {
-		return nil, err
-	}
-	if err := f.read(ctx, s); err != nil {
-		w.Close()
-		return nil, err
-	}
-	return w, nil
+	return f.watchThenRead(ctx, s, f.read)
 }
 
-func (f *LockFollower) keepCurrent(w *Watch) {
-	for {
-		select {
-		case <-w.Ready():
-		case <-f.ctx.Done():
-			return
-		}
-		if changed, err := w.drain(LockChanged); err != nil || changed && f.read(f.ctx, w.session) != nil {
-			return
-		}
-	}
-}
-
-// drain takes all the events that have come. It reports whether any may mean a change of those kinds to the
-// watch's own path.
-func (w *Watch) drain(kinds ...EventKind) (changed bool, err error) {
-	for {
-		event, ok, err := w.Poll()
-		if !ok {
-			return changed, err
-		}
-		changed = changed || event.Kind == Resync || event.Path == w.path && slices.Contains(kinds, event.Kind)
-	}
-}
+func (f *LockFollower) keepCurrent(w *Watch) { f.readAfterEvents(w, f.read, LockChanged) }
 
 func (f *LockFollower) read(ctx context.Context, s *Session) error {
 	holders, err := s.Holders(ctx, f.path)

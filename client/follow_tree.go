@@ -46,28 +46,33 @@ type TreeFollower struct {
 
 // FollowTree reads a subtree, which need not exist, and keeps the copy current. The limit is that of ReadTree.
 func (s *Session) FollowTree(ctx context.Context, path string) (*TreeFollower, error) {
-	return followTree(ctx, s, s, path)
+	return followTree(ctx, s, path)
 }
 
 // FollowTree is Session.FollowTree. The follower goes on from one session to the next.
 func (c *Client) FollowTree(ctx context.Context, path string) (*TreeFollower, error) {
-	return inSession(ctx, c, func(ctx context.Context, s *Session) (*TreeFollower, error) { return followTree(ctx, c, s, path) })
+	return followTree(ctx, c, path)
 }
 
-func followTree(ctx context.Context, conn Conn, s *Session, path string) (*TreeFollower, error) {
-	f := &TreeFollower{}
-	if err := f.begin(ctx, conn, s, path, f); err != nil {
+func followTree(ctx context.Context, conn Conn, path string) (*TreeFollower, error) {
+	path, invalid := wire.CleanPath(path)
+	if invalid != nil {
+		return nil, invalid
+	}
+	f := &TreeFollower{received: subtree.NewCopy(path)}
+	if err := f.begin(ctx, conn, path, f); err != nil {
 		return nil, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.before = map[string]*subtree.Node{}
+	f.glimpsed = f.Pending() != nil // so that Next returns the first copy even if that is empty
 	return f, nil
 }
 
 // Get returns the last known tree. It never waits for the cell, and copies nothing.
 func (f *TreeFollower) Get() FollowedTree {
-	stale := f.stale()
+	stale := f.Stale()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.seen == nil {
@@ -98,7 +103,7 @@ func (f *TreeFollower) Poll() FollowedTree {
 }
 
 func (f *TreeFollower) poll() (next FollowedTree, glimpsed bool) {
-	stale := f.stale()
+	stale := f.Stale()
 	f.mu.Lock()
 	next, changed := FollowedTree{Tree: treeOf(f.received.Tree), Stale: stale, Err: f.err}, f.before
 	f.before, f.seen = map[string]*subtree.Node{}, map[string]*subtree.Node{}
@@ -110,9 +115,6 @@ func (f *TreeFollower) poll() (next FollowedTree, glimpsed bool) {
 
 func (f *TreeFollower) start(ctx context.Context, s *Session) (*Watch, error) {
 	f.mu.Lock()
-	if f.received == nil {
-		f.received = subtree.NewCopy(f.path)
-	}
 	tooLarge := errors.Is(f.err, ErrLimitExceeded)
 	f.mu.Unlock()
 	if tooLarge {

@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
+	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -15,6 +17,9 @@ type following struct {
 	changed chan struct{}           // has an element while Next has something to return
 	ctx     context.Context         // ends with the follower
 	stop    context.CancelCauseFunc
+
+	copied    chan struct{} // closed once there is a first copy
+	whyNoCopy atomic.Pointer[error]
 }
 
 // copier is the part that differs between the kinds of follower.
@@ -25,45 +30,109 @@ type copier interface {
 	keepCurrent(*Watch)
 }
 
-// begin makes the first copy in s, and then follows until the follower or conn is closed. A watch ends with its
-// session, and when the principal loses the right to read, which it may get back.
-func (f *following) begin(ctx context.Context, conn Conn, s *Session, path string, c copier) error {
+// begin makes the first copy, and then follows until the follower or conn is closed. A watch ends with its session,
+// and when the principal loses the right to read, which it may get back.
+func (f *following) begin(ctx context.Context, conn Conn, path string, c copier) error {
 	path, invalid := wire.CleanPath(path)
 	if invalid != nil {
 		return invalid
 	}
-	f.path, f.changed = path, make(chan struct{}, 1)
-	first, err := c.start(ctx, s)
-	if err != nil {
+	f.path, f.changed, f.copied = path, make(chan struct{}, 1), make(chan struct{})
+	first, err := conn.firstWatch(ctx, c.start)
+	switch {
+	case err == nil:
+		select {
+		case <-f.changed: // the first version is Get's
+		default:
+		}
+		f.session.Store(first.session)
+		close(f.copied)
+	case conn.startsOffline(err):
+		f.whyNoCopy.Store(new(err))
+	default:
 		return err
 	}
-	select {
-	case <-f.changed: // the first version is Get's
-	default:
-	}
 	f.ctx, f.stop = context.WithCancelCause(context.Background())
-	f.session.Store(s)
-	use := func(w *Watch) {
-		defer w.Close()
-		f.session.Store(w.session)
-		c.keepCurrent(w)
-		f.session.Store(nil)
-	}
-	go func() {
-		use(first)
-		f.stop(persist(f.ctx, conn, func(s *Session) bool {
-			w, err := c.start(f.ctx, s)
-			if err == nil {
-				use(w)
-			}
-			return err == nil
-		}))
-	}()
+	go f.keepFollowing(conn, c, first)
 	return nil
 }
 
-// stale must be called before the copy is loaded. Otherwise an old copy could be paired with a new session.
-func (f *following) stale() bool {
+// keepFollowing takes a nil watch if there is no copy yet.
+func (f *following) keepFollowing(conn Conn, c copier, first *Watch) {
+	use := func(w *Watch) {
+		defer w.Close()
+		if f.session.Store(w.session); !wait.IsClosed(f.copied) {
+			wait.Wake(f.changed)
+			close(f.copied)
+		}
+		c.keepCurrent(w)
+		f.session.Store(nil)
+	}
+	if first != nil {
+		use(first)
+	}
+	f.stop(persist(f.ctx, conn, func(s *Session) bool {
+		w, err := c.start(f.ctx, s)
+		if err != nil {
+			f.whyNoCopy.Store(&err)
+			return false
+		}
+		use(w)
+		return true
+	}))
+}
+
+// watchThenRead starts a copy that is read again after events. In the other order it could miss a change.
+func (f *following) watchThenRead(ctx context.Context, s *Session, read func(context.Context, *Session) error) (*Watch, error) {
+	w, err := s.Watch(ctx, f.path, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := read(ctx, s); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// readAfterEvents reads once for each burst of events that drain counts, until the watch or a read has failed.
+func (f *following) readAfterEvents(w *Watch, read func(context.Context, *Session) error, kinds ...EventKind) {
+	for {
+		select {
+		case <-w.Ready():
+		case <-f.ctx.Done():
+			return
+		}
+		if changed, err := w.drain(kinds...); err != nil || changed && read(f.ctx, w.session) != nil {
+			return
+		}
+	}
+}
+
+// drain takes all the events that have come. It reports whether any may mean a change of those kinds to the
+// watch's own path. Without kinds, any event counts.
+func (w *Watch) drain(kinds ...EventKind) (changed bool, err error) {
+	for {
+		event, ok, err := w.Poll()
+		if !ok {
+			return changed, err
+		}
+		changed = changed || kinds == nil || event.Kind == Resync || event.Path == w.path && slices.Contains(kinds, event.Kind)
+	}
+}
+
+// Pending is nil once the follower has a value, which is from the start unless Options.StartOffline is set. Until
+// then it is an ErrUnavailable that says why, and Get gives an empty value that is stale.
+func (f *following) Pending() error {
+	if wait.IsClosed(f.copied) {
+		return nil
+	}
+	return wire.Errorf(wire.Code_UNAVAILABLE, "the follower of %q has no value yet, and keeps trying: %v", f.path, *f.whyNoCopy.Load())
+}
+
+// Stale reports whether the copy may be out of date. Call it before loading the copy, as Get does. Otherwise an old
+// copy could be paired with a new session.
+func (f *following) Stale() bool {
 	s := f.session.Load()
 	return s == nil || s.outOfReach()
 }
@@ -76,13 +145,20 @@ func (s *Session) outOfReach() bool {
 
 // Wait is Next without the value, for a caller that then uses Get, or a tree's Poll.
 func (f *following) Wait(ctx context.Context) error {
+	if err := f.await(ctx, f.copied); err != nil {
+		return err
+	}
+	return f.await(ctx, f.changed)
+}
+
+func (f *following) await(ctx context.Context, news <-chan struct{}) error {
 	select {
-	case <-f.changed: // even if the context has ended, so that a caller can look without waiting
+	case <-news: // even if the context has ended, so that a caller can look without waiting
 		return nil
 	default:
 	}
 	select {
-	case <-f.changed:
+	case <-news:
 		return nil
 	case <-f.ctx.Done():
 		return context.Cause(f.ctx)

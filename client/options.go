@@ -29,6 +29,9 @@ type Options struct {
 
 	NoCache   bool // send every read to the master
 	NoWitness bool // keep the lease even if the local daemon sees this process die
+	// StartOffline lets a Client's followers and registrations begin while the cell is out of reach. The call then
+	// succeeds when its time is up, and they keep trying: see a follower's Pending and a registration's Listed.
+	StartOffline bool
 
 	// OnState hears of each change of state, in order, on a goroutine that does nothing else.
 	OnState func(State)

@@ -30,7 +30,7 @@ type Registration struct {
 
 	// Only the goroutine uses these, until it is done.
 	data []byte  // the last value that the cell took
-	file *Handle // the last that it created
+	file *Handle // the last that it created, or nil
 }
 
 // newValue is the work of one Set, or of several of which only the last value counts.
@@ -42,28 +42,33 @@ type newValue struct {
 // Register creates an ephemeral file and keeps it there while the session lasts. It replaces an ephemeral file,
 // such as that of an earlier run of the program, but gives ErrAlreadyExists for any other node.
 func (s *Session) Register(ctx context.Context, path string, data []byte) (*Registration, error) {
-	return register(ctx, s, s, path, data)
+	return register(ctx, s, path, data)
 }
 
 // Register is Session.Register. The file comes back in each new session.
 func (c *Client) Register(ctx context.Context, path string, data []byte) (*Registration, error) {
-	return inSession(ctx, c, func(ctx context.Context, s *Session) (*Registration, error) { return register(ctx, c, s, path, data) })
+	return register(ctx, c, path, data)
 }
 
-func register(ctx context.Context, conn Conn, s *Session, path string, data []byte) (*Registration, error) {
-	w, err := s.Watch(ctx, path, false)
-	if err != nil {
+func register(ctx context.Context, conn Conn, path string, data []byte) (*Registration, error) {
+	path, invalid := wire.CleanPath(path)
+	if invalid != nil {
+		return nil, invalid
+	}
+	r := &Registration{conn: conn, path: path, data: bytes.Clone(data), done: make(chan struct{}), wake: make(chan struct{}, 1)}
+	if err := r.validate(data); err != nil {
 		return nil, err
 	}
-	r := &Registration{conn: conn, path: w.path, data: bytes.Clone(data), done: make(chan struct{}), wake: make(chan struct{}, 1)}
-	if err := r.put(ctx, s, r.data); err != nil {
-		w.Close()
+	first, err := conn.firstWatch(ctx, r.start)
+	if err != nil && !conn.startsOffline(err) {
 		return nil, err
 	}
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
 	go func() {
 		defer close(r.done)
-		r.keep(w)
+		if first != nil {
+			r.keep(first)
+		}
 		r.stop(persist(r.ctx, conn, func(s *Session) bool {
 			w, err := s.Watch(r.ctx, r.path, false)
 			if err != nil {
@@ -75,6 +80,24 @@ func register(ctx context.Context, conn Conn, s *Session, path string, data []by
 		}))
 	}()
 	return r, nil
+}
+
+// start creates the file, and returns a watch that tells when it has gone.
+func (r *Registration) start(ctx context.Context, s *Session) (*Watch, error) {
+	w, err := s.Watch(ctx, r.path, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.put(ctx, s, r.data); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (r *Registration) validate(data []byte) *wire.Error {
+	edit := &wire.Edit{Steps: []*wire.Step{{Kind: wire.Step_WRITE, Path: r.path, Data: data}}}
+	return (&wire.Command{Op: &wire.Command_Edit{Edit: edit}}).Validate()
 }
 
 // Path returns the file's path.
@@ -90,8 +113,7 @@ func (r *Registration) Listed() bool {
 // ErrAlreadyExists while another's file is in the way, they are still written as soon as that can be done. After
 // any other error, the file keeps its old contents.
 func (r *Registration) Set(ctx context.Context, data []byte) error {
-	edit := &wire.Edit{Steps: []*wire.Step{{Kind: wire.Step_WRITE, Path: r.path, Data: data}}}
-	if err := (&wire.Command{Op: &wire.Command_Edit{Edit: edit}}).Validate(); err != nil {
+	if err := r.validate(data); err != nil {
 		return err
 	}
 	ctx, cancel := r.conn.options().bound(ctx)
@@ -128,7 +150,9 @@ func (r *Registration) stopWaiting(outcome chan<- error) {
 // background. The result is always nil.
 func (r *Registration) Close(ctx context.Context) error {
 	r.stop(wire.Errorf(wire.Code_CLOSED, "the registration of %q is closed", r.path))
-	<-r.done
+	if <-r.done; r.file == nil {
+		return nil
+	}
 	return r.file.Close(ctx)
 }
 
@@ -188,7 +212,7 @@ func (r *Registration) mend(s *Session, value *newValue) error {
 	if value == nil {
 		return r.put(r.ctx, s, r.data)
 	}
-	if r.file.session == s {
+	if r.file != nil && r.file.session == s {
 		if _, err := r.file.Write(r.ctx, value.data, WriteOptions{}); !errors.Is(err, ErrNotFound) {
 			if err == nil {
 				r.listed.Store(s)

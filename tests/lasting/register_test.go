@@ -55,3 +55,30 @@ func TestARegistrationSparesAPermanentFile(t *testing.T) {
 	cell.Fails(t, err, client.ErrAlreadyExists)
 	awaitFile(t, me, "/a", "kept")
 }
+
+func TestFollowersAndRegistrationsCanStartInAnOutage(t *testing.T) {
+	c, other := start(t)
+	ctx := cell.Context(t)
+	got(other.Write(ctx, "/file", []byte("value"), client.WriteOptions{}))(t)
+	c.Members[0].Kill()
+	_, err := newClient(t, c, client.Options{}).Follow(briefly(t), "/file")
+	cell.Fails(t, err, client.ErrUnavailable)
+
+	me := newClient(t, c, client.Options{StartOffline: true})
+	file, lock, tree := got(me.Follow(briefly(t), "/file"))(t), got(me.FollowLock(briefly(t), "/l"))(t), got(me.FollowTree(briefly(t), "/none"))(t)
+	listing, withdrawn := got(me.Register(briefly(t), "/a", []byte("old")))(t), got(me.Register(briefly(t), "/b", nil))(t)
+	cell.Fails(t, file.Pending(), client.ErrUnavailable)
+	cell.Expect(t, file.Get().Stale && lock.Get().Stale && tree.Get().Stale && !listing.Listed(), "something passes for current")
+	cell.Fails(t, listing.Set(briefly(t), []byte("new")), client.ErrOutcomeUnknown)
+	cell.OK(t, withdrawn.Close(ctx))
+	_, err = me.Register(briefly(t), "/c", make([]byte, wire.MaxFileBytes+1))
+	cell.Fails(t, err, client.ErrLimitExceeded)
+
+	c.Members[0].Start()
+	cell.Expect(t, string(got(file.Next(ctx))(t).Data) == "value", "the first value is not the file's")
+	cell.OK(t, file.Pending())
+	got(lock.Next(ctx))(t)
+	got(tree.Next(ctx))(t)
+	awaitFile(t, other, "/a", "new")
+	isGone(t, other, "/b")
+}

@@ -100,6 +100,7 @@ typedef struct chubby_queue chubby_queue;               /* chubby_queue_close */
 #define CHUBBY_NO_WITNESS 0x80u /* the session outlives this process's death by its lease */
 #define CHUBBY_SEQUENTIAL 0x100u /* add digits to the name, so that it sorts after earlier ones */
 #define CHUBBY_LINGER 0x200u     /* see chubby_hold_remaining() */
+#define CHUBBY_START_OFFLINE 0x400u /* see chubby_client_open() */
 
 /* The library's version. The string is static. */
 CHUBBY_API const char *chubby_version(void);
@@ -124,7 +125,7 @@ CHUBBY_API void chubby_free(void *block);
 /* An empty cell or credentials is CHUBBY_INVALID_ARGUMENT. An empty variable counts as unset. */
 typedef struct chubby_connect_options {
     uint32_t size;
-    uint32_t flags;          /* CHUBBY_NO_CACHE, CHUBBY_NO_WITNESS */
+    uint32_t flags;          /* CHUBBY_NO_CACHE, CHUBBY_NO_WITNESS, CHUBBY_START_OFFLINE */
     const char *cell;        /* NULL: $CHUBBY_CELL, else the credentials', else the local daemon */
     const char *credentials; /* a file's name; NULL: $CHUBBY_CREDENTIALS */
     int64_t lease_ms;        /* 0: 12 s */
@@ -178,6 +179,10 @@ CHUBBY_API chubby_status chubby_expire_session_start(chubby_session *session, ui
  * handles and watchers end with the session that made them. A call that a session's end cuts short
  * is made again, unless it is a change that had been sent: that gives CHUBBY_OUTCOME_UNKNOWN. So a
  * write can succeed after a hold was lost: guard it with the hold's sequencer.
+ *
+ * With CHUBBY_START_OFFLINE, a follower or a registration opens even if the cell is out of reach
+ * for the whole timeout, and keeps trying. Such a follower gives CHUBBY_UNAVAILABLE until it has
+ * its first value.
  *
  * Its state, id and principal are those of its latest session. Before the first, the state is
  * CHUBBY_STATE_JEOPARDY and the others give CHUBBY_UNAVAILABLE. */

@@ -19,11 +19,14 @@ class ClientTest(CellTest):
         self.addCleanup(self.c.close)
 
     def test_callbacks_go_on_after_an_expiry_and_an_exception(self):
-        heard = queue.Queue()
+        heard, heard_first = queue.Queue(), []
 
         def on_change(followed):
+            if followed.data is None and heard_first:
+                return  # that it was stale, on a slow machine
             heard.put(followed.data)
             if followed.data is None:
+                heard_first.append(True)
                 raise ValueError("a bug of the program's")
 
         with self.assertLogs("chubby"):
@@ -35,6 +38,24 @@ class ClientTest(CellTest):
             self.other.write(self.path, "new")
             self.assertEqual(heard.get(timeout=PATIENCE), b"new")
         self.assertEqual((old.state, self.c.session.state), ("expired", "safe"))
+
+    def test_a_sessions_callback_hears_that_its_value_is_stale_for_good(self):
+        heard = []
+        self.s.follow(self.path, on_change=lambda followed: heard.append(followed.stale))
+        eventually(lambda: heard[-1:] == [False])
+        self.cell.expire(self.s)
+        eventually(lambda: heard[-1])
+
+    def test_a_coroutine_function_is_refused_as_a_callback(self):
+        async def callback(_):
+            pass
+
+        self.assertRaisesRegex(TypeError, "chubby.aio", self.c.follow, self.path, on_change=callback)
+        self.assertRaisesRegex(TypeError, "chubby.aio", self.s.on_state, callback)
+        with self.assertLogs("chubby") as logs:
+            self.c.follow(self.path, on_change=lambda value: callback(value))
+            eventually(lambda: logs.output)
+        self.assertIn("chubby.aio", logs.output[0])
 
     def test_every_thread_that_waits_gets_the_change(self):
         follower = self.c.follow(self.path)
@@ -167,6 +188,54 @@ class OutageTest(OwnCellTest):
             self.assertRaises(chubby.Transient, self.s.read, "/f", timeout=0.05)
             self.assertRaises(chubby.OutcomeUnknown, self.other.write, "/f", "x", timeout=0.05)
         self.assertRaises(chubby.InvalidArgument, self.s.list, "/", timeout=0)
+
+    def test_callbacks_hear_of_an_outage_and_of_its_end(self):
+        c, heard, heard_by_task = self.cell.client(lease=1), [], []
+        c.follow_lock("/l", on_change=lambda value: heard.append(value.stale))
+
+        async def main():
+            async with chubby.aio.Client(self.cell.address, lease=1) as a:
+                await a.follow_tree("/t", on_change=lambda value: heard_by_task.append(value.stale))
+                await asyncio.to_thread(outage)
+
+        def await_both(stale):
+            eventually(lambda: heard[-1:] == heard_by_task[-1:] == [stale])
+
+        def outage():
+            await_both(False)
+            with self.cell.paused():
+                await_both(True)
+            await_both(False)
+
+        asyncio.run(main())
+
+    def test_a_program_starts_and_forks_in_an_outage(self):
+        self.s.write(self.path, "value")
+        with self.cell.paused():
+            program = self.script(
+                """
+                import logging, queue
+                logging.basicConfig(format="%(levelname)s")
+                c, heard = chubby.Client(), queue.SimpleQueue()
+                config = c.follow(path, on_change=heard.put, timeout=0.1)
+                tree = c.follow_tree("/none", timeout=0.1)
+                listing = c.register("/listed", "here", timeout=0.1)
+                child = os.fork()
+                try:
+                    print(config.data)
+                except chubby.Unavailable:
+                    assert config.stale and config.wait(0.01) is None and heard.empty() and not listing.listed
+                    os.write(1, b"no value\\n")
+                assert heard.get().data == config.data == b"value" and not tree.wait().files
+                if child:
+                    assert os.waitpid(child, 0)[1] == 0
+                    input()
+                """
+            )
+            self.assertEqual([program.line() for _ in range(5)], ["WARNING"] * 3 + ["no value"] * 2)
+        eventually(lambda: self.s.exists("/listed"))
+        print(file=program.process.stdin, flush=True)
+        self.assertEqual(program.finish(), (0, ""))
 
     def test_a_child_that_is_forked_in_an_outage_has_the_parents_value(self):
         program = self.script(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import math
 import os
 import time
@@ -39,6 +40,17 @@ class BlockingForm(Form):
             return run(make_call(*args, **kwargs))
 
         return method
+
+
+def _never_awaited(callback: object) -> TypeError:
+    return TypeError(f"nothing here would await {callback!r}: give a plain function, or use chubby.aio")
+
+
+def _call_back(callback: Callable[[T], object], value: T) -> None:
+    with _session.logging_errors(callback):
+        if inspect.iscoroutine(result := callback(value)):  # as from a lambda, which no check can see through
+            result.close()
+            raise _never_awaited(callback)
 
 
 class _Closing:
@@ -164,16 +176,17 @@ class _Following(_follow.Following[_follow.Value], _Closing):
     def _report(self, subscriber: _follow.Subscriber, pid: int) -> None:
         while pid == os.getpid():  # a greenlet outlives a fork, and the child has started another
             try:
-                change = self._wait(subscriber.cursor, math.inf)
+                next_look = time.monotonic() + _follow.LOOK_SECONDS
+                change = self._news(subscriber, self._wait(subscriber.cursor, next_look))
             except Error as error:
                 if not self._outlives(error):
+                    if last := self._last_news(subscriber, error):
+                        _call_back(subscriber.callback, last)
                     return
-                change = None
-            if change is None:
                 time.sleep(_follow.RETRY_SECONDS)
-            elif pid == os.getpid():
-                with _session.logging_errors(subscriber.callback):
-                    subscriber.callback(change[1])
+                continue
+            if change and pid == os.getpid():
+                _call_back(subscriber.callback, change[1])
                 subscriber.cursor = change[0]
 
 
@@ -245,6 +258,11 @@ class Session(
             _green.start_thread(self._report_states, os.getpid())
         return callback
 
+    def _check_callback(self, name: str, callback: object) -> None:
+        super()._check_callback(name, callback)
+        if inspect.iscoroutinefunction(callback):
+            raise _never_awaited(callback)
+
     def _claim_reporting(self) -> bool:
         return self._reporters.setdefault(os.getpid(), claim := object()) is claim
 
@@ -260,8 +278,7 @@ class Session(
             if status or count.value:
                 state = State.CLOSED if status else _results.STATES[notice.state]
                 for callback in self._callbacks.copy():
-                    with _session.logging_errors(callback):
-                        callback(state)
+                    _call_back(callback, state)
 
 
 class Client(Session, BaseClient[Session]):

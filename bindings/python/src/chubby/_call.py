@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from ctypes import c_void_p
 from typing import Generic, NoReturn, TypeVar
 
-from . import _results
+from . import _args, _results
 from ._library import lib
 from .errors import Closed, Error, Forked, SessionExpired
 
@@ -86,6 +86,9 @@ class Resource:
     def __init__(self, session: Resource) -> None:
         self._session = session
         self._handle = c_void_p()
+
+    def _check_callback(self, name: str, callback: object) -> None:
+        _args.callback(name, callback)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(

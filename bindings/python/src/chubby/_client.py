@@ -29,6 +29,7 @@ class BaseClient(
         self._sessions: list[SessionT] = []  # that `session` has given
         if options.credentials:  # which is read at each connect, perhaps after a change of directory
             options.credentials = os.path.abspath(options.credentials)
+        options.flags |= _abi.START_OFFLINE
         _results.check(lib.client_open(options, self._handle))
         _exit.remember_client(self._handle)
         _clients.add(self)

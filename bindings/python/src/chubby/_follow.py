@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import math
 import os
 import time
 from collections.abc import Callable, Mapping
 from ctypes import POINTER, c_int, c_size_t, c_void_p
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from . import _abi, _args, _green, _results, _tree, _waiting
 from ._call import Call, Resource, already_done
 from ._library import lib
-from .errors import Closed, Error, Forked, NotFound, Timeout, Unavailable
+from .errors import Closed, Error, Forked, NotFound, SessionExpired, Timeout, Unavailable
 from .values import Followed, FollowedLock, Request, Stat, Tree
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ Value = TypeVar("Value", Followed, FollowedLock, Tree)
 FollowerT = TypeVar("FollowerT", bound="Following[Any]")
 
 RETRY_SECONDS = 1.0
+LOOK_SECONDS = 0.5  # between two looks at whether a value is stale, for `on_change`
 _FIRST_GET_IN_CHILD_MS = 1000
 
 
@@ -43,6 +45,8 @@ class Subscriber:
 
     def __init__(self, callback: Callable[[Any], object]) -> None:
         self.callback, self.cursor = callback, BEFORE_ANY
+        self.stale = False  # as the callback last heard
+        self.stale_looks = 0  # in a row
 
 
 class Following(Resource, Generic[Value]):
@@ -82,14 +86,18 @@ class Following(Resource, Generic[Value]):
     ) -> Call[FollowerT]:
         followers, timeout_ms = self._session._followers, _args.call_milliseconds(timeout)
         if on_change is not None:
-            _args.callback("on_change", on_change)
+            self._session._check_callback("on_change", on_change)
         if known := followers.get(self._key):
             _results.check(lib.session_state(self._session._handle, c_int()))  # raises Closed or Forked
             return already_done(known._subscribe(on_change))
 
         def take(op: c_void_p) -> FollowerT:
             _results.check(lib.op_take_follower(op, self._handle))
-            self._cursor = Cursor(self._handle.value, 1, self._identity(self.get()))
+            try:
+                self._cursor = Cursor(self._handle.value, 1, self._identity(self.get()))
+            except Unavailable as error:
+                self._cursor = BEFORE_ANY
+                logging.getLogger("chubby").warning("%s", error)
             first: FollowerT = followers.setdefault(self._key, self)
             if first is not self:  # another thread or task followed the same path meanwhile
                 self._close()
@@ -108,19 +116,32 @@ class Following(Resource, Generic[Value]):
         return self
 
     def get(self) -> Value:
-        """Return the last known value, and whether it is stale, all of one moment."""
+        """Return the last known value, and whether it is stale, all of one moment.
+
+        Raises Unavailable if the follower was opened in an outage, and has no value yet.
+        """
         try:
             value = self._last = self._fetch()
         except Forked:
             if not self._session._outlasts_fork:
                 raise
             return self._get_in_child()
+        except Unavailable as error:
+            return self._inherited_value(error)
         return value
+
+    def _inherited_value(self, why_no_other: Error) -> Value:
+        if not hasattr(self, "_last"):
+            raise why_no_other
+        return self._last._replace(stale=True)
 
     @property
     def stale(self) -> bool:
-        """Whether the value may be out of date."""
-        return self.get().stale
+        """Whether the value may be out of date, or there is none yet."""
+        try:
+            return self.get().stale
+        except Unavailable:
+            return True
 
     def _next(self, cursor: Cursor, deadline: float) -> Call[tuple[Cursor, Value] | None]:
         """Wait for a version after the cursor's. Its value may be one that was seen before its number was."""
@@ -128,17 +149,41 @@ class Following(Resource, Generic[Value]):
         timeout_ms = _abi.FOREVER if left == math.inf else math.ceil(max(0, left) * 1000)
 
         def advance(handle: c_void_p, version: int) -> tuple[Cursor, Value]:
-            value = self.get()
+            try:
+                value = self.get()
+            except Unavailable:  # in a child, when the parent had no value either: the wait goes on
+                return Cursor(handle.value, 0, cursor.identity), cast(Value, None)
             return Cursor(handle.value, version, self._identity(value)), value
 
         call: Call[tuple[Cursor, Value] | None]
         if self._pid != os.getpid() and self._session._outlasts_fork:
-            call = self._reopen(timeout_ms or 1, lambda: advance(self._handle, 1))
+            call = self._reopen(timeout_ms or 1, lambda: advance(self._handle, 0))
         else:
             handle = self._handle
             args = handle, cursor.version if cursor.handle == handle.value else 0, timeout_ms
             call = Call(lib.follow_wait_start, args, lambda op: advance(handle, _results.take_number(op)))
-        return call.unless({Timeout: None, Unavailable: None})
+        return call.unless({Timeout: None})
+
+    def _news(
+        self, subscriber: Subscriber, change: tuple[Cursor, Value] | None
+    ) -> tuple[Cursor, Value] | None:
+        """Return what a callback is to hear after a wait: the change, or else that `stale` has changed.
+
+        A value must be stale at two looks in a row, so that a fail-over calls nobody.
+        """
+        if change is None and subscriber.cursor is not BEFORE_ANY:
+            value = self.get()
+            subscriber.stale_looks = subscriber.stale_looks + 1 if value.stale else 0
+            if value.stale != subscriber.stale and subscriber.stale_looks != 1:
+                change = subscriber.cursor._replace(identity=self._identity(value)), value
+        if change:
+            subscriber.stale = change[1].stale
+        return change
+
+    def _last_news(self, subscriber: Subscriber, error: Error) -> Value | None:
+        """Return what a callback is to hear when an error has ended the follower."""
+        due = isinstance(error, SessionExpired) and not subscriber.stale
+        return self._last._replace(stale=True) if due else None
 
     def _outlives(self, error: Error) -> bool:
         """Return whether callbacks should wait again after an error, as when a child cannot connect."""
@@ -161,7 +206,9 @@ class Following(Resource, Generic[Value]):
                     self._retrying_pid = pid
                     _green.start_thread(self._retry_reopening)
         _results.check(lib.session_state(self._session._handle, c_int()))  # raises Closed
-        return self._last._replace(stale=True)
+        return self._inherited_value(
+            Unavailable(f"the follower of {self.path!r} has no value yet, and keeps trying")
+        )
 
     def _retry_reopening(self) -> None:
         while self._pid != os.getpid():

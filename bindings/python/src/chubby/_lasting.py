@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from ctypes import c_int, c_void_p
 from typing import Any, Generic, TypeVar
@@ -35,6 +36,10 @@ class BaseRegistration(Resource):
     def _open(self: RegistrationT, args: tuple[object, ...]) -> Call[RegistrationT]:
         def take(op: c_void_p) -> RegistrationT:
             _results.check(lib.op_take_registration(op, self._handle))
+            if not self.listed:
+                logging.getLogger("chubby").warning(
+                    "%r is not listed yet, and will be once the cell answers", self.path
+                )
             return self
 
         return Call(
@@ -95,7 +100,10 @@ class Lasting(Resource, Generic[FollowerT, LockFollowerT, TreeFollowerT, Registr
 
         Only the first call for a path asks the cell. Later ones give the same object until it is closed.
         `on_change` is called with the present value and then after changes, on a thread or task of its own.
-        If it is slow, it skips to the latest value. An exception is logged.
+        It is also called when the value has been stale for a second, and when that is over. If it is slow, it
+        skips to the latest value. An exception is logged.
+
+        If a Client cannot reach the cell in time, the follower keeps trying, and has no value until then.
         """
         return self._follower_type(self, path)._open(on_change, timeout)
 
@@ -128,7 +136,7 @@ class Lasting(Resource, Generic[FollowerT, LockFollowerT, TreeFollowerT, Registr
         """Create an ephemeral file that comes back after a delete, and for a Client after an expiry.
 
         It replaces an ephemeral file, and raises AlreadyExists for any other node. If another file later
-        takes its place, it waits for that to go.
+        takes its place, it waits for that to go. If a Client cannot reach the cell in time, it keeps trying.
         """
         raw = _args.data("data", data)
         args = self._handle, _args.path(path), raw, len(raw), _args.call_milliseconds(timeout)

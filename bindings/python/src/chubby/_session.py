@@ -99,7 +99,7 @@ class BaseSession(Resource, Generic[LockT, HandleT, WatchT, TransactionT]):
         return _results.STATES[state.value]
 
     def _require_callback(self, callback: object) -> None:
-        _args.callback("callback", callback)
+        self._check_callback("callback", callback)
         _results.check(lib.session_state(self._handle, c_int()))
 
     def _connect(self, options: _abi.ConnectOptions) -> Call[None]:

@@ -14,7 +14,6 @@ import collections
 import contextlib
 import functools
 import inspect
-import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from typing import Any, TypeVar, cast
@@ -227,14 +226,16 @@ class _Following(_follow.Following[_follow.Value], _Closing):
     async def _report(self, subscriber: _follow.Subscriber) -> None:
         while True:
             try:
-                change = await self._wait(subscriber.cursor, math.inf)
+                next_look = time.monotonic() + _follow.LOOK_SECONDS
+                change = self._news(subscriber, await self._wait(subscriber.cursor, next_look))
             except Error as error:
                 if not self._outlives(error):
+                    if last := self._last_news(subscriber, error):
+                        await _call_back(subscriber.callback, last)
                     return
-                change = None
-            if change is None:
                 await asyncio.sleep(_follow.RETRY_SECONDS)
-            else:
+                continue
+            if change:
                 await _call_back(subscriber.callback, change[1])
                 subscriber.cursor = change[0]
 
