@@ -11,8 +11,9 @@ import (
 	"time"
 )
 
-// syncedChange times a write from its sending until a reader of a folder that `chubby sync` keeps has it.
-func syncedChange(files int) func(*cluster) []sample {
+// syncedChange times a write from its sending until a reader of a folder that `chubby sync` keeps has it. The
+// command needs time after each change to get ready for the next, and has that only if rested is set.
+func syncedChange(files int, rested bool) func(*cluster) []sample {
 	return func(c *cluster) []sample {
 		const changes = 20
 		writer, dir := dialChubby(c.follower().local, false), freshPath()
@@ -30,7 +31,9 @@ func syncedChange(files int) func(*cluster) []sample {
 					time.Sleep(100 * time.Microsecond)
 				}
 			}))
-			time.Sleep(took[i]) // the command removes old versions meanwhile
+			if rested {
+				time.Sleep(50*time.Millisecond + time.Duration(files)*50*time.Microsecond)
+			}
 		}
 		return []sample{milliseconds.of(took[1:]...)} // the first includes the command's start
 	}

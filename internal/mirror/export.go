@@ -14,7 +14,7 @@ import (
 // Export writes a tree into a folder as plain files. Like cp -r, it replaces files of the same name and leaves the
 // others. All is written aside first, so a name that is refused or a disk that is full changes nothing.
 func Export(dir string, t transfer.Tree) error {
-	if err := checkNames(t); err != nil {
+	if err := checkNames(t, nil); err != nil {
 		return err
 	}
 	root, err := openFolder(dir)
@@ -31,7 +31,7 @@ func Export(dir string, t transfer.Tree) error {
 	if err := root.Mkdir(aside.name, 0o700); err != nil {
 		return err
 	}
-	err = aside.write(root, nil)
+	err = aside.write(root, emptyVersion())
 	if err == nil {
 		err = moveIn(root, aside)
 	}

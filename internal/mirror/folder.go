@@ -11,6 +11,8 @@
 // So renaming one link changes every file. Windows lets few users make links. There `current` is a file that
 // names the version, and DIR has copies, which are replaced one by one.
 //
+// Versions share the files that have not changed, as hard links. Those are made ahead of time, in a spare.
+//
 // All goes through an os.Root, so no name and no link can lead out of the folder.
 package mirror
 
@@ -25,6 +27,8 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"chubby/internal/fsutil"
@@ -58,6 +62,11 @@ type Folder struct {
 	lock    *os.File
 	front   front
 	current *Version // nil until this process has published one
+	spare   *spare   // or nil
+
+	pruning  sync.WaitGroup
+	pruneErr error // set by the goroutine of pruning
+	closing  atomic.Bool
 }
 
 // Open makes the folder if need be. It leaves the version that is there in place.
@@ -70,7 +79,7 @@ func open(dir string, withLinks bool) (*Folder, error) {
 	}
 	f := &Folder{root: root, front: copies{root}}
 	if withLinks {
-		f.front = links{root}
+		f.front = &links{root: root}
 	}
 	if err := f.claim(); err != nil {
 		f.Close()
@@ -99,8 +108,12 @@ func (f *Folder) claim() (err error) {
 	return err
 }
 
-// Close leaves the files as they are.
+// Close leaves the versions as they are.
 func (f *Folder) Close() {
+	f.closing.Store(true)
+	if f.pruning.Wait(); f.spare != nil {
+		_ = f.root.RemoveAll(spareName)
+	}
 	_ = f.lock.Close()
 	_ = f.root.Close()
 }
@@ -113,7 +126,8 @@ func (v *Version) Has(t transfer.Tree) bool { return v != nil && v.tree.Same(t) 
 
 // Update writes a tree as a new version, and publishes that if check accepts it.
 func (f *Folder) Update(t transfer.Tree, check func(*Version) error) error {
-	if err := checkNames(t); err != nil {
+	base := cmp.Or(f.current, emptyVersion())
+	if err := checkNames(t, base.tree); err != nil {
 		return err
 	}
 	if err := f.front.admit(t); err != nil {
@@ -125,10 +139,11 @@ func (f *Folder) Update(t transfer.Tree, check func(*Version) error) error {
 	}
 	v := &Version{name: versionName(slices.Max(append(numbers, 0)) + 1), tree: t}
 	v.Dir = filepath.Join(f.root.Name(), v.name)
-	if err := f.root.Mkdir(v.name, 0o777); err != nil {
+	old, err := f.useSpare(base, v.name)
+	if err != nil {
 		return err
 	}
-	if err = cmp.Or(v.recordNames(f.root), v.write(f.root, f.current), syncDir(f.root, transfer.SyncFolder)); err == nil {
+	if err = cmp.Or(v.recordNames(f.root), v.write(f.root, old), syncDir(f.root, transfer.SyncFolder)); err == nil {
 		err = check(v)
 	}
 	if err == nil {
@@ -145,22 +160,73 @@ func (f *Folder) Update(t transfer.Tree, check func(*Version) error) error {
 	return nil
 }
 
+// useSpare renames the spare, which it first makes of base if there is none, and returns what is in it.
+func (f *Folder) useSpare(base *Version, name string) (_ *Version, err error) {
+	s := f.spare
+	f.spare = nil
+	if _, missing := f.root.Lstat(spareName); s == nil || missing != nil {
+		if s, err = newSpare(f.root, base); err != nil {
+			return nil, err
+		}
+	}
+	s.forgetTouched(f.root)
+	// Prune takes a version's time for that at which the one before was replaced.
+	if err := f.root.Chtimes(spareName, time.Time{}, time.Now()); err != nil {
+		return nil, err
+	}
+	return &s.Version, f.root.Rename(spareName, name)
+}
+
+// Prepare does now what it can of the next Update's work.
+func (f *Folder) Prepare() (err error) {
+	if f.current == nil || f.spare != nil {
+		return nil
+	}
+	s, err := newSpare(f.root, f.current)
+	if err == nil {
+		f.spare = s
+		_ = f.front.admit(f.current.tree) // for what the front remembers of it
+	}
+	return err
+}
+
 // Prune removes the versions that readers have had time to leave.
-func (f *Folder) Prune() error {
+func (f *Folder) Prune() error { return errors.Join(f.StartPruning(), f.awaitPruning()) }
+
+// StartPruning is Prune in the background, so that a change need not wait for it. It first waits for the last
+// such call's work, and returns any error in that.
+func (f *Folder) StartPruning() error {
+	earlier := f.awaitPruning()
+	expired, err := f.expired()
+	f.pruning.Go(func() {
+		for _, version := range expired {
+			if f.pruneErr == nil && !f.closing.Load() {
+				f.pruneErr = removeVersion(f.root, version)
+			}
+		}
+	})
+	return cmp.Or(earlier, err)
+}
+
+func (f *Folder) awaitPruning() (err error) {
+	f.pruning.Wait()
+	err, f.pruneErr = f.pruneErr, nil
+	return err
+}
+
+func (f *Folder) expired() (versions []string, err error) {
 	numbers, err := versionNumbers(f.root)
 	if err != nil || f.current == nil {
-		return err
+		return nil, err
 	}
 	for i := 0; i < len(numbers)-2; i++ { // never the current one, or that before it
 		next, err := f.root.Lstat(versionName(numbers[i+1]))
 		if err == nil && len(numbers)-i <= keepAtMost && time.Since(next.ModTime()).Abs() < keepFor || versionName(numbers[i]) == f.current.name {
 			break
 		}
-		if err := removeVersion(f.root, versionName(numbers[i])); err != nil {
-			return err
-		}
+		versions = append(versions, versionName(numbers[i]))
 	}
-	return nil
+	return versions, nil
 }
 
 func versionName(number int) string { return path.Join(transfer.SyncFolder, strconv.Itoa(number)) }

@@ -7,34 +7,58 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"chubby/internal/transfer"
 )
 
 // links is a front of symbolic links, one for each name at the top of the tree. Its own are known by where they lead.
-type links struct{ root *os.Root }
+type links struct {
+	root *os.Root
+
+	// The last listing holds for as long as the folder has that time of modification. It saves reading every link at
+	// each change. If it is ever wrong, a refusal is missed, but nothing is replaced or removed on its word.
+	listing  map[string]bool
+	listedAt time.Time
+}
+
+// timeGrain covers a tick of the clock that stamps files. Two changes within one may leave the same time.
+const timeGrain = 20 * time.Millisecond
 
 func linkTarget(name string) string { return currentName + "/" + name }
 
-func (l links) owns(name string) bool {
+func (l *links) owns(name string) bool {
 	target, err := l.root.Readlink(name)
 	return err == nil && target == linkTarget(name)
 }
 
 // list returns the names in the folder, and whether each is this front's.
-func (l links) list() (map[string]bool, error) {
+func (l *links) list() (map[string]bool, error) {
+	info, err := l.root.Stat(".")
+	if err != nil {
+		return nil, err
+	} else if l.listing != nil && info.ModTime().Equal(l.listedAt) {
+		return l.listing, nil
+	}
+	settled := time.Since(info.ModTime()) > timeGrain
 	entries, err := fs.ReadDir(l.root.FS(), ".")
 	owned := make(map[string]bool, len(entries))
 	for _, entry := range entries {
 		owned[entry.Name()] = entry.Type() == fs.ModeSymlink && l.owns(entry.Name())
 	}
+	if l.listing, l.listedAt = nil, info.ModTime(); settled && err == nil {
+		l.listing = owned
+	}
 	return owned, err
 }
 
-func (l links) admit(t transfer.Tree) error {
+func (l *links) admit(t transfer.Tree) error {
 	owned, err := l.list()
 	for name, ours := range owned {
-		if _, wanted := t[name]; wanted && !ours {
+		if ours {
+			continue
+		}
+		if _, wanted := t[name]; wanted {
 			return notOurs(name)
 		}
 	}
@@ -43,7 +67,7 @@ func (l links) admit(t transfer.Tree) error {
 
 // publish makes the new names before the switch, and removes the old ones after it. Such a link leads nowhere, so
 // to whoever opens them, files come and go at the switch too.
-func (l links) publish(v *Version) error {
+func (l *links) publish(v *Version) error {
 	owned, err := l.list()
 	if err != nil {
 		return err
@@ -62,7 +86,7 @@ func (l links) publish(v *Version) error {
 		return err
 	}
 	for name, ours := range owned {
-		if _, wanted := v.tree[name]; ours && !wanted {
+		if _, wanted := v.tree[name]; ours && !wanted && l.owns(name) {
 			err = cmp.Or(err, l.root.Remove(name))
 		}
 	}

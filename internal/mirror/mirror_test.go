@@ -3,6 +3,7 @@ package mirror
 import (
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path"
 	"path/filepath"
@@ -118,9 +119,51 @@ func TestALocalEditDoesNotReachTheNextVersion(t *testing.T) {
 	eachFront(t, func(t *testing.T, dir string, reopen func() *Folder) {
 		f := reopen()
 		must(t, f.Update(treeOf("a=1", "b=1"), accept))
+		must(t, f.Prepare())
 		must(t, os.WriteFile(filepath.Join(dir, "a"), []byte("edited"), 0o600))
 		must(t, f.Update(treeOf("a=1", "b=2"), accept))
 		holds(t, dir, "a=1", "b=2")
+	})
+}
+
+// Versions share files, and each is made from a twin of the one before.
+func TestRandomChangesLeaveEveryVersionAsItWas(t *testing.T) {
+	eachFront(t, func(t *testing.T, dir string, reopen func() *Folder) {
+		f, random := reopen(), rand.New(rand.NewPCG(1, 2))
+		published := map[string][]string{}
+		for range 25 {
+			var nodes []string
+			for _, name := range []string{"a", "b", "c"} {
+				forms := [][]string{{}, {name}, {name + "=1"}, {name + "=2"}, {name + "/x=1", name + "/y/z=1"}, {name + "/x=1", name + "/y=2"}}
+				nodes = append(nodes, forms[random.IntN(len(forms))]...)
+			}
+			if random.IntN(4) > 0 {
+				must(t, f.Prepare())
+			}
+			if random.IntN(4) == 0 {
+				fails(t, f.Update(treeOf("a=refused"), func(*Version) error { return errors.New("no") }), "no")
+			}
+			must(t, f.Update(treeOf(nodes...), accept))
+			holds(t, dir, nodes...)
+			published[f.Current().Dir] = nodes
+		}
+		for version, nodes := range published {
+			holds(t, version, nodes...)
+		}
+	})
+}
+
+func TestAVersionsGraceBeginsWhenItIsReplaced(t *testing.T) {
+	eachFront(t, func(t *testing.T, _ string, reopen func() *Folder) {
+		f := reopen()
+		must(t, f.Update(treeOf("sub/a=1"), accept))
+		must(t, f.Prepare())
+		longAgo := time.Now().Add(-24 * time.Hour)
+		must(t, f.root.Chtimes(spareName, time.Time{}, longAgo))
+		must(t, f.Update(treeOf("sub/a=2"), accept))
+		if info, err := os.Stat(f.Current().Dir); err != nil || info.ModTime().Sub(longAgo) < time.Hour {
+			t.Fatalf("the version is as old as its spare: %v, %v", info, err)
+		}
 	})
 }
 
@@ -163,7 +206,7 @@ func TestConfusingNamesAreRefused(t *testing.T) {
 	must(t, err)
 	defer root.Close()
 	must(t, root.WriteFile("readme", []byte("first"), 0o600))
-	fails(t, (&Version{name: ".", tree: treeOf("readme=second")}).write(root, nil), "cannot tell it from another")
+	fails(t, (&Version{name: ".", tree: treeOf("readme=second")}).write(root, emptyVersion()), "cannot tell it from another")
 	holds(t, dir, "readme=first")
 }
 

@@ -11,10 +11,10 @@ import (
 )
 
 // checkNames refuses the names that a folder cannot have. Those that a file system takes for one another, by case
-// or otherwise, are found when the second is created.
-func checkNames(t transfer.Tree) error {
+// or otherwise, are found when the second is created. It passes over the names of checked, which may be nil.
+func checkNames(t, checked transfer.Tree) error {
 	for name := range t {
-		if name == transfer.Top {
+		if _, known := checked[name]; known || name == transfer.Top {
 			continue
 		}
 		if transfer.Ignored(name) {

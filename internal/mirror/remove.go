@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"chubby/internal/transfer"
 )
 
 // DIR/sub leads into the current version, so a file that somebody puts there ends up among those of the version.
@@ -18,7 +20,13 @@ const (
 
 // recordNames does not wait for the disk: without the list, a version is only kept for longer.
 func (v *Version) recordNames(root *os.Root) error {
-	return root.WriteFile(v.name+namesSuffix, []byte(strings.Join(append(v.tree.Names(), ""), "\x00")), 0o666)
+	var list []byte
+	for name := range v.tree {
+		if name != transfer.Top {
+			list = append(append(list, name...), 0)
+		}
+	}
+	return root.WriteFile(v.name+namesSuffix, list, 0o666)
 }
 
 // removeVersion deletes what a version was written with, and sets aside anything else.
@@ -28,7 +36,9 @@ func removeVersion(root *os.Root, version string) error {
 		return err
 	}
 	names := strings.Split(string(list), "\x00")
-	for _, name := range slices.Backward(names[:len(names)-1]) {
+	names = names[:len(names)-1]
+	slices.Sort(names)
+	for _, name := range slices.Backward(names) {
 		// ErrExist stands for a directory that is not empty.
 		if err := root.Remove(path.Join(version, name)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 			return err

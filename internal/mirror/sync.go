@@ -29,6 +29,7 @@ type Sync struct {
 	Report func(kind, message string)
 
 	executed *Version // the last for which Exec has succeeded
+	revision uint64   // of the folder's current version
 }
 
 // Once brings the folder up to date. The directory must exist.
@@ -37,7 +38,7 @@ func (s *Sync) Once(ctx context.Context, session *client.Session) error {
 	if err != nil {
 		return err
 	}
-	return s.apply(ctx, read)
+	return errors.Join(s.apply(ctx, read), s.Folder.Prune())
 }
 
 // Follow applies each version, until the context or the follower ends.
@@ -48,6 +49,9 @@ func (s *Sync) Follow(ctx context.Context, follower *client.TreeFollower) error 
 	for retry := firstRetry; ; {
 		read := follower.Get().Tree
 		err := s.apply(ctx, read)
+		if ctx.Err() == nil {
+			err = errors.Join(err, s.Folder.Prepare(), s.Folder.StartPruning())
+		}
 		if err == nil || ctx.Err() != nil {
 			retry, err = firstRetry, s.awaitChange(ctx, follower)
 		} else {
@@ -70,7 +74,7 @@ func (s *Sync) awaitChange(ctx context.Context, follower *client.TreeFollower) e
 		if err := nextWithin(ctx, follower, keepFor); !errors.Is(err, client.ErrTimeout) {
 			return err
 		}
-		err := cmp.Or(follower.Get().Err, s.Folder.Prune())
+		err := cmp.Or(follower.Get().Err, s.Folder.StartPruning())
 		if err != nil && !told {
 			s.Report("error", fmt.Sprintf("keeping the last version of %s: %v", s.Path, err))
 		}
@@ -85,8 +89,23 @@ func nextWithin(ctx context.Context, follower *client.TreeFollower, patience tim
 	return err
 }
 
-// apply does whatever is still to do for a version.
+// apply does whatever is still to do for a version. If that is refused, Exec may still be owed for the one that is live.
 func (s *Sync) apply(ctx context.Context, read *client.Tree) error {
+	err := s.publish(ctx, read)
+	if current := s.Folder.Current(); current != nil && s.executed != current {
+		if failed := runOn(ctx, s.Exec, current, s.revision); failed != nil {
+			return errors.Join(err, failed)
+		}
+		s.executed = current
+	}
+	return err
+}
+
+func runOn(ctx context.Context, hook proctree.Hook, v *Version, revision uint64) error {
+	return hook.With("CHUBBY_DIR="+v.Dir, "CHUBBY_REVISION="+strconv.FormatUint(revision, 10)).Run(ctx)
+}
+
+func (s *Sync) publish(ctx context.Context, read *client.Tree) error {
 	tree, err := transfer.FromCell(read)
 	if err != nil {
 		return err
@@ -95,19 +114,12 @@ func (s *Sync) apply(ctx context.Context, read *client.Tree) error {
 	if tree == nil {
 		tree, what = transfer.New(), s.Path+" does not exist, so the folder is empty"
 	}
-	run := func(hook proctree.Hook, v *Version) error {
-		return hook.With("CHUBBY_DIR="+v.Dir, "CHUBBY_REVISION="+strconv.FormatUint(read.Revision, 10)).Run(ctx)
-	}
 	if !s.Folder.Current().Has(tree) {
-		if err := s.Folder.Update(tree, func(v *Version) error { return run(s.Check, v) }); err != nil {
+		if err := s.Folder.Update(tree, func(v *Version) error { return runOn(ctx, s.Check, v, read.Revision) }); err != nil {
 			return err
 		}
 		s.Report("synced", what)
 	}
-	if current := s.Folder.Current(); s.executed != current {
-		if err = run(s.Exec, current); err == nil {
-			s.executed = current
-		}
-	}
-	return errors.Join(err, s.Folder.Prune())
+	s.revision = read.Revision
+	return nil
 }

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"iter"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -25,16 +28,56 @@ type Version struct {
 
 	name  string // from the folder
 	tree  transfer.Tree
-	files map[string]fs.FileInfo // as they were written
+	files map[string]stamp // as they were written
 }
 
-// write fills a version's empty directory, durably. Files that are as in last, which may be nil, are linked.
-func (v *Version) write(root *os.Root, last *Version) error {
+// stamp tells whether somebody has touched a file.
+type stamp struct{ size, modified int64 }
+
+func stampOf(info fs.FileInfo) stamp { return stamp{info.Size(), info.ModTime().UnixNano()} }
+
+// write gives a version's directory its tree, durably. Until then it has that of old, which this uses up.
+// A file may share its contents with published versions, so one that differs is removed and made anew.
+func (v *Version) write(root *os.Root, old *Version) error {
+	v.files = old.files
+	var gone, missing []string
+	for name, n := range old.tree {
+		wanted, ok := v.tree[name]
+		if _, intact := v.files[name]; !ok || !wanted.Same(n) || !n.Dir && !intact {
+			if gone = append(gone, name); ok {
+				missing = append(missing, name)
+			}
+		}
+	}
+	for name := range v.tree {
+		if _, ok := old.tree[name]; !ok {
+			missing = append(missing, name)
+		}
+	}
+	slices.Sort(gone)
+	slices.Sort(missing)
+	for _, name := range slices.Backward(gone) {
+		delete(v.files, name)
+		if err := root.RemoveAll(path.Join(v.name, name)); err != nil {
+			return err
+		}
+	}
+	if err := v.createAll(root, missing); err != nil {
+		return err
+	}
+	changedDirs := map[string]bool{}
+	for _, name := range slices.Concat(gone, missing) {
+		changedDirs[transfer.Parent(name)], changedDirs[name] = true, true
+	}
+	return v.syncDirs(root, maps.Keys(changedDirs))
+}
+
+// createAll takes each directory before what it holds.
+func (v *Version) createAll(root *os.Root, names []string) error {
 	var mu sync.Mutex
 	var writes errgroup.Group
 	writes.SetLimit(parallelWrites)
-	v.files = map[string]fs.FileInfo{}
-	for _, name := range v.tree.Names() {
+	for _, name := range names {
 		n, target := v.tree[name], path.Join(v.name, name)
 		if n.Dir {
 			if err := root.Mkdir(target, 0o777); err != nil {
@@ -42,40 +85,33 @@ func (v *Version) write(root *os.Root, last *Version) error {
 			}
 			continue
 		}
-		writes.Go(func() (err error) {
-			info := last.link(root, name, n, target)
-			if info == nil {
-				info, err = create(root, target, n.Data)
+		writes.Go(func() error {
+			info, err := create(root, target, n.Data)
+			if err != nil {
+				return explain(name, err)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			v.files[name] = info
-			return explain(name, err)
+			v.files[name] = stampOf(info)
+			return nil
 		})
-	}
-	if err := writes.Wait(); err != nil {
-		return err
-	}
-	for name, n := range v.tree {
-		if n.Dir {
-			writes.Go(func() error { return syncDir(root, path.Join(v.name, name)) })
-		}
 	}
 	return writes.Wait()
 }
 
-// link gives a file of this version a second name, if it has the wanted contents and nobody has touched it.
-func (v *Version) link(root *os.Root, name string, wanted transfer.Node, target string) fs.FileInfo {
-	if v == nil || v.files[name] == nil || !v.tree[name].Same(wanted) {
-		return nil
+// syncDirs passes over the names that are not directories of the version.
+func (v *Version) syncDirs(root *os.Root, names iter.Seq[string]) error {
+	var syncs errgroup.Group
+	syncs.SetLimit(parallelWrites)
+	for name := range names {
+		if v.tree[name].Dir {
+			syncs.Go(func() error { return syncDir(root, path.Join(v.name, name)) })
+		}
 	}
-	source, written := path.Join(v.name, name), v.files[name]
-	now, err := root.Lstat(source)
-	if err != nil || now.Size() != written.Size() || !now.ModTime().Equal(written.ModTime()) || root.Link(source, target) != nil {
-		return nil
-	}
-	return written
+	return syncs.Wait()
 }
+
+func emptyVersion() *Version { return &Version{tree: transfer.New(), files: map[string]stamp{}} }
 
 func create(root *os.Root, name string, data []byte) (fs.FileInfo, error) {
 	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)

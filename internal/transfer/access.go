@@ -34,7 +34,7 @@ func accessOf(read, write, admin []string) Access {
 // takeAccess is given the lists of every node, and records those of Top and those that differ from their parent's.
 func (t Tree) takeAccess(lists map[string]Access) {
 	for name, n := range t {
-		if own := lists[name]; name == Top || !own.same(lists[parent(name)]) {
+		if own := lists[name]; name == Top || !own.same(lists[Parent(name)]) {
 			n.Access = &own
 			t[name] = n
 		}
@@ -99,7 +99,7 @@ func accessToSet(ctx context.Context, s *client.Session, root string, want Tree)
 	}
 	wanted, toSet := map[string]Access{}, map[string]Access{}
 	for _, name := range append([]string{Top}, want.Names()...) {
-		present := wanted[parent(name)]
+		present := wanted[Parent(name)]
 		if wanted[name] = present; want[name].Access != nil {
 			wanted[name] = accessOf(want[name].Access.Read, want[name].Access.Write, want[name].Access.Admin)
 		}

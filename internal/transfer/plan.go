@@ -30,7 +30,7 @@ type Change struct {
 func Compare(root string, have, want Tree) []Change {
 	spared := map[string]bool{}
 	for name, n := range have {
-		for spare := n.Ephemeral || !want.exported() && Ignored(name); spare && !spared[name]; name = parent(name) {
+		for spare := n.Ephemeral || !want.exported() && Ignored(name); spare && !spared[name]; name = Parent(name) {
 			spared[name] = true
 		}
 	}

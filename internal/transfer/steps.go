@@ -51,7 +51,7 @@ func stepsOf(changes []Change, want Tree, access map[string]Access) (steps []ste
 	deleted, madeByChild, unmade := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, c := range changes {
 		if c.Kind == Create && c.Name != Top {
-			madeByChild[parent(c.Name)] = true
+			madeByChild[Parent(c.Name)] = true
 		}
 	}
 	for _, c := range changes {
@@ -59,7 +59,7 @@ func stepsOf(changes []Change, want Tree, access map[string]Access) (steps []ste
 		_, getsAccess := access[c.Name]
 		switch c.Kind {
 		case Delete:
-			inDeleted := deleted[parent(c.Name)]
+			inDeleted := deleted[Parent(c.Name)]
 			if deleted[c.Name] = true; inDeleted {
 				continue
 			}
@@ -72,7 +72,7 @@ func stepsOf(changes []Change, want Tree, access map[string]Access) (steps []ste
 			if unmade[c.Name] = c.Kind == Create; madeByChild[c.Name] && !getsAccess {
 				continue
 			}
-			for name := c.Name; unmade[name]; name = parent(name) {
+			for name := c.Name; unmade[name]; name = Parent(name) {
 				unmade[name] = false
 				s.size.nodes++
 			}

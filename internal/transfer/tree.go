@@ -47,8 +47,8 @@ func (t Tree) Lasting() Tree {
 	return lasting
 }
 
-// parent returns the directory of a name.
-func parent(name string) string { return name[:max(0, strings.LastIndexByte(name, '/'))] }
+// Parent returns the directory of a name.
+func Parent(name string) string { return name[:max(0, strings.LastIndexByte(name, '/'))] }
 
 // below returns the path in the cell of a name in the tree at root.
 func below(root, name string) string { return path.Join(root, name) }
@@ -91,8 +91,8 @@ func (b *builder) leavesOut(name string) bool {
 	if b.Tree.exported() || !Ignored(name) {
 		return false
 	}
-	for Ignored(parent(name)) {
-		name = parent(name)
+	for Ignored(Parent(name)) {
+		name = Parent(name)
 	}
 	if n := len(b.LeftOut); n == 0 || b.LeftOut[n-1] != name {
 		b.LeftOut = append(b.LeftOut, name)
@@ -121,7 +121,7 @@ func (b *builder) add(name string, n Node) error {
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "%q is both a file and a directory", "./"+name)
 	}
 	b.Tree[name] = n
-	if above := parent(name); !b.Tree[above].Dir {
+	if above := Parent(name); !b.Tree[above].Dir {
 		return b.add(above, Node{Dir: true})
 	}
 	return nil
