@@ -84,8 +84,17 @@ func (j *electJob) run(cmd *cobra.Command, args []string) error {
 	}
 	surviveBrokenPipes()
 	events := newJournal(cmd, j.Path)
-	defer events.Flush()
-	j.Report = events.report
+	output := events
+	if wantsJSON(cmd) {
+		output = newTextJournal()
+	}
+	flush := func() {
+		if events.Flush(); wantsJSON(cmd) {
+			output.Flush()
+		}
+	}
+	defer flush()
+	j.Report, j.OnDeposed.Relay = events.report, output
 	code, err := proctree.RunRole(j.lease, func(guard proctree.RoleGuard) int {
 		options := clientOptions()
 		options.Lease, options.NoWitness = j.lease, true
@@ -98,7 +107,7 @@ func (j *electJob) run(cmd *cobra.Command, args []string) error {
 			stop()
 		}()
 		err := j.Run(ctx, c, guard)
-		events.Flush()
+		flush()
 		return report(err)
 	})
 	if errors.Is(err, proctree.ErrGuardKilled) {

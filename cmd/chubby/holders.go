@@ -83,6 +83,7 @@ func followHolders(ctx context.Context, cmd *cobra.Command, c *client.Client, pa
 	if err != nil {
 		return err
 	}
+	go tellOfOutages(ctx, path, follower.Stale, newTextJournal().report)
 	for lock := follower.Get(); err == nil; {
 		switch {
 		case wantsJSON(cmd):

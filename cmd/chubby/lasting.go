@@ -62,6 +62,23 @@ func onceReachable[T any](ctx context.Context, call func() (T, error)) (T, error
 	}
 }
 
+// tellOfOutages reports when a follower has turned stale, and when it is current again, until the context ends. It
+// wants two looks in a row for the first, so that a fail-over passes without a word.
+func tellOfOutages(ctx context.Context, path string, stale func() bool, report func(kind, message string)) {
+	for staleLooks := 0; wait.Sleep(ctx, 500*time.Millisecond); {
+		if stale() {
+			if staleLooks++; staleLooks == 2 {
+				report("waiting", path+" may be out of date: the cell is out of reach, or no longer lets it be read")
+			}
+			continue
+		}
+		if staleLooks >= 2 {
+			report("resumed", path+" is up to date again")
+		}
+		staleLooks = 0
+	}
+}
+
 // hookFlag adds a flag that takes a line for the shell. An empty one is an error, so that a script's unset variable
 // cannot turn a check off.
 func hookFlag(cmd *cobra.Command, hook *proctree.Hook, name, usage string) {
@@ -100,13 +117,20 @@ type journal struct {
 }
 
 func newJournal(cmd *cobra.Command, path string) journal {
-	out, format := os.Stderr, func(_, message string) []byte { return fmt.Appendln(nil, "chubby:", printable(message)) }
-	if wantsJSON(cmd) {
-		out, format = os.Stdout, func(kind, message string) []byte {
-			line, _ := json.Marshal(map[string]any{"time": time.Now().UTC(), "kind": kind, "path": path, "message": message})
-			return append(line, '\n')
-		}
+	if !wantsJSON(cmd) {
+		return newTextJournal()
 	}
+	return journalOn(os.Stdout, func(kind, message string) []byte {
+		line, _ := json.Marshal(map[string]any{"time": time.Now().UTC(), "kind": kind, "path": path, "message": message})
+		return append(line, '\n')
+	})
+}
+
+func newTextJournal() journal {
+	return journalOn(os.Stderr, func(_, message string) []byte { return fmt.Appendln(nil, "chubby:", printable(message)) })
+}
+
+func journalOn(out *os.File, format func(kind, message string) []byte) journal {
 	notice := func(dropped uint64) []byte {
 		return format("error", count(int(dropped), "message")+" could not be written")
 	}

@@ -55,6 +55,7 @@ with --once.`,
 				if err != nil {
 					return err
 				}
+				go tellOfOutages(ctx, job.Path, follower.Stale, events.report)
 				return job.Follow(ctx, follower)
 			}))
 		},

@@ -47,6 +47,7 @@ func (w watchExec) run(ctx context.Context, c *client.Client) error {
 	changed := make(chan struct{}, 1)
 	go func() { stop(wakeAtEach(ctx, tree.Next, changed)) }()
 	go func() { stop(wakeAtEach(ctx, lock.Next, changed)) }()
+	go tellOfOutages(ctx, w.path, tree.Stale, newTextJournal().report)
 	w.hook.Stdout = os.Stdout
 	for runs := uint(0); ; {
 		if state := w.state(tree.Get(), lock.Get()); !bytes.Equal(state, w.hook.Input) {

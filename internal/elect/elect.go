@@ -60,8 +60,8 @@ func (c Candidate) Run(ctx context.Context, cell *client.Client, guard proctree.
 		go r.watchLeader(ctx)
 	}
 	// The program may still be the leader that an earlier run made it, if both processes of that run were killed.
-	if c.retryDeposed(func(hook proctree.Hook) error { return guard.Run(ctx, hook) }, nil, func() bool { return ctx.Err() != nil }) != nil {
-		return nil
+	if err := r.makeFollower(ctx); err != nil {
+		return err
 	}
 	for pause := time.Duration(0); ctx.Err() == nil; pause = r.Every {
 		hold, err := r.follow(ctx, pause)
@@ -71,6 +71,19 @@ func (c Candidate) Run(ctx context.Context, cell *client.Client, guard proctree.
 		if err != nil {
 			return err
 		}
+	}
+	if r.suspect {
+		return r.makeFollower(ctx)
+	}
+	return nil
+}
+
+// makeFollower runs OnDeposed for a program whose role is unknown. The end of the context stops the retries but not
+// the hook, since whoever stops the run takes its success to mean that the program does not lead.
+func (r *run) makeFollower(ctx context.Context) error {
+	runHook := func(hook proctree.Hook) error { return r.guard.Run(context.Background(), hook) }
+	if err := r.retryDeposed(runHook, nil, func() bool { return ctx.Err() != nil }); err != nil {
+		return wire.Errorf(wire.Code_LOCK_LOST, "told to stop, and the program may still act as the leader of %s: %v", r.Path, err)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"time"
@@ -23,6 +24,9 @@ type Hook struct {
 	Env     []string // added to this process's environment
 	Input   []byte
 	Stdout  *os.File // by default standard error, which keeps standard output for the program's own results
+	// Relay, if set, takes the line's output on Linux, and must not block. It is for a line that must finish even if
+	// the reader of standard error stalls.
+	Relay io.Writer
 
 	// group is told the hook's process group before the line begins, and 0 when it has ended.
 	group func(int)

@@ -1,9 +1,11 @@
 package proctree
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,18 +28,56 @@ func (h Hook) start() (cmd *exec.Cmd, kill, done func(), err error) {
 			cmd.Stdout = nil
 		}
 	}
+	finishRelay := func() {}
+	if h.Relay != nil && cmd.Stderr != nil {
+		if finishRelay, err = relayOutput(cmd, h.Relay); err != nil {
+			return nil, nil, nil, err
+		}
+	}
 	cmd.ExtraFiles = []*os.File{closed}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
 	if err := cmd.Start(); err != nil {
+		finishRelay()
 		return nil, nil, nil, err
 	}
-	group, done := cmd.Process.Pid, func() {}
+	group, done := cmd.Process.Pid, finishRelay
 	if h.group != nil {
 		h.group(group)
-		done = func() { h.group(0) }
+		done = func() {
+			h.group(0)
+			finishRelay()
+		}
 	}
 	_, _ = open.WriteString("\n") // if this fails, so does the gate
 	return cmd, func() { killGroup(group) }, done, nil
+}
+
+// relayOutput copies what a command prints to a writer. Call finish once the command has ended.
+func relayOutput(cmd *exec.Cmd, to io.Writer) (finish func(), err error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	cmd.Stdout, cmd.Stderr = writer, writer
+	copied := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(to, reader)
+		copied <- err
+	}()
+	return func() {
+		defer reader.Close()
+		_, _ = writer.Close(), reader.SetReadDeadline(time.Now().Add(inputGrace))
+		if <-copied == nil {
+			return
+		}
+		// The line has left something running, such as a server that it restarted. That would die of SIGPIPE once
+		// this process had exited, so the pipe gets a reader that lasts as long as it does.
+		cat := exec.Command("cat")
+		cat.Stdin, cat.Stdout, cat.SysProcAttr = reader, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+		if cat.Start() == nil {
+			go func() { _ = cat.Wait() }()
+		}
+	}, nil
 }
 
 // takesOutput is false for a pipe whose reader has gone or stalled, and for a terminal that has hung up. A line that

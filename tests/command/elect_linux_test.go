@@ -197,6 +197,42 @@ func TestElectSaysWhenItCouldNotDepose(t *testing.T) {
 	expect(t, c.watchdog.Wait(), 75, "may still act as the leader")
 }
 
+// The program may be a leader that an earlier run has left, so an exit with 0 must mean that it has been deposed.
+func TestElectFinishesItsFirstHookWhenToldToStop(t *testing.T) {
+	s := newShell(t)
+	d, tool := s.withDesk()
+	p := tool.Spawn("elect", "/l", "--on-elected", "true", "--on-deposed", "touch $D/began; until test -e $D/go; do sleep 0.02; done; touch $D/deposed")
+	d.await("began", "")
+	p.Signal(syscall.SIGTERM)
+	s.MustRun("status") // time for the signal to arrive
+	d.write("go", "")
+	same(t, p.Wait().Code, 0)
+	same(t, d.has("deposed"), true)
+
+	c := s.stand("stubborn")
+	c.awaitTries(1)
+	c.watchdog.Signal(syscall.SIGTERM)
+	expect(t, c.watchdog.Wait(), 75, "may still act as the leader")
+}
+
+func TestElectLeavesAloneWhatOnDeposedHasStarted(t *testing.T) {
+	s := newShell(t)
+	d, tool := s.withDesk()
+	output, err := os.Create(d.path("output"))
+	must(t, err)
+	defer output.Close()
+	cmd := tool.Command("elect", "/l", "--note", "here", "--on-elected", "true", "--on-deposed",
+		`echo demoting; (while test -d $D && test ! -e $D/go; do sleep 0.02; done; echo still here) &`)
+	cmd.Stdout, cmd.Stderr = output, output
+	p := cell.Launch(t, cmd)
+	s.awaitNote("here")
+	p.Signal(syscall.SIGTERM)
+	same(t, p.Wait().Code, 0)
+	d.write("go", "")
+	awaitText(t, func() string { return d.read("output") }, "still here\nstill here\n")
+	same(t, strings.Count(d.read("output"), "demoting\n"), 2)
+}
+
 func TestElectFollowsTheLeaderAndQueuesOnlyWhileFit(t *testing.T) {
 	s := newShell(t)
 	hold := s.hold("/l", client.LockOptions{})
@@ -236,7 +272,7 @@ func TestElectWaitsForItsCellButNotForPermission(t *testing.T) {
 // In `chubby elect 2>&1 | tee log`, Ctrl-C ends tee too. A line that prints would then die of SIGPIPE at every try.
 func TestElectDeposesWhenNobodyReadsItsOutput(t *testing.T) {
 	t.Parallel()
-	for _, trouble := range []string{"closed", "full"} {
+	for _, trouble := range []string{"closed", "full", "fills"} {
 		t.Run(trouble, func(t *testing.T) {
 			s := newShell(t)
 			d, tool := s.withDesk()
@@ -244,13 +280,17 @@ func TestElectDeposesWhenNobodyReadsItsOutput(t *testing.T) {
 			must(t, err)
 			defer reader.Close()
 			defer writer.Close()
-			cmd := tool.Command("elect", "/l", "--note", "here", "--json", "--on-elected", "echo leader > $D/role", "--on-deposed", "echo demoting && echo follower > $D/role")
+			cmd := tool.Command("elect", "/l", "--note", "here", "--json", "--on-elected", "echo leader > $D/role", "--hook-timeout", "1h",
+				"--on-deposed", "echo demoting && { test ! -e $D/talk || head -c 3000000 /dev/zero; } && echo follower > $D/role")
 			cmd.Stderr = writer
 			p := cell.Launch(t, cmd)
 			s.awaitNote("here")
-			if trouble == "closed" {
+			switch trouble {
+			case "closed":
 				must(t, reader.Close())
-			} else {
+			case "fills":
+				d.write("talk", "")
+			default:
 				go func() { _, _ = writer.Write(make([]byte, 2<<20)) }() // until the reader is closed
 				cell.Eventually(t, "the pipe to fill", func() bool {
 					ready, err := unix.Poll([]unix.PollFd{{Fd: int32(writer.Fd()), Events: unix.POLLOUT}}, 0)

@@ -34,12 +34,15 @@ func TestSyncRunsItsLinesOnWholeVersions(t *testing.T) {
 	d.write("down", "")
 	s.commit("/tls/cert", "good", "/tls/key", "good")
 	awaitText(t, p.Stderr, "--exec failed")
+	s.commit("/tls/cert", "bad", "/tls/key", "bad") // which must not end the retries for the version that is live
+	awaitText(t, p.Stderr, "revision "+s.revision("/tls")+" of /tls: --check failed")
 	d.remove("down")
 	awaitPair("good")
 
 	s.expireOthers()
 	s.Stop()
 	same(t, d.read("out/key"), "good")
+	awaitText(t, p.Stderr, "/tls may be out of date")
 	s.Start()
 	s.commit("/tls/cert", "later", "/tls/key", "later")
 	awaitPair("later")
@@ -107,6 +110,11 @@ func TestWatchExecAndHoldersFollowOutliveTheirSession(t *testing.T) {
 	awaitText(t, holders.Stdout, `"note":"primary"`)
 	must(t, hold.Release(cell.Context(t)))
 	awaitText(t, holders.Stdout, "}]\n[]\n")
+	s.Stop()
+	awaitText(t, watch.Stderr, "/app may be out of date")
+	awaitText(t, holders.Stderr, "/app may be out of date")
+	s.Start()
+	awaitText(t, holders.Stderr, "/app is up to date again")
 	contains(t, s.MustRun("watch", "-r", "-n", "1", "/app", "--exec", "cat"), `"/app/sub/deep":"not watched"`)
 	contains(t, s.MustRun("watch", "-n", "1", "/app/a", "--exec", "cat"), `"files":{"/app/a":"$(false)"}`)
 }
