@@ -62,7 +62,7 @@ func (j job) run(c *cluster, client string) []time.Duration {
 		must(cell.Mkdir(ctx, j.path))
 	case "backup":
 		growTo(cell, j.size)
-	case "connect", "lock", "write", "watch", "client-open", "client-request", "client-campaign", "client-follow-lock":
+	case "connect", "lock", "write", "watch", "client-open", "client-request", "client-cancel", "client-linger", "client-campaign", "client-follow-lock":
 		must(session.write(j.path, nil))
 	}
 	took := workers[client].time(j, c.name)

@@ -14,6 +14,8 @@ var programFeatures = []feature{
 	{"Client: first call and close", "client-open", 0},
 	{"Client: read 100 bytes, cached", "client-read", valueBytes},
 	{"Client: request a lock, wait and unlock", "client-request", 0},
+	{"Client: request a lock and cancel", "client-cancel", 0},
+	{"Client: lock with linger and ask what remains", "client-linger", 0},
 	{"Client: one term of a campaign", "client-campaign", 0},
 	{"Client: register and close", "client-register", valueBytes},
 	{"Client: set a registration", "client-set", valueBytes},
@@ -56,6 +58,15 @@ func (j job) clientCall(c *client.Client) func() {
 		}
 	case "client-request":
 		return func() { must(get(get(c.RequestLock(ctx, j.path, client.LockOptions{})).Wait(ctx)).Release(ctx)) }
+	case "client-cancel":
+		get(c.Lock(ctx, j.path, client.LockOptions{}))
+		return func() { check(get(c.RequestLock(ctx, j.path, client.LockOptions{})).Cancel(), "a cancel came late") }
+	case "client-linger":
+		return func() {
+			hold := get(c.Lock(ctx, j.path, client.LockOptions{Linger: true}))
+			check(hold.Remaining() > 0, "a new hold has no time left")
+			must(hold.Release(ctx))
+		}
 	case "client-campaign":
 		campaign := c.Campaign(j.path, client.LockOptions{})
 		return func() { get(campaign.Next(ctx)) }

@@ -91,6 +91,7 @@ int main(int argc, char **argv) {
         {"buffer-read", read_into_buffer, 0},
         {"client-open", first_call, 0},    {"client-read", read_file, 0},
         {"client-request", request, 0},    {"client-campaign", term, 0},
+        {"client-cancel", cancel, 0},      {"client-linger", linger, 0},
         {"client-register", register_and_close, 0}, {"client-set", set_registration, 0},
         {"client-sequential", sequential, 0}, {"client-follow", follow, 0},
         {"client-follow-lock", follow_lock, 0}, {"client-tree", read_tree, 0},

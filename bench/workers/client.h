@@ -31,6 +31,26 @@ static void request(void) {
     must(chubby_hold_release(hold, 0));
 }
 
+static void cancel(void) {
+    static chubby_hold *in_the_way;
+    chubby_ticket *ticket;
+    if (!in_the_way) must(chubby_lock_acquire(session, path, NULL, CHUBBY_FOREVER, &in_the_way));
+    must(chubby_lock_request(session, path, NULL, 0, &ticket));
+    must(chubby_ticket_cancel(ticket, NULL));
+    must(chubby_ticket_close(ticket));
+}
+
+static void linger(void) {
+    chubby_lock_options options = CHUBBY_LOCK_OPTIONS_INIT;
+    chubby_hold *hold;
+    int64_t ms;
+    options.flags = CHUBBY_LINGER;
+    must(chubby_lock_acquire(session, path, &options, CHUBBY_FOREVER, &hold));
+    must(chubby_hold_remaining(hold, &ms));
+    require(ms > 0, "a new hold has no time left");
+    must(chubby_hold_release(hold, 0));
+}
+
 static void term(void) {
     static chubby_campaign *campaign;
     chubby_hold *hold;

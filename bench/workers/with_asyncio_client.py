@@ -22,6 +22,13 @@ async def measure(c: chubby.aio.Client) -> None:
     async def request() -> None:
         await (await (await c.lock(PATH).request()).wait()).release()
 
+    async def cancel() -> None:
+        (await c.lock(PATH).request()).cancel()
+
+    async def linger() -> None:
+        async with c.lock(PATH, linger=True) as hold:
+            assert hold.remaining > 0
+
     async def register() -> None:
         await (await c.register(CHILD, DATA)).close()
 
@@ -48,7 +55,7 @@ async def measure(c: chubby.aio.Client) -> None:
     async def follow_tree() -> None:
         assert await c.write(CHILD, STEP_DATA) == (await opened.wait()).stats[CHILD]
 
-    if NAME == "follow_lock":
+    if NAME in ("follow_lock", "cancel"):
         hold, numbers = await c.lock(PATH).acquire(), itertools.count()
     if NAME.startswith("follow"):
         opened = await getattr(c, NAME)(PATH)

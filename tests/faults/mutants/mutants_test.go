@@ -75,6 +75,21 @@ var mutants = []mutant{
 		File: "internal/subtree/copy.go",
 		Old:  "c.removeBelow(r.path)",
 	}}, []string{"./daemon/master", "-run=^TestFollowerLosesAllThatARecursiveDeleteTakes$"}, "it still has the file"},
+	simulate("torn-tree", check.ErrFiles, overlay.Patch{
+		File: "internal/subtree/copy.go",
+		Old:  "page.Partial; !page.Last {",
+		New:  "page.Partial; !page.Last {\nif !page.Whole {\nshown := *c.next\nshown.nodes, c.Tree = *c.next.nodes.Copy(), &shown\n}",
+	}),
+	simulate("check-tree-always-passes", check.ErrClient, overlay.Patch{
+		File: "internal/state/revision.go",
+		Old:  "case got == want:",
+		New:  "case got >= want:",
+	}),
+	simulate("sequential-name-ignores-the-counter", check.ErrClient, overlay.Patch{
+		File: "internal/state/sequence.go",
+		Old:  "numberAbove(dir.node.lastNumber(*step.Sequence), e.counter+1)",
+		New:  "dir.node.lastNumber(*step.Sequence) + 1",
+	}),
 	simulate("heartbeat-fast-path", check.ErrRaft, overlay.Patch{
 		File: "daemon/consensus/node.go",
 		Old:  "type Node struct {",

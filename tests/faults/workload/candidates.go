@@ -23,7 +23,9 @@ type candidate struct {
 
 	listing *client.Registration
 	leader  *client.LockFollower
-	seen    uint64 // the highest token that leader has shown
+	file    *client.Follower     // of listing
+	tree    *client.TreeFollower // likewise
+	seen    uint64               // the highest token that leader has shown
 	last    *client.Hold
 }
 
@@ -43,11 +45,18 @@ func (t *terms) raise(token uint64) uint64 {
 
 func (r *Round) runCandidates() {
 	var all sync.WaitGroup
-	shared := &terms{}
+	shared, ledger := &terms{}, &ledger{entries: map[string]string{}}
 	for i, options := range r.Candidates {
 		c := &candidate{Round: r, Client: client.New(options), name: fmt.Sprint("candidate", i), terms: shared}
 		c.random = rand.New(rand.NewPCG(r.Seed, 200+uint64(i)))
-		all.Go(c.run)
+		clerk := &clerk{c, rand.New(rand.NewPCG(r.Seed, 300+uint64(i))), ledger}
+		all.Go(func() {
+			defer c.Close()
+			var both sync.WaitGroup
+			both.Go(clerk.work)
+			c.run()
+			both.Wait()
+		})
 	}
 	all.Wait()
 }
@@ -72,7 +81,6 @@ func (c *candidate) within(timeout time.Duration, call func(context.Context) err
 }
 
 func (c *candidate) run() {
-	defer c.Close()
 	campaign := c.Campaign(c.path("lock"), client.LockOptions{Note: []byte(c.name)})
 	for done := false; !done && !c.giveUp(c.name); time.Sleep(c.Pace) {
 		calm := c.calm.Load()
@@ -88,7 +96,7 @@ func (c *candidate) run() {
 	c.within(time.Second, func(ctx context.Context) error { campaign.Close(ctx); return nil })
 }
 
-// open makes the registration and the follower, once each.
+// open makes the registration and the followers, once each.
 func (c *candidate) open() bool {
 	return c.within(2*time.Second, func(ctx context.Context) (err error) {
 		if c.listing == nil {
@@ -96,6 +104,12 @@ func (c *candidate) open() bool {
 		}
 		if c.leader == nil && err == nil {
 			c.leader, err = c.FollowLock(ctx, c.path("lock"))
+		}
+		if c.file == nil && err == nil {
+			c.file, err = c.Follow(ctx, c.path(c.name))
+		}
+		if c.tree == nil && err == nil {
+			c.tree, err = c.FollowTree(ctx, c.path(c.name))
 		}
 		return err
 	})
@@ -147,7 +161,8 @@ func ignoring(err, expected error) error {
 	return err
 }
 
-// hasCaughtUp waits, while the hold is valid, for the follower to show it and the registration to have a new value.
+// hasCaughtUp waits, while the hold is valid, for the registration to have a new value, and the followers to show
+// that and the hold.
 func (c *candidate) hasCaughtUp(hold *client.Hold) bool {
 	value := c.newValue()
 	c.within(time.Second, func(ctx context.Context) error { return c.set(ctx, value) })
@@ -157,9 +172,16 @@ func (c *candidate) hasCaughtUp(hold *client.Hold) bool {
 			data, _, err = c.Read(ctx, c.path(c.name))
 			return ignoring(err, client.ErrNotFound)
 		})
-		if leader := c.leader.Get(); string(data) == value && len(leader.Holders) == 1 && leader.Holders[0].Token == hold.Token() {
+		if leader := c.leader.Get(); string(data) == value && c.followersShow(value) && len(leader.Holders) == 1 && leader.Holders[0].Token == hold.Token() {
 			return true
 		}
 	}
 	return false
+}
+
+func (c *candidate) followersShow(value string) bool {
+	file := c.file.Get()
+	node, _ := c.tree.Get().Get(c.path(c.name))
+	s := c.Current()
+	return string(file.Data) == value && node.Stat == file.Stat && file.Stat.Owner == s.ID() && file.Stat.ModifiedBy == s.Principal()
 }
