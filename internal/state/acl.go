@@ -75,15 +75,18 @@ func (m *Machine) ACLAt(path string) *ACL {
 	return m.find(path).acl
 }
 
-func (s *session) has(p permission, acl *wire.Acl) bool {
-	list := acl.GetRead()
+func (p permission) listIn(acl *wire.Acl) []string {
 	switch p {
 	case mayWrite:
-		list = acl.GetWrite()
+		return acl.GetWrite()
 	case mayAdmin:
-		list = acl.GetAdmin()
+		return acl.GetAdmin()
 	}
-	return s.info.Admin || wire.Admits(list, s.info.Principal)
+	return acl.GetRead()
+}
+
+func (s *session) has(p permission, acl *wire.Acl) bool {
+	return s.info.Admin || wire.Admits(p.listIn(acl), s.info.Principal)
 }
 
 // need checks a permission for a place.

@@ -186,7 +186,7 @@ func (m *Machine) listHistory(s *session, q *wire.Query, a *page) {
 	a.History = p
 	a.fits(pageFieldsBytes)
 	for r, matches := search.Next(); r != nil; r, matches = search.Next() {
-		if matches && m.maySee(s, r, q.Path) {
+		if matches && m.maySee(s, r, q.Path, a) {
 			if a.More = uint32(len(p.Records)) == limit; a.More || !a.fits(r.SizeVT()) {
 				return
 			}
@@ -200,14 +200,14 @@ func (m *Machine) listHistory(s *session, q *wire.Query, a *page) {
 
 // maySee goes by the access rules as they are now. A record about a tree above the path that was asked for, such
 // as its deletion, is also for those who may read only that path.
-func (m *Machine) maySee(s *session, r *wire.HistoryRecord, asked string) bool {
+func (m *Machine) maySee(s *session, r *wire.HistoryRecord, asked string, a *page) bool {
 	switch {
 	case s.info.Admin:
 		return true
 	case r.Path == "":
 		return r.Principal == s.info.Principal && (r.Action == "session-closed" || r.Action == "session-ended")
 	}
-	return m.MayRead(s.id, m.ACLAt(r.Path)) || r.Action == "deleted" && wire.Within(asked, r.Path) && m.MayRead(s.id, m.ACLAt(asked))
+	return a.grants(s, mayRead, m.ACLAt(r.Path)) || r.Action == "deleted" && wire.Within(asked, r.Path) && a.grants(s, mayRead, m.ACLAt(asked))
 }
 
 // LastBackupUnixMs returns when a backup was last saved, or 0 if the cell knows of none.

@@ -230,3 +230,18 @@ func BenchmarkPageOfFullHistory(b *testing.B) {
 		m.QueryPart(asker.id, &wire.Query{Kind: wire.Query_HISTORY, Path: "/"})
 	}
 }
+
+func TestLongListsShortenAPageOfHistory(t *testing.T) {
+	m := New()
+	admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
+	for range 3000 {
+		wantCode(t, admin.call(editCommand(writeStep("/f", nil))), wire.Code_OK)
+	}
+	for _, readers := range []int{1, wire.MaxACLEntries} {
+		change := &wire.AclChange{Read: &wire.Principals{Names: slices.Repeat([]string{"other"}, readers)}}
+		wantCode(t, admin.call(editCommand(&wire.Step{Kind: wire.Step_SET_ACL, Path: "/f", Acl: change})), wire.Code_OK)
+		if a := m.Query(connect(m, "user").id, &wire.Query{Kind: wire.Query_HISTORY, Path: "/"}); a.More != (readers > 1) {
+			t.Errorf("with %d readers, the page is %v", readers, a)
+		}
+	}
+}

@@ -91,7 +91,7 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 		m.listRules(s, q, a)
 		return nil
 	}
-	if q.Kind != wire.Query_ACL && q.Kind != wire.Query_RULES && q.Kind != wire.Query_USAGE || !s.maySeeLists(p.acl) {
+	if q.Kind != wire.Query_ACL && q.Kind != wire.Query_RULES && q.Kind != wire.Query_USAGE || !a.showsLists(s, p.acl) {
 		if err := s.need(mayRead, p); err != nil {
 			return err
 		}
@@ -130,6 +130,12 @@ func (p *page) looked(work int) (goOn bool) {
 	p.work += work
 	p.More = p.More || p.work > maxScanWork
 	return !p.More
+}
+
+// grants is session.has for an item, and counts the work: a long list costs more than all the rest of a look.
+func (p *page) grants(s *session, right permission, acl *ACL) bool {
+	p.work += len(right.listIn(acl.Acl)) / 4
+	return s.has(right, acl.Acl)
 }
 
 // fits takes room for one more item, or notes that another page follows.
@@ -207,7 +213,7 @@ func (r *request) describe() *wire.Request {
 func (m *Machine) listLocks(s *session, q *wire.Query, a *page) {
 	add := func(l *lock) bool {
 		a.lastPath = l.path
-		if !s.has(mayRead, m.ACLAt(l.path).Acl) {
+		if !a.grants(s, mayRead, m.ACLAt(l.path)) {
 			return a.looked(lockWork(l.path))
 		}
 		if summary := m.describeLock(l); a.fits(summary.SizeVT()) {

@@ -9,9 +9,9 @@ import (
 // ruleWork is for looking at one rule or one directory, in the units of backlog.go.
 const ruleWork = 8
 
-// maySeeLists lets those who may set lists see them, beside those who may read.
-func (s *session) maySeeLists(acl *ACL) bool {
-	return s.has(mayRead, acl.Acl) || s.has(mayAdmin, acl.Acl)
+// showsLists lets those who may set lists see them, beside those who may read.
+func (p *page) showsLists(s *session, acl *ACL) bool {
+	return p.grants(s, mayRead, acl) || p.grants(s, mayAdmin, acl)
 }
 
 // Rules yields what has been set for the paths at and under a clean path, parents first. There is none in version 1.
@@ -41,8 +41,8 @@ func (r *rule) describe(path string) *wire.Rule {
 func (m *Machine) listRules(s *session, q *wire.Query, a *page) {
 	m.scanRules(q.Path, q.After, func(path string, r *rule) bool {
 		described := r.describe(path)
-		if !s.maySeeLists(m.scopeAt(path).acl) {
-			if described = nil; r.acl != nil && s.has(mayRead, m.scopeAt(wire.Parent(path)).acl.Acl) {
+		if !a.showsLists(s, m.scopeAt(path).acl) {
+			if described = nil; r.acl != nil && a.grants(s, mayRead, m.scopeAt(wire.Parent(path)).acl) {
 				described = &wire.Rule{Path: path}
 			}
 		} else if r.acl == nil {
@@ -89,7 +89,7 @@ func (m *Machine) listUsage(s *session, p place, q *wire.Query, a *page) {
 	}
 	p.node.dir.children.Ascend(successor(nameOf(q.After)), func(name string, n *node) bool {
 		child := place{path: wire.Join(p.path, name), node: n, scope: p.descend(name)}
-		if n.dir != nil && s.has(mayRead, child.acl.Acl) {
+		if n.dir != nil && a.grants(s, mayRead, child.acl) {
 			if usage := m.usageAt(child); a.fits(usage.SizeVT()) {
 				a.Usages = append(a.Usages, usage)
 			}
