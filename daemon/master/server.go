@@ -88,6 +88,7 @@ func (s *Server) Apply(entries []consensus.Entry) {
 		if err != nil {
 			panic(fmt.Errorf("log entry %d: %w", entry.Index, err))
 		}
+		s.machine.Prepare(batch) // without the mutex, where KeepAlives wait; only Restore, in turn with this, replaces the machine
 		s.apply(entry.Index, entry.Term, batch)
 	}
 }

@@ -108,7 +108,7 @@ func (s *session) needAdministrator() *wire.Error {
 // write that.
 func (s *session) mayWriteBelow(dir place, version uint32) bool {
 	if version >= wire.CellVersion2 {
-		return s.mayWriteRuled(dir.node, dir.rule)
+		return s.mayWriteRuled(dir.node, dir.rule, map[*ACL]bool{})
 	}
 	passed := map[*ACL]bool{}
 	var check func(parent *node) bool

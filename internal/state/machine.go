@@ -77,6 +77,7 @@ type Machine struct {
 	touched    []*directory // above any path that the edit has changed
 	unsettled  []*lock
 	marks      []int // for recordEdit
+	prepared   *ruleSet
 }
 
 // Stats are the sizes of a machine.
@@ -123,6 +124,7 @@ func blank(version uint32) *Machine {
 // Apply applies the log entry at index, unless it was logged in another term than the batch names.
 // The effects are valid until the next Apply. The machine may keep any part of the batch.
 func (m *Machine) Apply(index, term uint64, b *wire.Batch) *Effects {
+	defer func() { m.prepared = nil }()
 	m.index = index
 	m.effects.reset()
 	m.journal.Trim(subtree.MaxJournalBytes / 2)

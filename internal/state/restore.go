@@ -66,7 +66,7 @@ func (l *loader) load() {
 		return
 	}
 	if rules := l.rule(wire.MaxPathBytes); l.require(rules.acl != nil, "the root has no rule") {
-		m.installRules(rules)
+		m.installRules(ruleSetOf(rules))
 	}
 	m.servedMs = l.number()
 	for range l.each {

@@ -157,76 +157,120 @@ func (m *Machine) setRule(path string, acl *ACL, quota uint64) {
 	}
 }
 
+// ruleSet is a whole tree of rules that no machine has yet.
+type ruleSet struct {
+	root  *rule
+	users map[*ACL]int64
+}
+
+func ruleSetOf(root *rule) *ruleSet {
+	set := &ruleSet{root: root, users: map[*ACL]int64{}}
+	set.count(root)
+	return set
+}
+
+func (set *ruleSet) count(r *rule) {
+	if r.acl != nil {
+		set.users[r.acl]++
+	}
+	for _, child := range r.children.Scan {
+		set.count(child)
+	}
+}
+
 // installRules gives a machine its first tree of rules.
-func (m *Machine) installRules(root *rule) {
+func (m *Machine) installRules(set *ruleSet) {
 	for _, acl := range m.acls { // which the nodes have had so far
 		m.storedBytes, acl.users = m.storedBytes-acl.CostBytes(), 0
 	}
 	clear(m.acls)
-	m.rules, m.storedBytes = root, m.storedBytes+root.below.bytes
-	var account func(*rule)
-	account = func(r *rule) {
-		if r.acl != nil {
-			m.accountACL(r.acl, +1)
-		}
-		for _, child := range r.children.Scan {
-			account(child)
-		}
+	m.rules, m.storedBytes = set.root, m.storedBytes+set.root.below.bytes
+	for acl, users := range set.users {
+		m.accountACL(acl, +1)
+		acl.users = users
 	}
-	account(root)
 }
 
-// rulesOfNodes returns the rules under which every path has the lists that it had in version 1: one for each node
-// whose lists differ from those above it. It returns nil if there is none at or under n.
-func rulesOfNodes(n *node, above *ACL) *rule {
-	if n.acl == above && !n.isMixed() {
-		return nil
+// rulesOfTree returns the rules under which every path has the lists that it had in version 1: one for each node
+// whose lists differ from those above it.
+func rulesOfTree(root *node) *ruleSet { return ruleSetOf(leafRules{}.rulesOf(root, nil)) }
+
+// leafRules has the one rule for all the nodes with the same lists and no rule below. A directory that was closed
+// after it had been filled may have millions of those.
+type leafRules map[*ACL]*rule
+
+// rulesOf returns nil if there is no rule at or under n.
+func (leaves leafRules) rulesOf(n *node, above *ACL) *rule {
+	if !n.isMixed() {
+		return leaves.ruleOf(n, above)
 	}
 	r := &rule{}
 	if n.acl != above {
 		r.acl = n.acl
 	}
-	if n.isMixed() {
-		for name, child := range n.dir.children.Scan {
-			if below := rulesOfNodes(child, n.acl); below != nil {
-				r.setChild(name, below)
-			}
+	for name, child := range n.dir.children.Scan {
+		if below := leaves.rulesOf(child, n.acl); below != nil {
+			r.children.Load(name, below)
+			r.below.add(below.size(name), +1)
 		}
 	}
-	if r.acl == nil && !r.hasChildren() {
-		return nil
+	if !r.hasChildren() {
+		return leaves.ruleOf(n, above)
 	}
 	return r
 }
 
-// mayWriteRuled is mayWriteBelow from version 2.
-func (s *session) mayWriteRuled(dir *node, r *rule) bool {
+func (leaves leafRules) ruleOf(n *node, above *ACL) *rule {
+	if n.acl == above {
+		return nil
+	}
+	if leaves[n.acl] == nil {
+		leaves[n.acl] = &rule{acl: n.acl}
+	}
+	return leaves[n.acl]
+}
+
+// mayWriteRuled is mayWriteBelow from version 2. It looks for a rule's node only where that can matter, since there
+// may be millions. verdicts has the lists that it has checked.
+func (s *session) mayWriteRuled(dir *node, r *rule, verdicts map[*ACL]bool) bool {
 	if !r.hasChildren() || dir.dir == nil {
 		return true
 	}
 	var passed *ACL
-	for name := range namesOfTheFewer(dir.dir, r) {
-		child := r.child(name)
-		n, exists := dir.dir.children.Get(name)
-		if !exists || child == nil {
-			continue
+	for name, child := range rulesToCheck(dir.dir, r) {
+		allowed := child.acl == nil || child.acl == passed
+		if !allowed {
+			var known bool
+			if allowed, known = verdicts[child.acl]; !known {
+				allowed = s.has(mayWrite, child.acl.Acl)
+				verdicts[child.acl] = allowed
+			}
 		}
-		if child.acl != nil && child.acl != passed && !s.has(mayWrite, child.acl.Acl) || !s.mayWriteRuled(n, child) {
+		if allowed {
+			if passed = cmp.Or(child.acl, passed); !child.hasChildren() {
+				continue
+			}
+		}
+		if n, exists := dir.dir.children.Get(name); exists && (!allowed || !s.mayWriteRuled(n, child, verdicts)) {
 			return false
 		}
-		passed = cmp.Or(child.acl, passed)
 	}
 	return true
 }
 
-// namesOfTheFewer yields the names of a directory's children, or of its rule's if those are fewer. Rules outlast
-// their nodes, so one transaction could make and delete a small directory 500 times under a million of them.
-func namesOfTheFewer(dir *directory, r *rule) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		if dir.children.Len() < r.children.Len() {
-			dir.children.Scan(func(name string, _ *node) bool { return yield(name) })
-		} else {
-			r.children.Scan(func(name string, _ *rule) bool { return yield(name) })
+// rulesToCheck yields the children of a directory's rule, or if they are far more than its nodes, those that have
+// one. Rules outlast their nodes, so one transaction could make and delete a small directory 500 times under a
+// million of them.
+func rulesToCheck(dir *directory, r *rule) iter.Seq2[string, *rule] {
+	const stepsInALookUp = 8
+	return func(yield func(string, *rule) bool) {
+		if r.children.Len() <= stepsInALookUp*dir.children.Len() {
+			r.children.Scan(yield)
+			return
 		}
+		dir.children.Scan(func(name string, _ *node) bool {
+			child := r.child(name)
+			return child == nil || yield(name, child)
+		})
 	}
 }

@@ -57,7 +57,7 @@ func (l *loader) takeSavedRules(saved []*wire.Rule) {
 	}
 	m := l.m
 	m.version = wire.CellVersion2
-	m.installRules(&rule{acl: m.share(saved[0].Acl)})
+	m.installRules(ruleSetOf(&rule{acl: m.share(saved[0].Acl)}))
 	for _, r := range saved[1:] {
 		var acl *ACL
 		if r.Acl != nil {

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -158,18 +159,22 @@ func TestLongNotesCountAgainstASubtreesQuota(t *testing.T) {
 }
 
 // One transaction can make and delete a directory 500 times, so a delete must not look at every rule below it.
-func TestDeleteLooksAtNoMoreRulesThanNodes(t *testing.T) {
+func TestDeleteLooksAtFewRulesWithoutNodes(t *testing.T) {
 	m := New()
 	admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
-	for _, name := range []string{"a", "b", "c", "d"} {
-		wantCode(t, admin.call(editCommand(&wire.Step{Kind: wire.Step_SET_ACL, Path: "/few/" + name, Acl: &wire.AclChange{}})), wire.Code_OK)
+	closed := &wire.AclChange{Write: &wire.Principals{}}
+	for _, name := range strings.Split("abcdefghijklmnopqrstuvwxyz", "") {
+		wantCode(t, admin.call(editCommand(&wire.Step{Kind: wire.Step_SET_ACL, Path: "/few/" + name, Acl: closed})), wire.Code_OK)
 		wantCode(t, admin.call(editCommand(writeStep("/many/"+name, nil))), wire.Code_OK)
 	}
-	wantCode(t, admin.call(editCommand(writeStep("/few/c", nil), &wire.Step{Kind: wire.Step_SET_ACL, Path: "/many/c", Acl: &wire.AclChange{}})), wire.Code_OK)
+	wantCode(t, admin.call(editCommand(writeStep("/few/c", nil), writeStep("/few/0", nil), &wire.Step{Kind: wire.Step_SET_ACL, Path: "/many/c", Acl: closed})), wire.Code_OK)
 	for _, path := range []string{"/few", "/many"} {
 		p := m.find(path)
-		if names := slices.Collect(namesOfTheFewer(p.node.dir, p.rule)); !slices.Equal(names, []string{"c"}) {
+		if names := slices.Sorted(maps.Keys(maps.Collect(rulesToCheck(p.node.dir, p.rule)))); !slices.Equal(names, []string{"c"}) {
 			t.Errorf("a delete of %s looks at %q", path, names)
 		}
+		wantCode(t, connect(m, "user").call(deleteCommand(path)), wire.Code_PERMISSION_DENIED)
+		wantCode(t, admin.call(deleteCommand(path+"/c")), wire.Code_OK)
+		wantCode(t, connect(m, "user").call(deleteCommand(path)), wire.Code_OK)
 	}
 }

@@ -12,6 +12,15 @@ func (m *Machine) Version() uint32 { return m.version }
 // since reports whether the rules of a version are in force.
 func (m *Machine) since(version uint32) bool { return m.version >= version }
 
+// Prepare does ahead of Apply the one piece of work that grows with the tree and cannot be split: turning the nodes'
+// lists into rules. Whoever applies entries may call it with the next, while other goroutines query the machine or
+// take snapshots. It changes no result.
+func (m *Machine) Prepare(b *wire.Batch) {
+	if !m.since(wire.CellVersion2) && len(b.Commands) == 1 && b.Commands[0].GetRaiseVersion() != nil { // Load leaves that command alone
+		m.prepared = rulesOfTree(m.root)
+	}
+}
+
 func (m *Machine) raiseVersion(version uint32) {
 	if version <= m.version || version > wire.NewestCellVersion {
 		return
@@ -26,7 +35,11 @@ func (m *Machine) raiseVersion(version uint32) {
 // setVersion converts the tree to a version that is no lower.
 func (m *Machine) setVersion(version uint32) {
 	if !m.since(wire.CellVersion2) {
-		m.installRules(rulesOfNodes(m.root, nil))
+		if m.prepared == nil {
+			m.prepared = rulesOfTree(m.root)
+		}
+		m.installRules(m.prepared)
+		m.prepared = nil
 	}
 	m.version = version
 	m.reviseAll()

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"os"
 	"regexp"
@@ -15,8 +16,47 @@ import (
 	"chubby/internal/wire"
 )
 
-func raise(m *Machine) {
-	apply(m, &wire.Command{Op: &wire.Command_RaiseVersion{RaiseVersion: &wire.RaiseVersion{Version: wire.NewestCellVersion}}})
+var raising = &wire.Batch{Term: 1, Commands: []*wire.Command{{Op: &wire.Command_RaiseVersion{RaiseVersion: &wire.RaiseVersion{Version: wire.NewestCellVersion}}}}}
+
+func raise(m *Machine) { apply(m, raising.Commands...) }
+
+// closedAfterFilling returns a machine of version 1 in which each file of /d has other lists than /d.
+func closedAfterFilling(t tester, files int) (admin *client) {
+	m := atVersion(New(), wire.CellVersion1)
+	admin = &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
+	for i := range files {
+		wantCode(t, admin.call(editCommand(writeStep(fmt.Sprintf("/d/file-%07d", i), nil))), wire.Code_OK)
+	}
+	wantCode(t, admin.call(editCommand(&wire.Step{Kind: wire.Step_SET_ACL, Path: "/d", Acl: &wire.AclChange{Read: &wire.Principals{}}})), wire.Code_OK)
+	return admin
+}
+
+func TestPreparingAnEntryChangesNoResult(t *testing.T) {
+	var states [][]byte
+	for _, prepare := range []func(*Machine, *wire.Batch){(*Machine).Prepare, func(*Machine, *wire.Batch) {}} {
+		for _, ignoredFirst := range []bool{false, true} {
+			admin := closedAfterFilling(t, 200)
+			m, term := admin.m, uint64(2) // in which the entry is ignored
+			if ignoredFirst {
+				prepare(m, raising)
+			}
+			m.Apply(m.Index()+1, term, raising)
+			wantCode(t, admin.call(deleteCommand("/d/file-0000007")), wire.Code_OK)
+			if !ignoredFirst {
+				prepare(m, raising)
+			}
+			raise(m)
+			wantCode(t, admin.call(editCommand(&wire.Step{Kind: wire.Step_SET_QUOTA, Path: "/d/file-0000003", QuotaBytes: 1000})), wire.Code_OK)
+			if _, quota := m.scopeAt("/d/file-0000004").rule.own(); quota != 0 {
+				t.Fatal("a change to one file's rule has reached another's")
+			}
+			audit(t, m)
+			states = append(states, peek(t, m))
+		}
+	}
+	if len(slices.CompactFunc(states, bytes.Equal)) != 1 {
+		t.Error("the states differ")
+	}
 }
 
 // The first release wrote this log: random commands, then some that later versions treat otherwise. Each
