@@ -58,12 +58,14 @@ func holdEverywhere(t *testing.T, c *cell.Cell, members []*cell.Member) (stillHe
 	}
 }
 
-// awaitRotated waits until every member has stored keys of another authority than the old one.
+// awaitRotated waits until every running member has stored keys of another authority than the old one.
 func awaitRotated(t *testing.T, c *cell.Cell, old pki.Fingerprint) {
 	t.Helper()
 	s := c.Connect(long)
 	defer s.Close()
-	cell.Eventually(t, "every member to switch", func() bool { return len(keysOf(t, s).Members) == 0 })
+	cell.Eventually(t, "every running member to switch", func() bool {
+		return !slices.ContainsFunc(keysOf(t, s).Members, func(name string) bool { return c.Member(name).Running() })
+	})
 	c.WaitReady()
 	current := identityIn(t, c.Master().Dir).Credentials.Fingerprint()
 	for _, m := range c.Running() {
@@ -167,7 +169,7 @@ func kill(members ...*cell.Member) func() {
 var faults = map[string]fault{
 	"the master is killed":  func(c *cell.Cell) func() { return kill(c.Master()) },
 	"a follower is killed":  func(c *cell.Cell) func() { return kill(c.Followers()[0]) },
-	"all are killed":        func(c *cell.Cell) func() { kill(c.Members...)(); return func() {} },
+	"all are killed":        func(c *cell.Cell) func() { kill(c.Running()...)(); return func() {} },
 	"the master is cut off": func(c *cell.Cell) func() { c.Isolate(c.Master()); return c.Heal },
 	"a follower is cut off": func(c *cell.Cell) func() { c.Isolate(c.Followers()[0]); return c.Heal },
 	"the agent is cut off":  func(c *cell.Cell) func() { c.Isolate(c.Member("a1")); return c.Heal },
