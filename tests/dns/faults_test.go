@@ -75,6 +75,22 @@ func TestADeposedHolderIsNotNamedByAGatewayThatMissedIt(t *testing.T) {
 	}
 }
 
+func TestAConfirmationThatComesLateCountsForNothing(t *testing.T) {
+	c, s := start(t)
+	hold(t, s, primaryPath, "10.0.0.1:5432")
+	proxy := c.Members[0].SocketProxy()
+	g := startGateway(t, c.Members[0].With("CHUBBY_CELL="+proxy.Address))
+	g.await(primaryName, "10.0.0.1")
+	proxy.Delay(cell.FromMember, holderLife)
+	time.Sleep(holderLife)
+	for range 40 {
+		g.expect(primaryName, "SERVFAIL")
+		time.Sleep(holderLife / 20)
+	}
+	proxy.Heal()
+	g.await(primaryName, "10.0.0.1")
+}
+
 func TestAHolderThatStandsIsConfirmedAgainAndAgain(t *testing.T) {
 	c, s := start(t)
 	hold(t, s, primaryPath, "10.0.0.1:5432")
