@@ -4,7 +4,7 @@ DESTDIR ?=
 PACKAGES ?= ./...
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty 2>/dev/null)),0.0.0-g$(or $(shell git rev-parse --short HEAD 2>/dev/null),0))
 
-GO_SOURCES := go.mod go.sum $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './tools/*' -not -path './$(BUILD)/*')
+GO_SOURCES := go.mod go.sum $(wildcard gateway/http/*.json gateway/ui/page/*) $(shell find . -name '*.go' -not -name '*_test.go' -not -path './bench/*' -not -path './tests/*' -not -path './tools/*' -not -path './$(BUILD)/*')
 GO_LDFLAGS := -s -w -X main.version=$(VERSION)
 
 .PHONY: all generate check-generated demo test test-go test-race test-installed test-hosts test-soak lint lint-go install install-bin cross clean
@@ -15,6 +15,7 @@ include bindings/python/rules.mk
 include tests/faults/rules.mk
 include tests/upgrade/rules.mk
 include tests/cookbook/rules.mk
+include tests/gateways/rules.mk
 include tests/dns/rules.mk
 include bench/rules.mk
 include packaging/rules.mk
@@ -78,9 +79,9 @@ lint: lint-go lint-bench lint-c lint-python
 
 lint-go:
 	cd tools/protobuf && golangci-lint run ./...
-	golangci-lint run --build-tags cookbook,linkname,netns,faults,resolvers,soak,upgrade,wine ./...
+	golangci-lint run --build-tags cookbook,linkname,netns,programs,faults,resolvers,soak,upgrade,wine ./...
 	golangci-lint run --build-tags race ./tests/cell
-	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/...
+	GOOS=windows CGO_ENABLED=0 go vet ./cmd/... ./daemon/... ./client/... ./internal/... ./raftstore/... ./membership/... ./installer/... ./gateway/...
 
 install: install-bin install-c
 

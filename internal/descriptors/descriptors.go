@@ -64,7 +64,7 @@ type process struct {
 }
 
 // Process returns the budget of this process, which all the members in it share.
-var Process = sync.OnceValue(func() *Budget { return NewBudget(openFileLimit()) })
+var Process = sync.OnceValue(func() *Budget { return NewBudget(OpenFileLimit()) })
 
 // NewBudget divides a limit on open files.
 func NewBudget(limit int) *Budget {

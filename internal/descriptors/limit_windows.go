@@ -1,4 +1,4 @@
 package descriptors
 
-// openFileLimit is the number of handles that any process may have.
-func openFileLimit() int { return 1 << 24 }
+// OpenFileLimit is the number of handles that any process may have.
+func OpenFileLimit() int { return 1 << 24 }

@@ -3,7 +3,9 @@ package shape
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
@@ -73,4 +75,17 @@ type Rule struct {
 
 func RuleOf(r client.Rule) Rule {
 	return Rule{r.Path, append([]string{}, r.Read...), append([]string{}, r.Write...), append([]string{}, r.Admin...), r.Hidden}
+}
+
+// Contents is a file's bytes: Text if they are UTF-8 with no control character but tabs and line ends, and else Base64.
+type Contents struct {
+	Text   *string `json:"text,omitempty"`
+	Base64 []byte  `json:"base64,omitempty"`
+}
+
+func ContentsOf(data []byte) Contents {
+	if utf8.Valid(data) && !slices.ContainsFunc(data, func(b byte) bool { return b < ' ' && b != '\t' && b != '\n' && b != '\r' }) {
+		return Contents{Text: new(string(data))}
+	}
+	return Contents{Base64: data}
 }

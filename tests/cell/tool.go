@@ -121,7 +121,7 @@ func build(folder, flag string) (string, error) {
 		return "", fmt.Errorf("find the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(module)))
-	for _, sources := range []string{"cmd", "daemon", "internal", "membership", "raftstore"} {
+	for _, sources := range []string{"cmd", "daemon", "gateway", "internal", "membership", "raftstore"} {
 		// Listing them makes `go test` forget a cached result when they change.
 		_ = filepath.WalkDir(filepath.Join(root, sources), func(string, os.DirEntry, error) error { return nil })
 	}

@@ -1,0 +1,17 @@
+package web
+
+import (
+	"errors"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// limitRetransmission is inherited by accepted connections. Keep-alive probes are not sent while a stream's heartbeat
+// is unacknowledged, and Linux would resend that for a quarter of an hour, during which a dead caller kept its lock.
+func limitRetransmission(_, _ string, raw syscall.RawConn) (err error) {
+	control := raw.Control(func(fd uintptr) {
+		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadPeerTimeout.Milliseconds()))
+	})
+	return errors.Join(control, err)
+}
