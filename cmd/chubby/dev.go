@@ -102,5 +102,5 @@ func presentDev(cmd *cobra.Command, c dev.Cell) {
 		fmt.Printf("  export CHUBBY_CELL=%s\n", shell.Word(c.Socket))
 	}
 	fmt.Printf("  %[1]s put /greeting hello\n  %[1]s lock /jobs/report %[2]s\n  %[1]s status\n\n"+
-		"To reach it over TLS instead: --credentials %[3]s\n", chubby, job, shell.Word(c.Credentials))
+		"To look at it in a browser: %[1]s ui\nTo reach it over TLS instead: --credentials %[3]s\n", chubby, job, shell.Word(c.Credentials))
 }
