@@ -49,7 +49,7 @@ func compareSuite() {
 
 // compete gives each system a cluster, prepares it between the cold contests and the warm ones, and
 // alternates their rounds. The others stand idle meanwhile, with no client.
-func compete(s setup, cold, warm []contest, prepare func(*cluster)) {
+func compete(s setup, cold, warm []contest, prepare func(*cluster), leftOut ...string) {
 	unwanted := func(c contest) bool { return !wanted(c.row) }
 	cold, warm = slices.DeleteFunc(cold, unwanted), slices.DeleteFunc(warm, unwanted)
 	if len(cold)+len(warm) == 0 {
@@ -57,6 +57,9 @@ func compete(s setup, cold, warm []contest, prepare func(*cluster)) {
 	}
 	var clusters []*cluster
 	for _, name := range selectedSystems() {
+		if slices.Contains(leftOut, name) {
+			continue
+		}
 		c := startCluster(name, s)
 		defer c.stop()
 		clusters = append(clusters, c)

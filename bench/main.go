@@ -24,7 +24,7 @@ var (
 	self, _ = os.Executable()
 	built   = filepath.Dir(filepath.Dir(self)) // the Makefile's BUILD
 
-	suitesFlag  = flag.String("suites", "compare", "a list from compare, crowd, latency, scale, wide, cloud and dns")
+	suitesFlag  = flag.String("suites", "compare", "a list from compare, crowd, http, latency, scale, wide, cloud and dns")
 	casesFlag   = flag.String("cases", "", "run only the cases whose names match this `regexp`, in any letter case")
 	systemsFlag = flag.String("systems", "", "a list from chubby, etcd and zookeeper (default: those installed)")
 	clientsFlag = flag.String("clients", "go,c,python,asyncio,command", "the columns of the wide suite")
@@ -57,7 +57,8 @@ var (
 
 	suites = map[string]func(){
 		"compare": compareSuite, "crowd": crowdSuite, "latency": latencySuite, "scale": scaleSuite, "wide": wideSuite, "cloud": cloudSuite,
-		"dns": dnsSuite,
+		"http": httpSuite,
+		"dns":  dnsSuite,
 	}
 	casePattern *regexp.Regexp
 )

@@ -41,7 +41,7 @@ $(BENCH_ETCD):
 # Every case that is quick, for a moment each: the benchmark checks its own results.
 test-bench: bench-build
 	go test -C bench ./...
-	$(BUILD)/bench/bench -suites compare,wide -systems chubby -rounds 1 -seconds 0.05 -warm 0 \
+	$(BUILD)/bench/bench -suites compare,http,wide -systems chubby -rounds 1 -seconds 0.05 -warm 0 \
 		-cases '1 client|16 clients|killed|100 bytes.*relayed|^Client: [^,]*, relayed' -out $(BUILD)/bench/test
 	$(BUILD)/bench/bench -suites crowd -systems chubby -sizes 40 -rounds 1 -seconds 0.05 -warm 0 \
 		-cases 'network: (change|master killed)|agents: (change|master.s)' -out $(BUILD)/bench/test-crowd
