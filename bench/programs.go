@@ -14,7 +14,7 @@ var programFeatures = []feature{
 	{"Client: first call and close", "client-open", 0},
 	{"Client: read 100 bytes, cached", "client-read", valueBytes},
 	{"Client: request a lock, wait and unlock", "client-request", 0},
-	{"Client: request a lock and cancel", "client-cancel", 0},
+	{"Client: cancel a request and list the queue", "client-cancel", 0},
 	{"Client: lock with linger and ask what remains", "client-linger", 0},
 	{"Client: one term of a campaign", "client-campaign", 0},
 	{"Client: register and close", "client-register", valueBytes},
@@ -60,7 +60,10 @@ func (j job) clientCall(c *client.Client) func() {
 		return func() { must(get(get(c.RequestLock(ctx, j.path, client.LockOptions{})).Wait(ctx)).Release(ctx)) }
 	case "client-cancel":
 		get(c.Lock(ctx, j.path, client.LockOptions{}))
-		return func() { check(get(c.RequestLock(ctx, j.path, client.LockOptions{})).Cancel(), "a cancel came late") }
+		return func() {
+			get(c.RequestLock(ctx, j.path, client.LockOptions{})).Cancel()
+			check(len(get(c.Waiters(ctx, j.path))) == 0, "a cancelled request is in the queue")
+		}
 	case "client-linger":
 		return func() {
 			hold := get(c.Lock(ctx, j.path, client.LockOptions{Linger: true}))

@@ -34,10 +34,15 @@ static void request(void) {
 static void cancel(void) {
     static chubby_hold *in_the_way;
     chubby_ticket *ticket;
+    chubby_request *waiters;
+    size_t count;
     if (!in_the_way) must(chubby_lock_acquire(session, path, NULL, CHUBBY_FOREVER, &in_the_way));
     must(chubby_lock_request(session, path, NULL, 0, &ticket));
     must(chubby_ticket_cancel(ticket, NULL));
     must(chubby_ticket_close(ticket));
+    must(chubby_waiters(session, path, 0, &waiters, &count));
+    require(count == 0, "a cancelled request is in the queue");
+    chubby_free(waiters);
 }
 
 static void linger(void) {

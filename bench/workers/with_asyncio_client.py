@@ -24,6 +24,7 @@ async def measure(c: chubby.aio.Client) -> None:
 
     async def cancel() -> None:
         (await c.lock(PATH).request()).cancel()
+        assert not await c.waiters(PATH)
 
     async def linger() -> None:
         async with c.lock(PATH, linger=True) as hold:

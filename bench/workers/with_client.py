@@ -19,6 +19,11 @@ def read() -> None:
     assert len(c.read(PATH)) == SIZE
 
 
+def cancel(_in_the_way: chubby.Hold) -> None:
+    c.lock(PATH).request().cancel()
+    assert not c.waiters(PATH)
+
+
 def linger() -> None:
     with c.lock(PATH, linger=True) as hold:
         assert hold.remaining > 0
@@ -51,7 +56,7 @@ CALLS: dict[str, tuple[Callable[..., object], Callable[[], tuple[object, ...]]]]
     "open": (first_call, tuple),
     "read": (read, tuple),
     "request": (lambda: c.lock(PATH).request().wait().release(), tuple),
-    "cancel": (lambda _: c.lock(PATH).request().cancel(), lambda: (c.lock(PATH).acquire(),)),
+    "cancel": (cancel, lambda: (c.lock(PATH).acquire(),)),
     "linger": (linger, tuple),
     "campaign": (chubby.Campaign.next, lambda: (c.campaign(PATH),)),
     "register": (lambda: c.register(CHILD, DATA).close(), tuple),
