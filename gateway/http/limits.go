@@ -46,15 +46,17 @@ var shares = [classes]struct {
 }{calls: {"calls in progress", 8}, holds: {"locks held or awaited", 4}, watches: {"watches", 8}, registrations: {"registrations", 8}}
 
 type limits struct {
-	connections                int
-	places                     [classes]*semaphore.Weighted
-	uploads, answers, listings *semaphore.Weighted
+	connections        int
+	places             [classes]*semaphore.Weighted
+	uploads, answers   *semaphore.Weighted
+	listings, statuses *semaphore.Weighted // apart, so that the status can be had while listings wait out an outage
 }
 
 func newLimits() *limits {
 	l := &limits{
 		connections: max(16, min(maxConnections, descriptors.OpenFileLimit()-spareFiles)),
-		uploads:     semaphore.NewWeighted(maxUploadBytes), answers: semaphore.NewWeighted(maxAnswerBytes), listings: semaphore.NewWeighted(maxListings),
+		uploads:     semaphore.NewWeighted(maxUploadBytes), answers: semaphore.NewWeighted(maxAnswerBytes),
+		listings: semaphore.NewWeighted(maxListings), statuses: semaphore.NewWeighted(maxListings),
 	}
 	for c := calls; c < classes; c++ {
 		l.places[c] = semaphore.NewWeighted(int64(l.of(c)))
@@ -133,20 +135,24 @@ func (g *Gateway) send(c *call, contentType string, body []byte) error {
 
 // list answers with JSON of any size.
 func (g *Gateway) list(c *call, fetch func(context.Context) (any, error)) error {
-	body, err := g.encodeListing(c, fetch)
+	return g.listIn(g.limits.listings, c, fetch)
+}
+
+func (g *Gateway) listIn(places *semaphore.Weighted, c *call, fetch func(context.Context) (any, error)) error {
+	body, err := g.encodeListing(places, c, fetch)
 	if err != nil {
 		return err
 	}
 	return g.send(c, web.JSONType, body)
 }
 
-func (g *Gateway) encodeListing(c *call, fetch func(context.Context) (any, error)) ([]byte, error) {
+func (g *Gateway) encodeListing(places *semaphore.Weighted, c *call, fetch func(context.Context) (any, error)) ([]byte, error) {
 	ctx, cancel := g.bounded(c)
 	defer cancel()
-	if g.limits.listings.Acquire(ctx, 1) != nil {
+	if places.Acquire(ctx, 1) != nil {
 		return nil, busy("%d listings that wait for the cell", maxListings)
 	}
-	defer g.limits.listings.Release(1)
+	defer places.Release(1)
 	value, err := fetch(ctx)
 	if err != nil {
 		return nil, err

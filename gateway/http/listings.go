@@ -34,9 +34,9 @@ func (g *Gateway) getHolders(c *call) error {
 	})
 }
 
-// getStatus counts as a listing since each takes a connection to the cell. It works without a quorum.
+// getStatus works without a quorum. It is bounded like a listing, since each takes a connection to the cell.
 func (g *Gateway) getStatus(c *call) error {
-	return g.list(c, func(ctx context.Context) (any, error) {
+	return g.listIn(g.limits.statuses, c, func(ctx context.Context) (any, error) {
 		status, err := client.Status(ctx, g.options)
 		if err != nil {
 			return nil, err

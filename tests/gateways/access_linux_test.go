@@ -107,9 +107,8 @@ func TestFloodsCostNoHolderItsHold(t *testing.T) {
 		for range 300 {
 			g.dial(flood)
 		}
+		awaitWaiters(t, s, "/l", 63)
 	}
-	g.client.CloseIdleConnections()
-	awaitWaiters(t, s, "/l", 63)
 	g.do("POST", "/v1/locks/other", "").is(503, "limit of 64 locks")
 	g.get("/v1/holds/"+hold.ID).is(200, fmt.Sprint(hold.Token))
 	got(s.Check(cell.Context(t), hold.Sequencer, client.CheckOptions{}))(t)

@@ -129,7 +129,7 @@ func TestBrowserFollowsAFailOverAndAnOutage(t *testing.T) {
 
 	old := c.Master()
 	old.Kill()
-	b.shows(".tile", c.Master().Name)
+	cell.Eventually(t, "the new master", func() bool { return b.eval(`document.querySelector(".tile strong").innerText`) == c.Master().Name })
 	b.shows("#view", "Degraded", old.Name+" is down")
 	b.shoot("degraded-cell")
 	b.visit("#/locks")

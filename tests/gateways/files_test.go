@@ -41,7 +41,7 @@ func TestFilesAndTheirConditions(t *testing.T) {
 	}
 	g.do("PUT", file, "x", "Content-Encoding", "gzip").is(400)
 	g.do("PUT", file+"?if_generation=1", "x").is(400, "unknown parameter")
-	g.do("PUT", file, strings.Repeat("x", 1<<20+1)).is(413, "limit_exceeded")
+	g.do("PUT", file, strings.Repeat("x", 1<<20+1), "Expect", "100-continue").is(413, "limit_exceeded")
 	endless := got(http.NewRequest("PUT", g.base+file, io.MultiReader(strings.NewReader(strings.Repeat("x", 1<<20+1)))))(t)
 	cell.Expect(t, got(g.client.Do(endless))(t).StatusCode == 413, "a body of unknown length passed the limit")
 	g.do("POST", file, "x").is(405)

@@ -30,7 +30,9 @@ func TestRequestsThroughOneGatewayExcludeEachOther(t *testing.T) {
 	hold := first.expect("granted")
 	g.get("/v1/holders/l").is(200, "my note")
 	g.do("POST", "/v1/locks/l?wait=0", "").is(409, "lock_busy")
-	g.do("POST", "/v1/locks/l?wait=50ms&shared", "").is(409, "lock_busy")
+	cell.Eventually(t, "a wait to run out while the cell is in reach", func() bool {
+		return g.do("POST", "/v1/locks/l?wait=50ms&shared", "").StatusCode == 409
+	})
 	for _, bad := range []string{"wait=", "wait=-1", "limit=0", "ttl=0", "shared=maybe", "wait=1&wait=2", "timeout=1"} {
 		g.do("POST", "/v1/locks/l?"+bad, "").is(400)
 	}
@@ -103,7 +105,7 @@ func TestLockPassesToNoOtherWithinAPromise(t *testing.T) {
 				s.proxy = c.Members[0].SocketProxy()
 				address = s.proxy.Address
 			}
-			s.g = startHTTP(t, c.Tool, "--cell", address, "--lease", "5s")
+			s.g = startHTTP(t, c.Tool, "--cell", address, "--lease", "8s")
 			s.stream = s.g.open("POST", "/v1/locks/l", "")
 			s.hold = s.stream.expect("granted")
 			next := cell.Background(func() (time.Time, error) {

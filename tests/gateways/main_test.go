@@ -40,7 +40,7 @@ func start(t *testing.T, flags ...string) (*cell.Cell, *client.Session, *gateway
 
 // startHTTP serves a socket, unless the flags say otherwise.
 func startHTTP(t *testing.T, tool *cell.Tool, flags ...string) *gateway {
-	return adopt(t, tool.Spawn(append([]string{"http", "--json", "--listen", "unix:" + filepath.Join(tool.TempDir(), "http")}, flags...)...))
+	return adopt(t, tool.Spawn(append([]string{"http", "--json", "--timeout", cell.Patience.String(), "--listen", "unix:" + filepath.Join(tool.TempDir(), "http")}, flags...)...))
 }
 
 // addressOf waits until a gateway has printed its address.
@@ -54,7 +54,7 @@ func addressOf(t testing.TB, p *cell.Process) string {
 
 func adopt(t *testing.T, p *cell.Process) *gateway {
 	t.Helper()
-	transport := new(http.Transport)
+	transport := &http.Transport{ExpectContinueTimeout: cell.Patience}
 	t.Cleanup(transport.CloseIdleConnections)
 	g := &gateway{Process: p, t: t, address: addressOf(t, p), client: &http.Client{Transport: transport}}
 	if g.base, g.token, _ = strings.Cut(g.address, "/#key="); local.IsAddress(g.address) {

@@ -10,7 +10,7 @@ import (
 )
 
 func startUI(t *testing.T, tool *cell.Tool, flags ...string) *gateway {
-	return adopt(t, tool.Spawn(append([]string{"ui", "--json"}, flags...)...))
+	return adopt(t, tool.Spawn(append([]string{"ui", "--json", "--timeout", cell.Patience.String()}, flags...)...))
 }
 
 func TestPageGivesNothingWithoutItsSecretAndChangesNothing(t *testing.T) {
