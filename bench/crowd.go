@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// A process may have 20,000 descriptors. A session of etcd takes three, and one of Chubby two at its agent.
+	// A process may have 20,000 descriptors. A session of etcd takes three, and one of Chubby two at its agent,
+	// which keeps a third in reserve.
 	sessionsPerProcess = 5000
-	sessionsPerAgent   = 8000
+	sessionsPerAgent   = 6250
 
 	// A system that takes longer than these is reported as not having finished.
 	joinLimit     = 2 * time.Minute // and as long again for each 50,000 sessions
