@@ -137,8 +137,20 @@ func flagCommand(s *cacher, caching bool) *wire.Command {
 	return &wire.Command{Op: &wire.Command_SetCaching{SetCaching: op}}
 }
 
-// anyCaches reports whether any client may have anything cached.
-func (c *cacheLeases) anyCaches() bool { return !c.table.Empty() || len(c.inherited) > 0 }
+// mayAffect reports whether any client may have cached something that the steps would alter.
+func (c *cacheLeases) mayAffect(steps []*wire.Step) bool {
+	if len(c.inherited) > 0 || c.table.Empty() {
+		return len(c.inherited) > 0
+	}
+	for _, step := range steps {
+		for keys := range cache.Altered(step, c.machine) {
+			if c.table.MayHave(keys) {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // invalidate has every client drop what the steps would alter, and holds up uncached until none can serve it.
 func (c *cacheLeases) invalidate(steps []*wire.Step, uncached *countdown) {

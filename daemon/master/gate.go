@@ -85,7 +85,7 @@ func (g *gate) sweep(orphan *wire.Orphan, gone *countdown) {
 
 func (g *gate) enter(p proposal, change *pendingChange) {
 	p.change, change.place = change, g.pending.PushBack(change)
-	if !g.cacheLeases.anyCaches() {
+	if !g.cacheLeases.mayAffect(change.steps) {
 		g.propose(p)
 		return
 	}

@@ -39,6 +39,16 @@ func (t *Table[C, W]) Invalidate(altered iter.Seq[Keys], now time.Time, value W)
 	return s.finish(now), c.waiter.done(nil)
 }
 
+// MayHave reports whether Invalidate could find any of the keys. It is far quicker, and most changes alter nothing
+// that is cached.
+func (t *Table[C, W]) MayHave(keys Keys) bool {
+	if keys.Subtree || keys.Until != "" {
+		return !t.Empty()
+	}
+	_, found := t.entries.Get(keys.Key)
+	return found
+}
+
 // newChange leaves out what is named twice, since a thousand steps may all name one large subtree, or nested ones.
 func newChange[C, W any](altered iter.Seq[Keys], value W) *change[C, W] {
 	c := &change[C, W]{waiter: &waiter[W]{value: value, left: 1}}
