@@ -18,6 +18,7 @@ import (
 	"chubby/internal/hostport"
 	"chubby/internal/local"
 	"chubby/internal/pki"
+	"chubby/internal/quick"
 	"chubby/internal/wire"
 )
 
@@ -117,9 +118,12 @@ func (e *endpoints) useNetwork(cell, credentialsPath string) (err error) {
 // dial calls handshaking once the host has taken the connection, if a handshake is to follow.
 func (e *endpoints) dial(ctx context.Context, address, service string, handshaking func()) (net.Conn, error) {
 	raw, err := e.connect(ctx, address)
-	credentials := e.credentials.Load()
-	if err != nil || credentials == nil {
-		return raw, err
+	if err != nil {
+		return nil, err
+	}
+	raw, credentials := quick.Conn(raw), e.credentials.Load()
+	if credentials == nil {
+		return raw, nil
 	}
 	handshaking()
 	conn := tls.Client(raw, credentials.DialConfig(service, ""))

@@ -14,6 +14,7 @@ import (
 
 	"chubby/internal/descriptors"
 	"chubby/internal/pki"
+	"chubby/internal/quick"
 	"chubby/internal/wait"
 )
 
@@ -37,7 +38,7 @@ func (p *Port) acceptLoop() {
 			time.Sleep(acceptPause)
 		default:
 			ctx, evict := context.WithCancel(p.ctx)
-			s := &socket{Conn: raw, port: p, onClose: evict}
+			s := &socket{Conn: quick.Conn(raw), port: p, onClose: evict}
 			leave := p.strangers.add(raw.RemoteAddr().(*net.TCPAddr).AddrPort().Addr(), &s.queued, evict)
 			open <- struct{}{}
 			p.running.Go(func() {

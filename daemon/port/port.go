@@ -18,6 +18,7 @@ import (
 	"chubby/internal/descriptors"
 	"chubby/internal/lograte"
 	"chubby/internal/pki"
+	"chubby/internal/quick"
 	"chubby/internal/resolve"
 )
 
@@ -154,7 +155,7 @@ func dialTCP(ctx context.Context, address string) (net.Conn, error) {
 		dialer := net.Dialer{KeepAliveConfig: keepAlive, Timeout: time.Until(deadline) / time.Duration(len(targets)-i)}
 		conn, failure := dialer.DialContext(ctx, "tcp", target.String())
 		if failure == nil {
-			return conn, nil
+			return quick.Conn(conn), nil
 		}
 		err = cmp.Or(err, failure)
 	}

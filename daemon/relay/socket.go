@@ -8,6 +8,7 @@ import (
 
 	"chubby/internal/descriptors"
 	"chubby/internal/local"
+	"chubby/internal/quick"
 	"chubby/internal/wire"
 )
 
@@ -33,7 +34,7 @@ func (r *Relay) acceptLoop(listener net.Listener) {
 		switch {
 		case err == nil:
 			if place := r.config.descriptors.Enter(r.ctx, descriptorsPerClient); place != nil {
-				r.running.Go(func() { r.serveLocal(conn, place) })
+				r.running.Go(func() { r.serveLocal(quick.Conn(conn), place) })
 			} else {
 				conn.Close()
 			}
