@@ -56,13 +56,16 @@ test-go: all examples-c
 # The same tests under the race detector. For the suites in RACE_DAEMONS, tests/cell builds the command with it too. That is
 # several times slower, so by default it is only those that make every kind of call. The machine, which has goroutines in
 # one test alone, and the simulation would take minutes, and run only in part.
+# Packages with tests on virtual time get one processor; docs/testing.md says why.
 RACE_DAEMONS ?= access|cell|files|lasting|locks
 RACE_TEST := go test -race -count=1 -timeout=20m
+RACE_WHOLE := go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | grep -vE '^chubby/(internal/state|tests/faults/sim|tests/($(RACE_DAEMONS))) '
 test-race: all examples-c
-	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' $(RACE_TEST) $$(go list ./... | grep -vxE 'chubby/(internal/state|tests/faults/sim|tests/($(RACE_DAEMONS)))')
+	$(RACE_TEST) -cpu=1 $$($(RACE_WHOLE) | grep testing/synctest | cut -d' ' -f1)
+	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' $(RACE_TEST) $$($(RACE_WHOLE) | grep -v testing/synctest | cut -d' ' -f1)
 	CHUBBY_BINARY= $(RACE_TEST) $$(go list ./tests/... | grep -xE 'chubby/tests/($(RACE_DAEMONS))')
 	$(RACE_TEST) ./internal/state -run TestSnapshotIsWrittenWhileCommandsApply
-	$(RACE_TEST) ./tests/faults/sim -schedules=8
+	$(RACE_TEST) -cpu=1 ./tests/faults/sim -schedules=8
 
 # The election example outside the checkout: against the installed library, a wheel and a git URL.
 test-installed: test-c-installed test-python-installed
