@@ -27,6 +27,7 @@ import (
 	"sync"
 	"time"
 
+	"chubby/internal/quick"
 	"chubby/internal/wire"
 )
 
@@ -252,6 +253,8 @@ type boundConn struct {
 	net.Conn
 	place *Place
 }
+
+func (c boundConn) WriteBuffers(b net.Buffers) error { return quick.WriteBuffers(c.Conn, b) }
 
 func (c boundConn) Close() error {
 	defer c.place.Leave()

@@ -93,4 +93,6 @@ func (c *quickConn) Read(b []byte) (int, error) {
 
 func (c *quickConn) Write(b []byte) (int, error) { return c.run("write", &c.writing, c.raw.Write, b) }
 
+func (c *quickConn) WriteBuffers(b net.Buffers) error { return WriteBuffers(c.Conn, b) }
+
 func (c *quickConn) SyscallConn() (syscall.RawConn, error) { return c.raw, nil }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"chubby/internal/quick"
 )
 
 // sharedBytes is the size from which data is sent from where it lies. A file of a megabyte that goes to ten
@@ -115,9 +117,9 @@ func (b *batch) add(stream uint32, f frame) {
 	}
 }
 
-func (b *batch) writeTo(w io.Writer) (err error) {
+func (b *batch) writeTo(w io.Writer) error {
 	if b.shared == nil {
-		_, err = w.Write(b.copied)
+		_, err := w.Write(b.copied)
 		return err
 	}
 	parts, start := make(net.Buffers, 0, 2*len(b.shared)+1), 0
@@ -127,6 +129,5 @@ func (b *batch) writeTo(w io.Writer) (err error) {
 	if start < len(b.copied) {
 		parts = append(parts, b.copied[start:])
 	}
-	_, err = parts.WriteTo(w)
-	return err
+	return quick.WriteBuffers(w, parts)
 }
