@@ -78,7 +78,7 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 	r.keys = keys.NewServer(keys.ServerConfig{Keeper: m.keys, Cell: r.server, Dial: m.port.Dial, OtherReplicas: m.peers.OtherReplicas, Servers: r.node.Servers})
 	r.enroller = enrol.NewServer(enrol.Config{
 		Self: m.self.ID, Keys: r.keys, Cell: r.server, Master: &m.master, Replicas: m.peers.Replicas, Addresses: r.tracker.Addresses,
-		Confirm: r.confirm, Retire: r.retire, Logger: m.logger,
+		Confirm: r.confirm, Retire: r.retire, HasRun: r.hasRun, Logger: m.logger,
 	})
 	return nil
 }

@@ -35,6 +35,12 @@ func (r *replica) retire(ctx context.Context, old *wire.Member, successorAddress
 	return r.voters.PrepareRemoval(ctx, old.Id)
 }
 
+// hasRun is the HasRun of enrol.Config.
+func (r *replica) hasRun(id string) bool {
+	return slices.ContainsFunc(r.node.Servers(), func(s consensus.Server) bool { return s.ID == id && (s.Voter || s.MatchIndex > 0) }) ||
+		slices.ContainsFunc(r.member.gossip.Members(), func(m membership.Member) bool { return m.ID == id && m.Version != 0 })
+}
+
 // stillAnswers takes any sign of life: to Raft, to gossip, or to a call of its own.
 func (r *replica) stillAnswers(ctx context.Context, old *wire.Member, successorAddress string) (address string, answers bool) {
 	m := r.member

@@ -67,7 +67,7 @@ func awaitMember(ctx context.Context, folder *datadir.Folder, settings config.Se
 		}
 	}
 	listen, err := awaitListenAddress(ctx, settings.ListenAddress(), log, "it cannot listen")
-	for again := err == nil; again; again = errors.Is(err, provision.ErrSecretChanged) {
+	for again := err == nil; again; again = errors.Is(err, provision.ErrChanged) {
 		err = provision.BySecret(ctx, folder, settings, listen, log, waiting)
 	}
 	if ctx.Err() != nil {

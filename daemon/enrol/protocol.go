@@ -8,7 +8,7 @@
 // The master may commit a join and die before it replies. The invitation is then spent, but the joiner must
 // be able to ask again, and nobody else who has seen the invitation may. So the joiner makes up a secret, its
 // claim, and its member ID is a hash of that. A request is also accepted if that ID is in the roster
-// already. The joiner keeps the claim on disk until the join is complete, and then deletes it.
+// already, until that member has run. The joiner keeps the claim on disk until the join is complete, and then deletes it.
 package enrol
 
 import (

@@ -38,7 +38,7 @@ func JoinBySecret(ctx context.Context, folder *datadir.Folder, a Applicant, memb
 		case err == nil:
 			return answer.identity(key, members)
 		case answer.Code == wire.Code_PERMISSION_DENIED:
-			folder.DropJoinClaim() // an earlier attempt may have been admitted, and its ID revoked since
+			folder.DropJoinClaim() // an earlier attempt may have been admitted, and its ID revoked or used since
 			refusal = err
 		case answer.Code != wire.Code_OK:
 			refusal = err

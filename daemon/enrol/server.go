@@ -32,6 +32,8 @@ type Config struct {
 	Confirm func(context.Context) bool
 	// Retire refuses while a member still answers, and otherwise readies the cell for its removal.
 	Retire func(ctx context.Context, old *wire.Member, successorAddress string) error
+	// HasRun reports whether a member of the roster has ever been heard from.
+	HasRun func(id string) bool
 	Logger *slog.Logger
 }
 
@@ -100,6 +102,12 @@ func (s *Server) enrol(ctx context.Context, r request, conn tls.ConnectionState)
 }
 
 func (s *Server) commit(ctx context.Context, r request, enrol *wire.Enrol) (reply, error) {
+	// A volume that was saved during a join has the claim and no data. Put back or cloned, it would get the ID of a
+	// member that has voted since, and that may still be running.
+	if known := s.roster().Member(enrol.Member.Id); known != nil && s.config.HasRun(known.Id) {
+		return reply{}, wire.Errorf(wire.Code_PERMISSION_DENIED,
+			"this folder is a copy from before %q had joined, so it must join as a new member: by the secret, or with a new invitation", known.Name)
+	}
 	if _, err := s.admission(r, enrol.Member); err != nil { // so that nobody is enrolled who could not be admitted
 		return reply{}, err
 	}

@@ -31,8 +31,9 @@ const (
 	longestPauseOfAgent = 4 * time.Second
 )
 
-// ErrSecretChanged ends BySecret when the secret's file has been given another. Call it again.
-var ErrSecretChanged = errors.New("the secret has changed")
+// ErrChanged ends BySecret when the operator has given the host another secret, or has deleted or brought the data of
+// a former cell. Call it again.
+var ErrChanged = errors.New("the secret or the folder has changed")
 
 // CheckSecret reads the secret that the settings name, and refuses settings with which it could make no member.
 func CheckSecret(settings config.Settings) (*pki.Secret, error) {
@@ -100,8 +101,8 @@ func BySecret(ctx context.Context, folder *datadir.Folder, settings config.Setti
 		if !wait.Sleep(ctx, pause/2+rand.N(pause/2)) {
 			return ctx.Err()
 		}
-		if current, err := CheckSecret(settings); err == nil && !bytes.Equal(current.Marshal(), secret.Marshal()) {
-			return ErrSecretChanged
+		if current, err := CheckSecret(settings); err == nil && !bytes.Equal(current.Marshal(), secret.Marshal()) || folder.HasFormerData() != own.Saved {
+			return ErrChanged
 		}
 	}
 }

@@ -139,6 +139,8 @@ func TestRescuedStateKeepsACellFromBeingFounded(t *testing.T) {
 	m.Process().Wait()
 	m.Launch()
 	awaitWaiting(t, m, "it has the data of a former cell")
+	cell.OK(t, os.RemoveAll(filepath.Join(m.Dir, "rescue")))
+	m.AwaitLog("founded a new cell")
 }
 
 func TestOnlyTheRightSecretAdmits(t *testing.T) {
@@ -251,5 +253,38 @@ func TestForgottenAgentJoinsAgainWhateverHasChangedMeanwhile(t *testing.T) {
 			agent.AwaitLog("joined the cell")
 			cell.Write(t, agent.Connect(long), "/f", "back")
 		})
+	}
+}
+
+// The snapshot is of a host that was asking to join. It has no data, but it has the claim from which its ID was made.
+func TestFolderFromBeforeItsJoinDoesNotBecomeTheSameMember(t *testing.T) {
+	t.Parallel()
+	c := founded(t, cell.Options{Replicas: 3, Agents: 1})
+	for _, m := range []*cell.Member{c.Followers()[0], c.Member("a1")} {
+		twin := c.NewMember(m.Name)
+		c.Members, twin.Agent = c.Members[:len(c.Members)-1], m.Agent
+		twin.Launch()
+		awaitWaiting(t, twin, "still answers")
+		early := twin.SnapshotFolder()
+		twin.Stop()
+		m.Kill()
+		m.PutBack(early)
+		m.Start()
+		c.WaitReady()
+		id := idOf(c.Status(), m.Name)
+
+		twin.PutBack(early)
+		twin.Launch()
+		cell.Eventually(t, "an answer", func() bool {
+			return strings.Contains(twin.Log(), "still answers") || strings.Contains(twin.Log(), "joined the cell")
+		})
+		cell.Expect(t, !strings.Contains(twin.Log(), "joined the cell"), "the twin was admitted as %s, which is running:\n%s", m.Name, twin.Log())
+		twin.Stop()
+
+		m.Kill()
+		m.PutBack(early)
+		m.Start()
+		cell.Expect(t, idOf(c.Status(), m.Name) != id, "%s has forgotten all that it knew, and goes on under its old ID", m.Name)
+		c.WaitReady()
 	}
 }
