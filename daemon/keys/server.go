@@ -31,6 +31,7 @@ type ServerConfig struct {
 // Server is a replica's part in a rotation. It is safe for concurrent use.
 type Server struct {
 	config ServerConfig
+	pins   latestPins
 
 	mu sync.Mutex // guards loose
 	// loose are the authorities that this master has made or borrowed, and may not have stored yet.
@@ -174,7 +175,7 @@ func (s *Server) Keyring(roster *wire.Roster, id string, key []byte) (*pki.Keyri
 		return nil, err
 	}
 	keyring := &pki.Keyring{
-		Stage: keys.Stage, Revision: keys.Revision, Current: len(keys.Authorities) - 1, Unused: int(keys.Unused), Pins: pinsOf(roster), GossipKeys: [][]byte{gossipKey},
+		Stage: keys.Stage, Revision: keys.Revision, Current: len(keys.Authorities) - 1, Unused: int(keys.Unused), Pins: s.pins.of(roster), GossipKeys: [][]byte{gossipKey},
 	}
 	for _, authority := range keys.All() {
 		signer := s.signer(authority)
@@ -197,26 +198,4 @@ func (s *Server) Keyring(roster *wire.Roster, id string, key []byte) (*pki.Keyri
 
 func identityOf(m *wire.Member) pki.Identity {
 	return pki.Identity{ID: m.Id, Name: m.Name, Role: pki.MemberRole(m.Agent)}
-}
-
-// pinsOf lists the members and credentials that have no certificate by the current authority.
-func pinsOf(roster *wire.Roster) (pins []byte) {
-	add := func(id pki.Identity, key []byte) {
-		pin := pki.PinOf(id, key)
-		pins = append(pins, pin[:]...)
-	}
-	current := roster.Keys.Current().Generation
-	for _, m := range roster.Members {
-		for _, key := range m.Keys {
-			if m.Stage < current {
-				add(identityOf(m), key)
-			}
-		}
-	}
-	for _, c := range roster.Credentials {
-		if c.Generation < current {
-			add(pki.Identity{ID: c.Id, Name: c.Name, Role: pki.ClientRole(c.Admin)}, c.PublicKey)
-		}
-	}
-	return pins
 }

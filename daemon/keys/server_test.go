@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"chubby/daemon/consensus"
 	"chubby/daemon/datadir"
 	"chubby/daemon/master"
@@ -25,7 +27,7 @@ func (c machineCell) Propose(_ context.Context, command *wire.Command, _ master.
 	return result, nil
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -34,7 +36,7 @@ func must(t *testing.T, err error) {
 
 // rotating returns the master r1 of a cell that has begun a rotation. r1 to r3 vote, and r4 is a standby. A member's
 // ID is its name.
-func rotating(t *testing.T) (_ *Server, keyOf map[string][]byte) {
+func rotating(t testing.TB) (_ *Server, keyOf map[string][]byte) {
 	authority, err := pki.NewAuthority()
 	must(t, err)
 	own, err := authority.Issue(pki.Identity{ID: "r1", Name: "r1", Role: pki.RoleReplica}, nil)
@@ -95,5 +97,44 @@ func TestOnlyAReplicasRecordedKeyIsGivenAnAuthority(t *testing.T) {
 				t.Errorf("%s, asking %+v, is given an authority: %v (%v)", c.name, r, got, err)
 			}
 		}
+	}
+}
+
+// BenchmarkKeyring is what the master does for each member, at each step, in a cell with all the credentials it can have.
+func BenchmarkKeyring(b *testing.B) {
+	s, keyOf := rotating(b)
+	roster := switchedWith(s, wire.MaxCredentials)
+	for b.Loop() {
+		_, err := s.Keyring(roster, "a1", keyOf["a1"])
+		must(b, err)
+	}
+}
+
+// switchedWith returns the roster as it would be after the switch, with some credentials from before it.
+func switchedWith(s *Server, credentials int) *wire.Roster {
+	roster, _ := s.config.Cell.Roster()
+	roster = proto.CloneOf(roster)
+	roster.Keys = &wire.Keys{Authorities: roster.Keys.All(), Stage: 2, Revision: 2}
+	for range credentials {
+		roster.Credentials = append(roster.Credentials, &wire.Credential{Id: pki.NewID(), Name: "web", PublicKey: roster.Members[0].Keys[0]})
+	}
+	return roster
+}
+
+func TestPinsAreMadeOnceForEachRevision(t *testing.T) {
+	s, keyOf := rotating(t)
+	pinsFor := func(roster *wire.Roster, member string) []byte {
+		keyring, err := s.Keyring(roster, member, keyOf[member])
+		must(t, err)
+		return keyring.Pins
+	}
+	roster := switchedWith(s, 2)
+	first := pinsFor(roster, "a1")
+	if second := pinsFor(roster, "r2"); &first[0] != &second[0] {
+		t.Error("each member's pins are made anew")
+	}
+	roster.Credentials, roster.Keys.Revision = nil, 3
+	if later := pinsFor(roster, "r2"); len(later) != len(first)-2*len(pki.Pin{}) {
+		t.Errorf("the pins had %d bytes, and without two credentials have %d", len(first), len(later))
 	}
 }
