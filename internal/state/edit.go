@@ -89,7 +89,7 @@ func (e *editor) run(edit *wire.Edit) ([]*wire.Stat, *wire.Error) {
 			"the change to %q would take the cell's data to %d bytes, past its quota of %d; delete files or raise the quota",
 			e.lastChanged(), e.quotaUsed(), e.quotaBytes)
 	}
-	if err := e.checkQuotas(quotas); err != nil {
+	if err := e.checkQuotas(edit.Steps, quotas); err != nil {
 		return nil, err
 	}
 	return stats, nil

@@ -5,6 +5,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,6 +35,38 @@ func BenchmarkPauseOfAnUpgrade(b *testing.B) {
 		user := connect(m, "user")
 		reportMs(b, "delete", timeOf(func() { wantCode(b, user.call(deleteCommand("/d")), wire.Code_OK) }))
 	}
+}
+
+// BenchmarkPauseOfQuotas writes the most and the deepest files that a transaction can, under a quota at every level.
+func BenchmarkPauseOfQuotas(b *testing.B) {
+	c, writes := underQuotas(b, wire.MaxEditSteps)
+	for b.Loop() {
+		runtime.GC()
+		reportMs(b, "write", timeOf(func() { wantCode(b, c.call(editCommand(writes...)), wire.Code_OK) }))
+		var quotas []*wire.Step
+		for _, w := range writes {
+			quotas = append(quotas, &wire.Step{Kind: wire.Step_SET_QUOTA, Path: w.Path, QuotaBytes: 1 << 20})
+		}
+		reportMs(b, "set", timeOf(func() { wantCode(b, c.call(editCommand(quotas...)), wire.Code_OK) }))
+	}
+}
+
+// underQuotas makes files at the greatest depth, and returns the steps that write them.
+func underQuotas(t tester, files int) (admin *client, writes []*wire.Step) {
+	m := New()
+	admin = &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
+	for i := range files {
+		path := fmt.Sprint("/", i, strings.Repeat("/"+strings.Repeat("n", 60), wire.MaxPathDepth-1))
+		steps := []*wire.Step{writeStep(path, nil)}
+		for above := range wire.Lineage(path) {
+			if above != "/" {
+				steps = append(steps, &wire.Step{Kind: wire.Step_SET_QUOTA, Path: above, QuotaBytes: 1 << 20})
+			}
+		}
+		wantCode(t, admin.call(editCommand(steps...)), wire.Code_OK)
+		writes = append(writes, steps[0])
+	}
+	return admin, writes
 }
 
 // fullHistory has as many shares as fit, and the longest read list, which does not have the user.
@@ -68,9 +101,9 @@ func BenchmarkPauseOfTheHistory(b *testing.B) {
 	for b.Loop() {
 		for name, session := range map[string]uint64{"admin": admin, "user": user} {
 			var times []time.Duration
-			for page := (&wire.HistoryPage{}); len(times) == 0 || page.Next < page.Newest; {
+			for page := (&wire.Answer{More: true}); page.More; {
 				times = append(times, timeOf(func() {
-					page = m.Query(session, &wire.Query{Kind: wire.Query_HISTORY, Path: "/", AfterNumber: page.Next}).History
+					page = m.Query(session, &wire.Query{Kind: wire.Query_HISTORY, Path: "/", AfterNumber: page.History.GetNext()})
 				}))
 			}
 			reportMs(b, name+"-page", slices.Max(times))

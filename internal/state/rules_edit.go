@@ -1,6 +1,7 @@
 package state
 
 import (
+	"iter"
 	"slices"
 
 	"chubby/internal/wire"
@@ -97,32 +98,58 @@ func (m *Machine) usedBytes(p place) uint64 {
 	return uint64(bytes)
 }
 
-// quotaUse is what a subtree with a quota had before a transaction.
-type quotaUse struct {
-	path  string
-	bytes uint64
+// quotasAlong yields the places with a quota that lie between the root and a path. It goes down the nodes beside the
+// rules: a transaction may pass 64,000 quotas, and to find each from the root would take half a second.
+func (m *Machine) quotasAlong(path string) iter.Seq[place] {
+	return func(yield func(place) bool) {
+		n, reached := m.root, 0 // the node at the last quota, if there is one, and the length of that path
+		for above, r := range m.rulesAlong(path) {
+			if r.quota == 0 {
+				continue
+			}
+			if n != nil {
+				var missing string
+				if n, missing = n.nearest(above[reached+1:]); missing != "" {
+					n = nil
+				}
+			}
+			if reached = len(above); !yield(place{path: above, node: n, scope: scope{rule: r}}) {
+				return
+			}
+		}
+	}
 }
 
-// quotasOver returns each quota at or above the path of any of the steps.
-func (e *editor) quotasOver(steps []*wire.Step) (uses []quotaUse) {
-	seen := map[*rule]bool{}
-	for _, step := range steps {
-		for path, r := range e.rulesAlong(step.Path) {
-			if r.quota != 0 && !seen[r] {
-				seen[r], uses = true, append(uses, quotaUse{path, e.usedBytes(e.find(path))})
+// quotaUse is what a subtree with a quota had before a transaction.
+type quotaUse struct {
+	pathBytes int // how much of the step's path leads to it
+	bytes     uint64
+}
+
+// quotasOver returns the quotas at or above the path of each step, outermost first. It is nil if there are none.
+func (e *editor) quotasOver(steps []*wire.Step) (uses [][]quotaUse) {
+	for i, step := range steps {
+		for p := range e.quotasAlong(step.Path) {
+			if uses == nil {
+				uses = make([][]quotaUse, len(steps))
 			}
+			uses[i] = append(uses[i], quotaUse{len(p.path), e.usedBytes(p)})
 		}
 	}
 	return uses
 }
 
 // checkQuotas refuses a transaction that has made a subtree grow, and leaves it past its quota.
-func (e *editor) checkQuotas(before []quotaUse) *wire.Error {
-	for _, use := range before {
-		p := e.find(use.path)
-		if _, quota := p.rule.own(); quota != 0 && e.usedBytes(p) > max(quota, use.bytes) {
-			return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the change would take %q to %d bytes, past its quota of %d; delete files there, or have the quota raised with `chubby quota`",
-				p.path, e.usedBytes(p), quota)
+func (e *editor) checkQuotas(steps []*wire.Step, before [][]quotaUse) *wire.Error {
+	for i, uses := range before {
+		for p := range e.quotasAlong(steps[i].Path) {
+			for len(uses) > 0 && uses[0].pathBytes < len(p.path) { // the transaction has lifted that one
+				uses = uses[1:]
+			}
+			if len(uses) > 0 && uses[0].pathBytes == len(p.path) && e.usedBytes(p) > max(p.rule.quota, uses[0].bytes) {
+				return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the change would take %q to %d bytes, past its quota of %d; delete files there, or have the quota raised with `chubby quota`",
+					p.path, e.usedBytes(p), p.rule.quota)
+			}
 		}
 	}
 	return nil

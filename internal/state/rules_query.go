@@ -77,10 +77,8 @@ func (m *Machine) usageAt(p place) *wire.Usage {
 func (m *Machine) listUsage(s *session, p place, q *wire.Query, a *page) {
 	if !q.Recursive {
 		a.Usages = []*wire.Usage{m.usageAt(p)}
-		for path, r := range m.rulesAlong(wire.Parent(p.path)) {
-			if r.quota != 0 {
-				a.Usages = append(a.Usages, m.usageAt(m.find(path)))
-			}
+		for above := range m.quotasAlong(wire.Parent(p.path)) {
+			a.Usages = append(a.Usages, m.usageAt(above))
 		}
 		return
 	}

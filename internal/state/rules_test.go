@@ -138,6 +138,33 @@ func TestRulesAndUsageComeInPages(t *testing.T) {
 	}
 }
 
+func TestEachQuotaOnTheWayIsCheckedAgainstItsOwnSubtree(t *testing.T) {
+	quota := func(path string, bytes uint64) *wire.Step {
+		return &wire.Step{Kind: wire.Step_SET_QUOTA, Path: path, QuotaBytes: bytes}
+	}
+	const file = "/a/b/c/d/e/f"
+	for _, tight := range []string{"/a", "/a/b/c", "/a/b/c/d", file} {
+		m := New()
+		admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
+		wantCode(t, admin.call(editCommand(quota("/a", 1<<20), quota("/a/b/c", 1<<20), quota("/a/b/c/d", 1<<20), quota(file, 1<<20), writeStep("/a/e", nil))), wire.Code_OK)
+		wantCode(t, admin.call(editCommand(quota(tight, 8000))), wire.Code_OK)
+		refused := func(steps ...*wire.Step) {
+			t.Helper()
+			if message := admin.call(editCommand(steps...)).Error.GetMessage(); !strings.Contains(message, fmt.Sprintf("take %q to", tight)) {
+				t.Errorf("with a tight quota at %s, the error is %q", tight, message)
+			}
+		}
+		refused(writeStep(file, make([]byte, 9000)))
+		if tight != "/a" {
+			refused(quota("/a", 0), quota("/a/b", 1<<20), writeStep(file, make([]byte, 9000)))
+		}
+		wantCode(t, admin.call(editCommand(writeStep(file, make([]byte, 1000)))), wire.Code_OK)
+		wantCode(t, admin.call(editCommand(quota(tight, 1))), wire.Code_OK)
+		wantCode(t, admin.call(editCommand(writeStep(file, make([]byte, 999)))), wire.Code_OK)
+		refused(writeStep(file, make([]byte, 1000)))
+	}
+}
+
 func TestLongNotesCountAgainstASubtreesQuota(t *testing.T) {
 	m := New()
 	admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}

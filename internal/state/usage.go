@@ -131,9 +131,9 @@ func (m *Machine) checkRoomForNote(path string, growth int64) *wire.Error {
 	if m.quotaUsed()+uint64(growth) > m.quotaBytes {
 		return refusal("the cell's data", m.quotaBytes)
 	}
-	for above, r := range m.rulesAlong(path) {
-		if r.quota != 0 && m.usedBytes(m.find(above))+uint64(growth) > r.quota {
-			return refusal(strconv.Quote(above), r.quota)
+	for p := range m.quotasAlong(path) {
+		if m.usedBytes(p)+uint64(growth) > p.rule.quota {
+			return refusal(strconv.Quote(p.path), p.rule.quota)
 		}
 	}
 	return nil
