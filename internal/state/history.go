@@ -179,6 +179,9 @@ func (m *Machine) recordEnd(s *session, why ending) {
 }
 
 // listHistory gives a page, which is empty if the time for one has gone on records that do not match.
+//
+// A search passes only the shares of the path and principal that were asked for. If Next named the last record that it
+// had looked at, anybody could find out who has been at work under which name. So it does only when the time is up.
 func (m *Machine) listHistory(s *session, q *wire.Query, a *page) {
 	const recordWork, pageFieldsBytes = 16, 64
 	search, limit := m.past.log.Search(q.Path, q.History, q.AfterNumber), cmp.Or(q.History.GetLimit(), math.MaxUint32)
@@ -190,9 +193,10 @@ func (m *Machine) listHistory(s *session, q *wire.Query, a *page) {
 			if a.More = uint32(len(p.Records)) == limit; a.More || !a.fits(r.SizeVT()) {
 				return
 			}
-			p.Records = append(p.Records, r)
+			p.Records, p.Next = append(p.Records, r), r.Number
 		}
-		if p.Next = r.Number; !a.looked(recordWork + len(r.Path)/4) {
+		if !a.looked(recordWork + len(r.Path)/4) {
+			p.Next = r.Number
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"chubby/internal/wire"
@@ -180,6 +181,25 @@ func TestHistoryObeysTheAccessRules(t *testing.T) {
 		root acl-set /secret read=b
 		root created /secret/f
 		root locked /secret/l`)
+}
+
+// If the two answers differed, anybody could try out names, and learn which a team uses and who works there.
+func TestPageSaysNothingOfRecordsThatItLeavesOut(t *testing.T) {
+	m, _ := playForHistory(t, `
+		root set_acl /secret acl.read=b
+		root write /open
+		root write /secret/merger/f
+		root write /open`)
+	outsider := connect(m, "a").id
+	ask := func(path string, limit uint32) *wire.HistoryPage {
+		return m.Query(outsider, &wire.Query{Kind: wire.Query_HISTORY, Path: path, History: &wire.HistoryFilter{Limit: limit}}).History
+	}
+	if used, unused := ask("/secret/merger", 0), ask("/secret/other", 0); !proto.Equal(used, unused) {
+		t.Errorf("a path that was written gives %v, and one that never was gives %v", used, unused)
+	}
+	if page := ask("/", 1); page.Next != page.Records[0].Number {
+		t.Errorf("the page goes on from a record that it leaves out: %v", page)
+	}
 }
 
 func TestPageOfHistoryLooksAtFewRecords(t *testing.T) {
