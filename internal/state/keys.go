@@ -99,6 +99,10 @@ func (m *Machine) switchKeys(r *wire.Roster, secret *wire.Secret) *wire.Error {
 	case len(secret.GetReplicaKey()) != ed25519.PublicKeySize || len(secret.AgentKey) != ed25519.PublicKeySize || len(secret.Endorsement) != ed25519.SignatureSize,
 		bytes.Equal(secret.ReplicaKey, r.Secret.GetReplicaKey()), secret.Generation != keys.Next.Generation:
 		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the cell has a secret, so a rotation needs a new one")
+	case r.HasRetired(secret.ReplicaKey):
+		return wire.Errorf(wire.Code_INVALID_ARGUMENT, "an earlier rotation has retired this secret, and a removed member may have it; give --secret-file a new file")
+	case r.Secret != nil:
+		r.RetiredSecrets = with(r.RetiredSecrets[max(0, len(r.RetiredSecrets)+1-wire.MaxRetiredSecrets):], r.Secret.ReplicaKey)
 	}
 	keys.Authorities, keys.Next = append(keys.Authorities, keys.Next), nil
 	keys.Phase, keys.Stage, keys.Revision = wire.Keys_SWITCHED, keys.Stage+1, keys.Revision+1
@@ -108,11 +112,13 @@ func (m *Machine) switchKeys(r *wire.Roster, secret *wire.Secret) *wire.Error {
 	return nil
 }
 
-// noteExposure is for a member that is removed. It may have the next keys too, so a rotation must begin again.
-func noteExposure(r *wire.Roster, member *wire.Member) {
+// noteExposure is for members that are removed or forgotten. They may have the next keys too, so a rotation must begin again.
+func noteExposure(r *wire.Roster, names ...string) {
 	keys := draftKeys(r)
-	if !slices.Contains(keys.Exposed, member.Name) {
-		keys.Exposed = append(keys.Exposed[max(0, len(keys.Exposed)+1-maxNamesShown):], member.Name)
+	for _, name := range names {
+		if !slices.Contains(keys.Exposed, name) {
+			keys.Exposed = append(keys.Exposed[max(0, len(keys.Exposed)+1-maxNamesShown):], name)
+		}
 	}
 	if keys.Next != nil {
 		keys.Next, keys.Revision = nil, keys.Revision+1

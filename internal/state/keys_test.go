@@ -70,3 +70,14 @@ func TestRetiredAuthoritiesMakeRoomOnlyWhenUnused(t *testing.T) {
 		t.Errorf("the keys are %v", keys)
 	}
 }
+
+func TestAgentThatIsForgottenDuringARotationMakesItBeginAgain(t *testing.T) {
+	m := New()
+	m.setRoster(&wire.Roster{Members: []*wire.Member{{Id: "m1", Name: "one", Keys: [][]byte{{1}}}, {Id: "m2", Name: "two", Keys: [][]byte{{2}}, Agent: true, BySecret: true}}})
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_BEGIN, 0)), wire.Code_OK)
+	wantCode(t, byMaster(t, m, &wire.Command{Op: &wire.Command_Absences{Absences: &wire.Absences{Forget: []string{"m2"}}}}), wire.Code_OK)
+	if exposed := m.roster.Keys.Exposed; len(exposed) != 1 || exposed[0] != "two" {
+		t.Errorf("those that may have the keys are %q", exposed)
+	}
+	wantCode(t, byMaster(t, m, rotation(wire.RotateKeys_SWITCH, 1)), wire.Code_CONFLICT) // its folder may have the next gossip key
+}

@@ -31,7 +31,7 @@ func (m *Machine) draftRoster() *wire.Roster {
 	r := m.roster
 	return &wire.Roster{
 		Members: r.Members, Credentials: r.Credentials, Invitations: r.Invitations, Revoked: r.Revoked, FormerReplicas: r.FormerReplicas,
-		Secret: r.Secret, Forgotten: r.Forgotten, Keys: r.Keys,
+		Secret: r.Secret, Forgotten: r.Forgotten, Keys: r.Keys, RetiredSecrets: r.RetiredSecrets,
 	}
 }
 
@@ -93,7 +93,7 @@ func (m *Machine) removeMember(by *session, seq uint64, nameOrID string) *wire.R
 	}
 	retireName(r, member)
 	if m.since(wire.CellVersion2) {
-		noteExposure(r, member)
+		noteExposure(r, member.Name)
 	}
 	m.admissions = without(m.admissions, func(a admission) bool { return a.member == member.Id })
 	return m.revoke(by, seq, r, member.Id)
@@ -133,9 +133,9 @@ func (m *Machine) expireRevoked() (finished bool) {
 }
 
 // restartRoster leaves one member. The new cell has an authority of its own, which nobody from the
-// old one can pass, so there is nobody to revoke.
+// old one can pass, so there is nobody to revoke. The secrets that were retired stay so: its hosts may still have one.
 func (m *Machine) restartRoster(founder *wire.Member) {
-	r := &wire.Roster{Members: []*wire.Member{founder}, FormerReplicas: m.roster.FormerReplicas}
+	r := &wire.Roster{Members: []*wire.Member{founder}, FormerReplicas: m.roster.FormerReplicas, RetiredSecrets: m.roster.RetiredSecrets}
 	for _, member := range m.roster.Members {
 		retireName(r, member)
 	}

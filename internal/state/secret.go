@@ -21,7 +21,7 @@ func FoundAbove(first *wire.Member, counterFloor uint64) *Machine {
 }
 
 func (m *Machine) adoptSecret(secret *wire.Secret) {
-	if m.roster.Secret == nil && secret.GetGeneration() == m.roster.Keys.Current().GetGeneration() {
+	if m.roster.Secret == nil && !m.roster.HasRetired(secret.GetReplicaKey()) && secret.GetGeneration() == m.roster.Keys.Current().GetGeneration() {
 		r := m.draftRoster()
 		r.Secret = secret
 		m.setRoster(r)
@@ -55,12 +55,12 @@ func (m *Machine) recordAbsences(a *wire.Absences) {
 	}
 	r := m.draftRoster()
 	r.Members = nil
-	var forgotten []string
+	var forgotten, names []string
 	for _, member := range m.roster.Members {
 		switch {
 		case !member.Agent || !member.BySecret:
 		case forget[member.Id]:
-			forgotten = append(forgotten, member.Id)
+			forgotten, names = append(forgotten, member.Id), append(names, member.Name)
 			m.record(history.CellActs, theMaster, &history.Record{Action: "member-forgotten", Detail: member.Name})
 			continue
 		case gone[member.Id]:
@@ -74,6 +74,9 @@ func (m *Machine) recordAbsences(a *wire.Absences) {
 	}
 	r.Revoked, r.Forgotten = with(r.Revoked, forgotten...), with(r.Forgotten, forgotten...)
 	r.Forgotten = slices.Clip(r.Forgotten[max(0, len(r.Forgotten)-maxForgotten):])
+	if names != nil {
+		noteExposure(r, names...)
+	}
 	countUnusedAuthorities(r)
 	m.setRoster(r)
 }

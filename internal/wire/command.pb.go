@@ -2988,12 +2988,13 @@ type Roster struct {
 	FormerReplicas []string               `protobuf:"bytes,5,rep,name=former_replicas,json=formerReplicas,proto3" json:"former_replicas,omitempty"` // names that no agent may take
 	// Only in a backup of version 1 from a cell of version 2. That format has no place of its own for a quota, or for a
 	// rule without a node, and the first release skips this field.
-	SavedRules    []*Rule  `protobuf:"bytes,30,rep,name=saved_rules,json=savedRules,proto3" json:"saved_rules,omitempty"`
-	Secret        *Secret  `protobuf:"bytes,6,opt,name=secret,proto3" json:"secret,omitempty"`       // Version 2.
-	Forgotten     []string `protobuf:"bytes,7,rep,name=forgotten,proto3" json:"forgotten,omitempty"` // the latest of the revoked that were only absent, and may join again. Version 2.
-	Keys          *Keys    `protobuf:"bytes,8,opt,name=keys,proto3" json:"keys,omitempty"`           // Version 2.
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SavedRules     []*Rule  `protobuf:"bytes,30,rep,name=saved_rules,json=savedRules,proto3" json:"saved_rules,omitempty"`
+	Secret         *Secret  `protobuf:"bytes,6,opt,name=secret,proto3" json:"secret,omitempty"`                                       // Version 2.
+	Forgotten      []string `protobuf:"bytes,7,rep,name=forgotten,proto3" json:"forgotten,omitempty"`                                 // the latest of the revoked that were only absent, and may join again. Version 2.
+	Keys           *Keys    `protobuf:"bytes,8,opt,name=keys,proto3" json:"keys,omitempty"`                                           // Version 2.
+	RetiredSecrets [][]byte `protobuf:"bytes,9,rep,name=retired_secrets,json=retiredSecrets,proto3" json:"retired_secrets,omitempty"` // the replica keys of those that rotations have replaced, oldest first. Version 2.
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Roster) Reset() {
@@ -3085,6 +3086,13 @@ func (x *Roster) GetForgotten() []string {
 func (x *Roster) GetKeys() *Keys {
 	if x != nil {
 		return x.Keys
+	}
+	return nil
+}
+
+func (x *Roster) GetRetiredSecrets() [][]byte {
+	if x != nil {
+		return x.RetiredSecrets
 	}
 	return nil
 }
@@ -4242,7 +4250,7 @@ const file_command_proto_rawDesc = "" +
 	"Checkpoint\"0\n" +
 	"\x06Digest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x10\n" +
-	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xf8\x02\n" +
+	"\x03sum\x18\x02 \x01(\fR\x03sum\"\xa1\x03\n" +
 	"\x06Roster\x12(\n" +
 	"\amembers\x18\x01 \x03(\v2\x0e.chubby.MemberR\amembers\x124\n" +
 	"\vcredentials\x18\x02 \x03(\v2\x12.chubby.CredentialR\vcredentials\x124\n" +
@@ -4253,7 +4261,8 @@ const file_command_proto_rawDesc = "" +
 	"savedRules\x12&\n" +
 	"\x06secret\x18\x06 \x01(\v2\x0e.chubby.SecretR\x06secret\x12\x1c\n" +
 	"\tforgotten\x18\a \x03(\tR\tforgotten\x12 \n" +
-	"\x04keys\x18\b \x01(\v2\f.chubby.KeysR\x04keys\"\xd4\x01\n" +
+	"\x04keys\x18\b \x01(\v2\f.chubby.KeysR\x04keys\x12'\n" +
+	"\x0fretired_secrets\x18\t \x03(\fR\x0eretiredSecrets\"\xd4\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

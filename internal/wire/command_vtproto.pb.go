@@ -2679,6 +2679,15 @@ func (m *Roster) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			dAtA[i] = 0xf2
 		}
 	}
+	if len(m.RetiredSecrets) > 0 {
+		for iNdEx := len(m.RetiredSecrets) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.RetiredSecrets[iNdEx])
+			copy(dAtA[i:], m.RetiredSecrets[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.RetiredSecrets[iNdEx])))
+			i--
+			dAtA[i] = 0x4a
+		}
+	}
 	if m.Keys != nil {
 		size, err := m.Keys.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -4786,6 +4795,12 @@ func (m *Roster) SizeVT() (n int) {
 	if m.Keys != nil {
 		l = m.Keys.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if len(m.RetiredSecrets) > 0 {
+		for _, b := range m.RetiredSecrets {
+			l = len(b)
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
 	}
 	if len(m.SavedRules) > 0 {
 		for _, e := range m.SavedRules {
@@ -11325,6 +11340,38 @@ func (m *Roster) UnmarshalVT(dAtA []byte) error {
 			if err := m.Keys.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		case 9:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RetiredSecrets", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.RetiredSecrets = append(m.RetiredSecrets, make([]byte, postIndex-iNdEx))
+			copy(m.RetiredSecrets[len(m.RetiredSecrets)-1], dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		case 30:
 			if wireType != 2 {

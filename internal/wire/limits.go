@@ -76,6 +76,8 @@ const (
 	MaxIdentities = 131072
 	// MaxAuthorities is the current one and the retired.
 	MaxAuthorities = 8
+	// MaxRetiredSecrets is how many the cell remembers, so as never to take one up again.
+	MaxRetiredSecrets = 4096
 	// MaxIssuers is how many principals may have issued credentials to one another in a row.
 	MaxIssuers = 8
 	// MaxCredentialAddresses are in one credentials file.

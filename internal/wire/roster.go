@@ -28,6 +28,11 @@ func (r *Roster) MemberNamed(name string) *Member {
 	return nil
 }
 
+// HasRetired reports whether a rotation has replaced the secret with a replica key. The roster may be nil.
+func (r *Roster) HasRetired(replicaKey []byte) bool {
+	return slices.ContainsFunc(r.GetRetiredSecrets(), func(key []byte) bool { return bytes.Equal(key, replicaKey) })
+}
+
 // KeyFor returns the key that admits an agent, or else a replica. The secret may be nil.
 func (s *Secret) KeyFor(agent bool) []byte {
 	if agent {

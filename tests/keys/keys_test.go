@@ -145,7 +145,7 @@ func TestMembersThatWereAwayForTwoRotationsComeBack(t *testing.T) {
 	other := c.Followers()[0]
 	other.Kill()
 	for _, m := range away {
-		m.Start()
+		m.Start(m.Move()...) // as a pod does, and nobody can read its gossip
 	}
 	awaitRotated(t, c, old)
 	other.Start()
@@ -254,6 +254,29 @@ func TestRotationRetiresTheSecret(t *testing.T) {
 	cell.OK(t, os.Rename(next, c.Secret))
 	m.AwaitLog("serving")
 	c.WaitReady()
+}
+
+// A retired disk may have any of the earlier secrets, and the hosts that are left still have them too.
+func TestRetiredSecretIsNeverTakenUpAgain(t *testing.T) {
+	t.Parallel()
+	c := cell.Plan(t, cell.Options{Replicas: 1})
+	m, next := c.Members[0], filepath.Join(c.TempDir(), "next")
+	m.Start()
+	m.AwaitLog("admits hosts that have the secret")
+	m.MustRun("keys", "rotate", "--secret-file", next)
+	result := m.Run("keys", "rotate", "--secret-file", c.Secret)
+	cell.Expect(t, result.Code == 64 && strings.Contains(result.Stderr, "has retired"), "a rotation back to the first secret: %+v", result)
+	m.MustRun("keys", "rotate", "--secret-file", c.Secret+".third")
+
+	m.Stop()
+	c.MustRun("recover", "--yes", "--data", m.Dir, "--listen", m.Listen)
+	m.Start()
+	m.AwaitLog("a rotation has retired the secret in this file")
+	joiner := c.NewMember("r2")
+	joiner.Launch()
+	joiner.AwaitLog("the cell has no secret yet")
+	cell.OK(t, os.Rename(c.Secret+".third", c.Secret))
+	joiner.AwaitLog("joined the cell")
 }
 
 func TestRemovedMembersEraseTheirKeys(t *testing.T) {
