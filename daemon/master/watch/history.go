@@ -1,8 +1,6 @@
 package watch
 
 import (
-	"sort"
-
 	"chubby/internal/state"
 	"chubby/internal/wire"
 )
@@ -41,6 +39,7 @@ type History struct {
 	changes []Change
 	floor   uint64 // it is whole for the entries after this index
 	bytes   int
+	index   pathIndex
 }
 
 // NewHistory returns a history that begins after a log index.
@@ -106,10 +105,5 @@ func (h *History) trim() {
 		h.floor, h.bytes = kept[0].Index, h.bytes-kept[0].bytes
 	}
 	h.changes = append(make([]Change, 0, wire.MaxRecentChanges*3/2), kept...)
-}
-
-// since returns the changes after a log index, or false if some are forgotten.
-func (h *History) since(index uint64) ([]Change, bool) {
-	first := sort.Search(len(h.changes), func(i int) bool { return h.changes[i].Index > index })
-	return h.changes[first:], index >= h.floor
+	h.index = pathIndex{}
 }

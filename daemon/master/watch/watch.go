@@ -48,10 +48,11 @@ func (w *Watch[S]) Merge() {
 
 // Replay gives the watch the events of the entries after a log index.
 func (w *Watch[S]) Replay(h *History, after uint64) {
-	changes, whole := h.since(after)
-	if !whole {
+	if after < h.floor {
 		w.Merge()
+		return
 	}
+	changes := h.about(w.Path, after)
 	for i := 0; i < len(changes) && !w.merged; i++ {
 		w.offer(&changes[i])
 	}
@@ -70,7 +71,7 @@ func (w *Watch[S]) covers(c *Change) bool {
 // Missed is Replay for a watch that stands for many, each of which has missed more or less. It returns as many of
 // the latest events as fit in a message. They are whole for the entries after wholeAfter.
 func (w *Watch[S]) Missed(h *History, after uint64) (events []Change, wholeAfter uint64) {
-	changes, _ := h.since(after)
+	changes := h.about(w.Path, after)
 	wholeAfter, bytes := max(after, h.floor), 0
 	for i := len(changes) - 1; i >= 0; i-- {
 		if c := &changes[i]; w.hears(c) {

@@ -121,3 +121,48 @@ func TestAWatchUnderAChainOfDeletesIsCheckedOnce(t *testing.T) {
 		t.Errorf("it is checked %d times", len(doubtful))
 	}
 }
+
+func TestReturningWatchesLookAtTheirOwnChangesAndNotAtAll(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	path := func() (p string) {
+		for range 1 + random.IntN(3) {
+			p += "/" + []string{"a", "a-", "a0", "b", "c", "d", "e", "f", "g", "h", "i", "j"}[random.IntN(12)]
+		}
+		return p
+	}
+	var h History
+	var index uint64
+	record := func() {
+		c := state.Change{Kind: wire.Event_CHANGED, Path: path(), ACL: open}
+		if random.IntN(200) == 0 {
+			c = state.Change{Kind: wire.Event_RESYNC, Path: wire.Parent(path())}
+		}
+		index++
+		h.Record(index, []state.Change{c})
+	}
+	for range wire.MaxRecentChanges*5/4 - 500 { // so that it is trimmed half way
+		record()
+	}
+	const watches = 1000
+	looked := 0
+	for range watches {
+		record()
+		w, after := &Watch[reader]{Subscriber: reader{new(int)}, Path: path(), Recursive: random.IntN(2) == 0}, index-random.Uint64N(wire.MaxRecentChanges)
+		var want []Change
+		for i := range h.changes {
+			if c := &h.changes[i]; c.Index > after && w.hears(c) {
+				want = append(want, w.eventOf(c))
+			}
+		}
+		missed, _ := w.Missed(&h, after)
+		if w.Replay(&h, after); !slices.Equal(missed, want) || !slices.Equal(w.Take(), want) {
+			t.Fatalf("the watch %+v has missed %d changes, and is told of %d", w, len(want), len(missed))
+		}
+		if wire.Depth(w.Path) > 1 {
+			looked += len(h.about(w.Path, after))
+		}
+	}
+	if looked > watches*wire.MaxRecentChanges/16 {
+		t.Errorf("%d watches looked at %d changes", watches, looked)
+	}
+}
