@@ -99,6 +99,7 @@ func (a Admin) Verify(ctx context.Context) (*Verification, error) {
 
 // Backup writes the cell's state as of one instant. The timeout bounds each part, not the whole.
 func (a Admin) Backup(ctx context.Context, w io.Writer) error {
+	defer a.session.pin()()
 	for offset, more := uint64(0), true; more; {
 		answer, err := a.session.query(ctx, &wire.Query{Kind: wire.Query_BACKUP, AfterNumber: offset})
 		if err != nil {

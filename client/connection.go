@@ -19,6 +19,7 @@ type connection struct {
 
 	patience time.Duration      // that the member has asked for, since it has many clients
 	stopMove context.CancelFunc // nil unless the session is trying another address that it was sent to
+	pins     int                // it does not move while there are any
 
 	stopSearch context.CancelFunc // nil unless a search is running
 	hurry      chan struct{}      // of a search that nobody waits for yet

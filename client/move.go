@@ -10,7 +10,7 @@ import (
 // moveLocked tries to go on where the member has sent the session: a busy one to the master, to save it a hop, and
 // any other away from the master, whose fail-over it then need not notice. If that fails, the session stays.
 func (s *Session) moveLocked(m *wire.Move) {
-	if s.conn.stopMove != nil {
+	if s.conn.stopMove != nil || s.conn.pins > 0 {
 		return
 	}
 	addresses := []string{m.GetAddress()}
@@ -31,7 +31,7 @@ func (s *Session) moveLocked(m *wire.Move) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		switch {
-		case ctx.Err() == nil && found != nil && !s.status.ended():
+		case ctx.Err() == nil && found != nil && !s.status.ended() && s.conn.pins == 0:
 			s.attachLocked(found)
 			return
 		case ctx.Err() == nil:
@@ -41,6 +41,17 @@ func (s *Session) moveLocked(m *wire.Move) {
 			found.link.Close()
 		}
 	}()
+}
+
+// pin keeps the session from moving, for work that would not survive a change of link.
+func (s *Session) pin() (unpin func()) {
+	count := func(step int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.conn.pins += step
+	}
+	count(+1)
+	return func() { count(-1) }
 }
 
 // tryEach says Hello to one address after another, and returns the first that welcomes the session, or nil.

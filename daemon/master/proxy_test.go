@@ -47,7 +47,7 @@ func (c *cell) clock() time.Duration { return time.Since(c.start) }
 
 func (c *cell) startProxy(name string, isMaster bool) *proxy {
 	p := &proxy{c: c, name: name, network: memnet.New(memnet.Options{WindowBytes: 16 << 10}), route: memnet.Route{From: name, To: "m"}, isMaster: isMaster}
-	p.Relay = relay.Start(relay.Config{Upstream: p, Clock: c.clock, LastBacklog: c.lastBacklog})
+	p.Relay = relay.Start(relay.Config{Upstream: p, Budget: wire.NewBudget(wire.MaxBufferedBytes, func(int) {}), Clock: c.clock, LastBacklog: c.lastBacklog})
 	c.Cleanup(p.Stop)
 	time.Sleep(10 * time.Millisecond)
 	return p
@@ -174,5 +174,37 @@ func TestAgentHearsNothingOfChangesThatItMayNotRead(t *testing.T) {
 			c.ok(m.UnmarshalVT(payload))
 			t.Fatalf("the answer was {%v}, and after the write came {%v}", answer, &m)
 		}
+	})
+}
+
+// writerFunc is an io.Writer.
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(b []byte) (int, error) { return f(b) }
+
+// The master's relay sends a client away after two seconds, and the new connection takes one more.
+func TestBackupOutlastsAMoveThatWasUnderWay(t *testing.T) {
+	inCell(t, func(c *cell) {
+		admin := c.connect()
+		for i := range 3 {
+			c.write(admin, fmt.Sprint("/big/", i), strings.Repeat("x", 1<<20))
+		}
+		proxies, dials := map[string]*proxy{"a:1": c.startProxy("a", true), "b:1": c.startProxy("b", false)}, make(chan string, 16)
+		s, err := client.Connect(c.ctx, client.Options{Cell: "a:1", Clock: c.clock, Dial: func(_ context.Context, address string) (net.Conn, error) {
+			if dials <- address; address == "b:1" {
+				time.Sleep(time.Second)
+			}
+			near, far := net.Pipe()
+			go proxies[address].ServeRemote(far, relay.Remote{Credentials: "root", Name: "root", Admin: true, Replica: proxies[address]})
+			return near, nil
+		}})
+		c.ok(err)
+		defer s.Close()
+		for <-dials != "b:1" { //nolint:revive // it only waits
+		}
+		c.ok(s.Backup(c.ctx, writerFunc(func(b []byte) (int, error) {
+			time.Sleep(time.Second)
+			return len(b), nil
+		})))
 	})
 }

@@ -97,9 +97,6 @@ func (c *client) forwardQuery(q *wire.Query, payload []byte) bool {
 	}
 	c.calls.queries[q.Id] = c.keep(payload)
 	c.forward(c.calls.queries[q.Id])
-	if q.Kind == wire.Query_BACKUP { // which would not survive a change of stream
-		c.trips.movedIn = never
-	}
 	c.relay.placement.countTrip(c)
 	return len(c.calls.queries) <= maxQueries
 }

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -36,9 +35,6 @@ const (
 	drainTimeout  = 15 * time.Second
 	drainPatience = time.Second
 )
-
-// never is the trips.movedIn of a client that must not be asked to move.
-const never = math.MaxUint64
 
 // placement decides who serves a client: this relay, another replica's, or the master's own server.
 type placement struct {
@@ -163,7 +159,7 @@ func (p *placement) drain() {
 	r.mu.Lock()
 	var staying, leaving []*client
 	for c := range r.clients {
-		if r.remotes > drainAtOnce && c.willDrift() && c.trips.movedIn != never {
+		if r.remotes > drainAtOnce && c.willDrift() {
 			staying = append(staying, c)
 		}
 	}
