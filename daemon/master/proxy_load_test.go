@@ -7,7 +7,6 @@ package master_test
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -132,21 +131,14 @@ func TestWritersOnASlowLinkKeepTheirLocks(t *testing.T) {
 func TestClientsThatHaveGoneAreForgottenWhileHandshakesQueue(t *testing.T) {
 	for _, queueing := range []bool{false, true} {
 		inCell(t, func(c *cell) {
-			heap := func() int64 {
-				var m runtime.MemStats
-				runtime.GC()
-				runtime.GC()
-				runtime.ReadMemStats(&m)
-				return int64(m.HeapAlloc)
-			}
 			p := c.startProxy("r", true)
 			c.queueing.Store(queueing)
-			before := heap()
+			before := heapBytes()
 			for range 3000 {
 				p.open("flood").Close()
 			}
 			time.Sleep(time.Minute)
-			each := (heap() - before) / 3000
+			each := (heapBytes() - before) / 3000
 			c.expect(each < 2000, "queueing=%v: %d bytes are kept for each closed client", queueing, each)
 		})
 	}

@@ -249,7 +249,9 @@ func (c *client) forget() {
 	c.forgetCalls()
 	r.subscriptions.stopAll(c)
 	r.caches.onClientGone(c)
-	c.deferred = nil
+	if c.deferred = nil; c.reads > 0 {
+		r.store.reviewSoon()
+	}
 }
 
 // release is called once, when the client's link has been closed or finished. It takes the mutex.

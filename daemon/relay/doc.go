@@ -26,6 +26,7 @@
 //	keepAlives     sends KeepAlives together
 //	caches         the relay's cache lease, its clients' leases, and invalidations (package master/cache)
 //	store          the relay's own cache
+//	askWindow      paces one principal's fetches or subscriptions, so that KeepAlives wait behind few
 //	subscriptions  watches and followers, and a copy of each followed subtree (package subtree)
 //	placement      which clients go direct, and which are asked to move to another replica
 //

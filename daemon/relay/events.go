@@ -153,7 +153,7 @@ func (sub *subscription) takeWatchAnswer(answer *wire.Answer) *missed {
 		}
 		n.readers = m.readers
 	}
-	sub.readers = m.readers
+	sub.setReaders(m.readers)
 	return m
 }
 

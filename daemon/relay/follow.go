@@ -10,6 +10,9 @@ import (
 // fetched again for the next follower that needs it.
 const maxFileBytes = 32 << 20
 
+// tinyFileBytes are kept whatever the total, since the subscription itself takes more.
+const tinyFileBytes = 512
+
 // file is the latest of a followed file.
 type file struct {
 	revision uint64
@@ -42,7 +45,7 @@ func (sub *subscription) takeFile(m *wire.Answer) {
 	if !unchanged || sub.file.dropped {
 		sub.pending()
 	}
-	if sub.readers = m.GetReaders(); f.revision != 0 && f.revision == sub.file.keptRevision() { // the master may have left out the data
+	if sub.setReaders(m.GetReaders()); f.revision != 0 && f.revision == sub.file.keptRevision() { // the master may have left out the data
 		return
 	}
 	f.fields = encodeAnswer(m).fields
@@ -50,7 +53,7 @@ func (sub *subscription) takeFile(m *wire.Answer) {
 }
 
 func (sub *subscription) dropFileIfOverBudget() {
-	if f := sub.file; f != nil && sub.all.fileBytes > maxFileBytes && len(f.fields) >= wire.SmallBytes && len(sub.news) == 0 && !sub.asking {
+	if f := sub.file; f != nil && sub.all.fileBytes > maxFileBytes && len(f.fields) > tinyFileBytes && len(sub.news) == 0 && !sub.asking {
 		sub.setFile(&file{revision: f.revision, stat: f.stat, dropped: true})
 	}
 }

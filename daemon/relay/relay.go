@@ -98,7 +98,7 @@ func Start(config Config) *Relay {
 	r.edits = newEditWindows()
 	r.caches = caches{relay: r, bySession: map[uint64][]*client{}}
 	r.store = store{relay: r}
-	r.subscriptions = subscriptions{relay: r, byTopic: map[topic]*subscription{}, counts: map[string]int{}}
+	r.subscriptions = subscriptions{relay: r, byTopic: map[topic]*subscription{}, counts: map[string]int{}, lists: readLists{}}
 	r.placement = placement{relay: r, leaving: map[*client]struct{}{}}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.running.Go(r.routeLoop)

@@ -30,6 +30,8 @@ type store struct {
 	ageing   bool // ageKeys is due
 	fetches  map[question]*fetch
 	waiting  []read // for the relay's first lease from this master
+
+	reviewing bool // review is due
 }
 
 type question struct {
@@ -79,9 +81,9 @@ func (s *store) read(c *client, query *wire.Query) {
 	case c.link.Unsent() > congestedBytes:
 		c.postpone(query)
 	case f != nil:
-		f.later = append(f.later, read{c, query})
+		f.join(read{c, query})
 	default:
-		s.fetch(q, []read{{c, query}})
+		s.fetch(q, c.principal, []read{{c, query}})
 	}
 }
 
@@ -179,67 +181,5 @@ func (s *store) empty() {
 	s.answers, s.bytes, s.keyBytes = nil, 0, 0
 	for _, f := range s.fetches {
 		f.outdated = true
-	}
-}
-
-// fetch is the stream that asks the master one question.
-type fetch struct {
-	store    *store
-	question question
-	uplink   *uplink
-	stream   uint32
-	// An answer that may not be kept is good only for the reads that had begun before the master made it. The
-	// later ones may have begun after the next change.
-	first, later []read
-	outdated     bool // a large answer takes its turn, so its invalidation may overtake it
-}
-
-func (s *store) fetch(q question, reads []read) {
-	if s.fetches == nil {
-		s.fetches = map[question]*fetch{}
-	}
-	f := &fetch{store: s, question: q, uplink: s.relay.uplink, first: reads}
-	asked := &wire.SharedQuery{Query: &wire.Query{Kind: q.kind, Path: q.path}, Principal: reads[0].client.principal}
-	s.fetches[q], f.stream = f, f.uplink.open(f, &wire.ClientMessage{Body: &wire.ClientMessage_Fetch{Fetch: asked}})
-	s.relay.stats.Fetches++
-	if len(reads) == 1 {
-		s.relay.placement.countMiss(reads[0].client)
-	}
-}
-
-func (f *fetch) deliver(payload []byte) {
-	m, s := decode(payload).GetAnswer(), f.store
-	if m == nil {
-		return
-	}
-	delete(f.uplink.streams, f.stream) // the master closes it
-	delete(s.fetches, f.question)
-	cacheable := m.Cacheable && !f.outdated
-	a := encodeAnswer(m)
-	for _, r := range f.first {
-		s.send(r, a, cacheable)
-	}
-	switch {
-	case cacheable:
-		s.keep(f.question, a)
-		s.retry(f.later)
-	case len(f.later) > 0 && s.relay.caches.leased:
-		s.fetch(f.question, f.later)
-	default:
-		s.retry(f.later)
-	}
-	if s.keyBytes > wire.MaxCacheBytes { // the master would soon remember no more
-		s.relay.caches.recall()
-	}
-}
-
-func (f *fetch) end(broken bool) {
-	delete(f.store.fetches, f.question)
-	for _, r := range append(f.first, f.later...) {
-		if broken {
-			f.store.read(r.client, r.query)
-		} else {
-			r.client.drop()
-		}
 	}
 }

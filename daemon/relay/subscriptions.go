@@ -15,6 +15,7 @@ type subscriptions struct {
 	counts    map[string]int // of watchers, by principal
 	fileBytes int            // of the followed files that are kept
 	trees     treeTotals
+	lists     readLists
 
 	due        fair.Queue[*subscription] // those with news that is still to be passed on
 	delivering bool                      // a goroutine is doing that
@@ -40,12 +41,14 @@ type subscription struct {
 	// A watch must hear of no change from before it began, and such events may be on their way. So a client that
 	// joins waits for a fresh answer from the master, which comes after those. All who join meanwhile share the next.
 	asking   bool
+	room     askRoom
 	asked    []*watcher
 	joining  []*watcher
 	watchers []*watcher // that have joined
 	members  int        // in all three
 
-	readers *wire.Principals
+	readers *wire.Principals // of its list
+	list    *readList
 	file    *file         // nil until a FOLLOW has been answered
 	tree    *followedTree // nil until a FOLLOW_TREE has had a page
 	news    []*news
@@ -115,6 +118,8 @@ func (s *subscriptions) stop(w *watcher, err *wire.Error) {
 	if sub.members--; sub.members == 0 {
 		delete(s.byTopic, sub.topic)
 		sub.dropTree()
+		sub.setReaders(nil)
+		sub.room.release()
 		if sub.setFile(nil); sub.uplink != nil {
 			sub.uplink.hangUp("", sub.stream)
 		}
@@ -161,7 +166,13 @@ func (sub *subscription) ask() {
 	if u == nil || sub.asking || sub.members == 0 {
 		return
 	}
-	sub.asking, sub.asked, sub.joining = true, sub.joining, nil
+	sub.asking = true
+	sub.room.await(u, sub, askLane{sub.owner, true}, sub.path)
+}
+
+// sendQuestion implements asker.
+func (sub *subscription) sendQuestion(u *uplink) {
+	sub.asked, sub.joining = sub.joining, nil
 	q := &wire.Query{Id: 1, Kind: sub.kind, Path: sub.path, Recursive: sub.recursive, AfterNumber: sub.needsAfter()}
 	m := &wire.ClientMessage{Body: &wire.ClientMessage_Subscribe{Subscribe: &wire.SharedQuery{Query: q, Principal: sub.owner}}}
 	if sub.uplink == nil {
@@ -214,6 +225,9 @@ func (sub *subscription) fail(err *wire.Error) {
 
 func (sub *subscription) onAnswer(m *wire.Answer) {
 	asked := m.GetId() != 0
+	if asked {
+		sub.room.release()
+	}
 	var missed *missed
 	switch sub.kind {
 	case wire.Query_FOLLOW:
@@ -238,9 +252,9 @@ func (sub *subscription) everybody() []*watcher {
 	return all
 }
 
-// end implements stream.
+// end implements stream. It may be repeated.
 func (sub *subscription) end(broken bool) {
-	if sub.live {
+	if sub.room.release(); sub.live {
 		sub.index = max(sub.index, sub.uplink.through)
 	}
 	// Joiners whose answer has come stay in the news, and the next question waits until they have been told.

@@ -47,7 +47,7 @@ func (sub *subscription) takeTreePage(m *wire.Answer) {
 		sub.tree = &followedTree{Copy: subtree.NewCopy(sub.path)}
 	}
 	if m.Readers != nil {
-		sub.readers = m.Readers
+		sub.setReaders(m.Readers)
 	}
 	t, totals, before := sub.tree, &sub.all.trees, sub.tree.revision()
 	diffs, done, err := t.Take(m)

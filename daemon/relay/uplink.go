@@ -35,6 +35,7 @@ type uplink struct {
 	bulk      sync.Mutex    // guards nothing; see passMessages
 
 	streams  map[uint32]stream
+	windows  map[askLane]*askWindow // nil once it has ended
 	last     uint32
 	owed     bool      // something has gone out that calls for an answer, and nothing has come since
 	probedAt time.Time // zero unless a probe has gone out, and nothing has come since
@@ -44,7 +45,7 @@ type uplink struct {
 func newUplink(r *Relay, route Route) *uplink {
 	u := &uplink{
 		relay: r, route: route, link: wire.NewLink(route.Conn), since: time.Now(), asked: make(chan struct{}, 1),
-		streams: map[uint32]stream{}, last: controlStream,
+		streams: map[uint32]stream{}, windows: map[askLane]*askWindow{}, last: controlStream,
 	}
 	u.ctx, u.cancel = wait.UntilClosed(r.ctx, route.Changed)
 	context.AfterFunc(u.ctx, u.link.Close)
@@ -131,6 +132,7 @@ func (u *uplink) close() {
 	u.cancel()
 	streams := u.streams
 	u.streams = nil
+	u.closeWindows()
 	for _, s := range streams {
 		s.end(true)
 	}
