@@ -3,9 +3,7 @@ package client
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 
-	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
 
@@ -17,12 +15,11 @@ type Followed struct {
 	Stale  bool // the cell is out of reach, or the file could not be read again
 }
 
+func (f Followed) withStale(stale bool) Followed { return Followed{f.Data, f.Stat, f.Exists, stale} }
+
 // Follower keeps a copy of one file, for programs that must go on through an outage. The cell sends it each
 // new version, or only the latest if they come faster than it can take them.
-type Follower struct {
-	following
-	last atomic.Pointer[Followed]
-}
+type Follower struct{ followingValue[Followed] }
 
 // Follow reads a file, which need not exist, and keeps the copy current.
 func (s *Session) Follow(ctx context.Context, path string) (*Follower, error) {
@@ -36,28 +33,10 @@ func (c *Client) Follow(ctx context.Context, path string) (*Follower, error) {
 
 func follow(ctx context.Context, conn Conn, path string) (*Follower, error) {
 	f := &Follower{}
-	f.last.Store(&Followed{})
 	if err := f.begin(ctx, conn, path, f); err != nil {
 		return nil, err
 	}
 	return f, nil
-}
-
-// Get returns the last known contents. It never blocks.
-func (f *Follower) Get() Followed {
-	stale := f.Stale()
-	last := *f.last.Load()
-	last.Stale = stale
-	return last
-}
-
-// Next waits until the file has changed since Follow or the last Next returned, and then returns what Get would.
-// It ends with the context, the follower, or the Session or Client that made it.
-func (f *Follower) Next(ctx context.Context) (Followed, error) {
-	if err := f.Wait(ctx); err != nil {
-		return Followed{}, err
-	}
-	return f.Get(), nil
 }
 
 // start returns a watch that keeps the copy current. A cell of version 1 cannot send the file, so there the
@@ -77,13 +56,12 @@ func (f *Follower) start(ctx context.Context, s *Session) (*Watch, error) {
 // keepCurrent has nothing to read for a watch that is sent the file, since that has no events.
 func (f *Follower) keepCurrent(w *Watch) { f.readAfterEvents(w, f.read) }
 
-func (f *Follower) read(ctx context.Context, s *Session) error {
+func (f *Follower) read(ctx context.Context, s *Session) (changed bool, err error) {
 	answer, err := s.fetch(ctx, wire.Query_READ, f.path)
 	if err != nil && !errors.Is(err, ErrNotFound) {
-		return err
+		return false, err
 	}
-	f.take(answer)
-	return nil
+	return f.take(answer), nil
 }
 
 // revisionFor returns the version that the cell need not send to a watch. A new watch asks for any, since a cell
@@ -96,13 +74,12 @@ func (f *Follower) revisionFor(w *Watch) uint64 {
 }
 
 // take is given the file, without its data if the follower has that version, or without a stat if it is missing.
-func (f *Follower) take(answer *wire.Answer) {
+func (f *Follower) take(answer *wire.Answer) (changed bool) {
 	next, last := &Followed{Data: answer.Data, Stat: statOf(answer.Stat), Exists: answer.Stat != nil}, f.last.Load()
 	unchanged := next.Stat.revision() == last.Stat.revision() && next.Stat.Checksum == last.Stat.Checksum
 	if unchanged {
 		next.Data = last.Data
 	}
-	if f.last.Store(next); !unchanged {
-		wait.Wake(f.changed)
-	}
+	f.last.Store(next)
+	return !unchanged
 }

@@ -4,9 +4,6 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"sync/atomic"
-
-	"chubby/internal/wait"
 )
 
 // FollowedLock is what a LockFollower last knew of its lock.
@@ -15,11 +12,10 @@ type FollowedLock struct {
 	Stale   bool      // the cell is out of reach, or the holders could not be read again
 }
 
+func (l FollowedLock) withStale(stale bool) FollowedLock { return FollowedLock{l.Holders, stale} }
+
 // LockFollower keeps a copy of who holds a lock, and of their notes. It is how a primary's clients find it.
-type LockFollower struct {
-	following
-	last atomic.Pointer[[]Request]
-}
+type LockFollower struct{ followingValue[FollowedLock] }
 
 // FollowLock reads who holds the lock at path, and keeps the copy current.
 func (s *Session) FollowLock(ctx context.Context, path string) (*LockFollower, error) {
@@ -33,25 +29,10 @@ func (c *Client) FollowLock(ctx context.Context, path string) (*LockFollower, er
 
 func followLock(ctx context.Context, conn Conn, path string) (*LockFollower, error) {
 	f := &LockFollower{}
-	f.last.Store(new([]Request))
 	if err := f.begin(ctx, conn, path, f); err != nil {
 		return nil, err
 	}
 	return f, nil
-}
-
-// Get returns the last known holders. It never blocks.
-func (f *LockFollower) Get() FollowedLock {
-	stale := f.Stale()
-	return FollowedLock{*f.last.Load(), stale}
-}
-
-// Next is Follower.Next for a change of the holders or their notes.
-func (f *LockFollower) Next(ctx context.Context) (FollowedLock, error) {
-	if err := f.Wait(ctx); err != nil {
-		return FollowedLock{}, err
-	}
-	return f.Get(), nil
 }
 
 func (f *LockFollower) start(ctx context.Context, s *Session) (*Watch, error) {
@@ -60,16 +41,15 @@ func (f *LockFollower) start(ctx context.Context, s *Session) (*Watch, error) {
 
 func (f *LockFollower) keepCurrent(w *Watch) { f.readAfterEvents(w, f.read, LockChanged) }
 
-func (f *LockFollower) read(ctx context.Context, s *Session) error {
+func (f *LockFollower) read(ctx context.Context, s *Session) (changed bool, err error) {
 	holders, err := s.Holders(ctx, f.path)
 	if err != nil {
-		return err
+		return false, err
 	}
 	holders = slices.DeleteFunc(holders, func(r Request) bool { return r.Broken })
 	same := func(a, b Request) bool { return a.Token == b.Token && bytes.Equal(a.Note, b.Note) }
-	if !slices.EqualFunc(holders, *f.last.Load(), same) {
-		f.last.Store(&holders)
-		wait.Wake(f.changed)
+	if changed = !slices.EqualFunc(holders, f.last.Load().Holders, same); changed {
+		f.last.Store(&FollowedLock{Holders: holders})
 	}
-	return nil
+	return changed, nil
 }

@@ -160,8 +160,14 @@ func (f *TreeFollower) take(w *Watch, answer *wire.Answer) {
 		w.copied = true
 		w.push(Event{Kind: Resync, Path: w.path})
 	}
+	f.err = nil
+	f.caughtUpLocked(w, w.session.watches.outages, f.record(diffs))
+}
+
+// record adds an update to what Next will return, and reports whether there is anything. It needs the mutex.
+func (f *TreeFollower) record(diffs []subtree.Diff) bool {
 	if f.before == nil { // FollowTree has yet to return
-		return
+		return false
 	}
 	for _, d := range diffs {
 		old, differed := f.before[d.Path()]
@@ -173,7 +179,5 @@ func (f *TreeFollower) take(w *Watch, answer *wire.Answer) {
 			delete(f.before, d.Path())
 		}
 	}
-	if len(f.before) > 0 || f.glimpsed && len(diffs) > 0 {
-		wait.Wake(f.changed)
-	}
+	return len(f.before) > 0 || f.glimpsed && len(diffs) > 0
 }

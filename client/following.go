@@ -13,9 +13,9 @@ import (
 // a change.
 type following struct {
 	path    string
-	session atomic.Pointer[Session] // whose watch keeps the copy current; nil while there is no watch
-	changed chan struct{}           // has an element while Next has something to return
-	ctx     context.Context         // ends with the follower
+	watch   atomic.Pointer[Watch] // the last that brought the copy up to date, or nil
+	changed chan struct{}         // has an element while Next has something to return
+	ctx     context.Context       // ends with the follower
 	stop    context.CancelCauseFunc
 
 	copied    chan struct{} // closed once there is a first copy
@@ -45,7 +45,6 @@ func (f *following) begin(ctx context.Context, conn Conn, path string, c copier)
 		case <-f.changed: // the first version is Get's
 		default:
 		}
-		f.session.Store(first.session)
 		close(f.copied)
 	case conn.startsOffline(err):
 		f.whyNoCopy.Store(new(err))
@@ -61,12 +60,11 @@ func (f *following) begin(ctx context.Context, conn Conn, path string, c copier)
 func (f *following) keepFollowing(conn Conn, c copier, first *Watch) {
 	use := func(w *Watch) {
 		defer w.Close()
-		if f.session.Store(w.session); !wait.IsClosed(f.copied) {
+		if !wait.IsClosed(f.copied) {
 			wait.Wake(f.changed)
 			close(f.copied)
 		}
 		c.keepCurrent(w)
-		f.session.Store(nil)
 	}
 	if first != nil {
 		use(first)
@@ -82,28 +80,55 @@ func (f *following) keepFollowing(conn Conn, c copier, first *Watch) {
 	}))
 }
 
+// caughtUpLocked follows each update of the copy, which began after so many of the session's outages. The news of a
+// change comes last, so that whoever hears it finds the copy current.
+func (f *following) caughtUpLocked(w *Watch, outages uint64, changed bool) {
+	w.outages = outages
+	if f.watch.Store(w); changed {
+		wait.Wake(f.changed)
+	}
+}
+
+// reader reads a copy again, and reports whether it has changed.
+type reader func(context.Context, *Session) (changed bool, err error)
+
 // watchThenRead starts a copy that is read again after events. In the other order it could miss a change.
-func (f *following) watchThenRead(ctx context.Context, s *Session, read func(context.Context, *Session) error) (*Watch, error) {
-	w, err := s.Watch(ctx, f.path, false)
+func (f *following) watchThenRead(ctx context.Context, s *Session, read reader) (*Watch, error) {
+	w, err := s.startWatch(ctx, &Watch{path: f.path, rereads: true})
 	if err != nil {
 		return nil, err
 	}
-	if err := read(ctx, s); err != nil {
+	if err := f.reread(ctx, w, read); err != nil {
 		w.Close()
 		return nil, err
 	}
 	return w, nil
 }
 
+func (f *following) reread(ctx context.Context, w *Watch, read reader) error {
+	s := w.session
+	s.mu.Lock()
+	outages := s.watches.outages
+	s.mu.Unlock()
+	changed, err := read(ctx, s)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f.caughtUpLocked(w, outages, changed)
+	return nil
+}
+
 // readAfterEvents reads once for each burst of events that drain counts, until the watch or a read has failed.
-func (f *following) readAfterEvents(w *Watch, read func(context.Context, *Session) error, kinds ...EventKind) {
+func (f *following) readAfterEvents(w *Watch, read reader, kinds ...EventKind) {
 	for {
 		select {
 		case <-w.Ready():
 		case <-f.ctx.Done():
 			return
 		}
-		if changed, err := w.drain(kinds...); err != nil || changed && read(f.ctx, w.session) != nil {
+		if changed, err := w.drain(kinds...); err != nil || changed && f.reread(f.ctx, w, read) != nil {
 			return
 		}
 	}
@@ -133,13 +158,17 @@ func (f *following) Pending() error {
 // Stale reports whether the copy may be out of date. Call it before loading the copy, as Get does. Otherwise an old
 // copy could be paired with a new session.
 func (f *following) Stale() bool {
-	s := f.session.Load()
-	return s == nil || s.outOfReach()
-}
-
-func (s *Session) outOfReach() bool {
+	w := f.watch.Load()
+	if w == nil {
+		return true
+	}
+	s := w.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return w.err != nil || w.outages != s.watches.outages || s.outOfReachLocked()
+}
+
+func (s *Session) outOfReachLocked() bool {
 	return s.status.ended() || s.conn.searching() || s.lease.left() <= 0
 }
 
@@ -170,4 +199,30 @@ func (f *following) await(ctx context.Context, news <-chan struct{}) error {
 // Close stops following.
 func (f *following) Close() {
 	f.stop(wire.Errorf(wire.Code_CLOSED, "the follower of %q is closed", f.path))
+}
+
+// followingValue is a follower whose copy is one value, which each change replaces.
+type followingValue[V interface{ withStale(bool) V }] struct {
+	following
+	last atomic.Pointer[V]
+}
+
+func (f *followingValue[V]) begin(ctx context.Context, conn Conn, path string, c copier) error {
+	f.last.Store(new(V))
+	return f.following.begin(ctx, conn, path, c)
+}
+
+// Get returns the last known value. It never waits for the cell.
+func (f *followingValue[V]) Get() V {
+	stale := f.Stale()
+	return (*f.last.Load()).withStale(stale)
+}
+
+// Next waits until the value has changed since the follower began or the last Next returned, and then returns what Get
+// would. It ends with the context, the follower, or the Session or Client that made it.
+func (f *followingValue[V]) Next(ctx context.Context) (V, error) {
+	if err := f.Wait(ctx); err != nil {
+		return *new(V), err
+	}
+	return f.Get(), nil
 }

@@ -14,6 +14,9 @@ import (
 func (s *Session) attachLocked(to *contact) {
 	welcome := to.reply.GetWelcome()
 	s.conn.slow = s.conn.up() && s.conn.searching() && welcome.Term == s.conn.term && s.calls.unanswered()
+	if s.conn.searching() {
+		s.watches.endOutage()
+	}
 	s.detachLocked()
 	s.status.frozen = welcome.Frozen
 	s.endpoints.learn(to.address, welcome.Addresses)

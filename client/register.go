@@ -106,7 +106,12 @@ func (r *Registration) Path() string { return r.path }
 // Listed reports whether the file is there, as far as is known. It is false while the cell is out of reach.
 func (r *Registration) Listed() bool {
 	s := r.listed.Load()
-	return s != nil && !s.outOfReach()
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.outOfReachLocked()
 }
 
 // Set changes the file's contents, and waits until the cell has them. After a transient error or a cancel, or

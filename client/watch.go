@@ -40,6 +40,7 @@ type Watch struct {
 	ready     chan struct{}
 	follower  *Follower     // if set, the watch is sent its file in place of events, and passes that on
 	tree      *TreeFollower // likewise for a subtree
+	rereads   bool          // its events make a follower read again
 
 	// Guarded by session.mu.
 	id      uint64
@@ -47,6 +48,7 @@ type Watch struct {
 	index   uint64 // it has had every event up to this log index
 	active  bool   // the master at the other end of the link knows of it
 	copied  bool   // a whole update of its subtree has come
+	outages uint64 // how many of the session's its follower has caught up with
 	events  []Event
 	err     error
 }

@@ -4,8 +4,9 @@ import "chubby/internal/wire"
 
 // watchTable is a session's watches.
 type watchTable struct {
-	conn *connection
-	byID map[uint64]*Watch
+	conn    *connection
+	byID    map[uint64]*Watch
+	outages uint64 // how often the session has come back from being out of reach
 }
 
 // onAnswer looks for the answer that starts a watch on a link, or that ends it.
@@ -16,7 +17,7 @@ func (t *watchTable) onAnswer(answer *wire.Answer) {
 		w.fail(answer.Error)
 	case w.follower != nil:
 		w.started = true
-		w.follower.take(answer)
+		w.follower.caughtUpLocked(w, t.outages, w.follower.take(answer))
 	case w.tree != nil:
 		w.started = true
 		w.tree.take(w, answer)
@@ -51,6 +52,17 @@ func (t *watchTable) advance(index uint64) {
 	for _, w := range t.byID {
 		if w.active {
 			w.index = max(w.index, index)
+		}
+	}
+}
+
+// endOutage keeps each follower stale until it has what it missed, which comes a round trip after the link at best.
+// Nothing says that a watch has had the last of its missed events, so a follower that depends on events reads again.
+func (t *watchTable) endOutage() {
+	t.outages++
+	for _, w := range t.byID {
+		if w.rereads {
+			w.push(Event{Kind: Resync, Path: w.path})
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"chubby/client"
+	"chubby/internal/wire"
 	"chubby/tests/cell"
 )
 
@@ -127,4 +128,42 @@ func TestManyFirstCallsShareOneSession(t *testing.T) {
 func TestBadOptionsFailEachCall(t *testing.T) {
 	_, err := client.New(client.Options{Lease: time.Millisecond}).Lock(cell.Context(t), "/l", exclusive)
 	cell.Fails(t, err, client.ErrInvalidArgument)
+}
+
+// The session is back a round trip before the changes that it has missed.
+func TestAFollowerIsStaleUntilItHasCaughtUp(t *testing.T) {
+	c, other := start(t)
+	ctx, proxy := cell.Context(t), c.Members[0].SocketProxy()
+	me := newClient(t, c, client.Options{Cell: proxy.Address, Lease: wire.MaxLease})
+	file, lock, tree := got(me.Follow(ctx, "/f"))(t), got(me.FollowLock(ctx, "/f"))(t), got(me.FollowTree(ctx, "/f"))(t)
+	quiet := got(me.FollowLock(ctx, "/quiet"))(t)
+	proxy.Drop(cell.BothWays)
+	got(other.Write(ctx, "/f", nil, client.WriteOptions{}))(t)
+	got(other.Lock(ctx, "/f", exclusive))(t)
+	proxy.Cut()
+	cell.Eventually(t, "the followers to be stale", file.Stale)
+	proxy.Heal()
+	proxy.Delay(cell.FromMember, 50*time.Millisecond)
+	for stale := true; stale && ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		f, l, all := file.Get(), lock.Get(), tree.Get()
+		cell.Expect(t, f.Stale || f.Exists, "the file of before the outage passes for current")
+		cell.Expect(t, l.Stale || len(l.Holders) == 1, "the holders of before the outage pass for current")
+		cell.Expect(t, all.Stale || all.Len() == 1, "the tree of before the outage passes for current")
+		stale = f.Stale || l.Stale || all.Stale || quiet.Stale()
+	}
+	cell.OK(t, ctx.Err())
+}
+
+// No further Next would tell a program that the value has since stopped being stale.
+func TestAChangeThatANewSessionBringsIsNotStale(t *testing.T) {
+	c, other := start(t)
+	ctx, proxy := cell.Context(t), c.Members[0].SocketProxy()
+	me := newClient(t, c, client.Options{Cell: proxy.Address})
+	f := got(me.Follow(ctx, "/f"))(t)
+	for i := range 10 {
+		next := cell.Background(func() (client.Followed, error) { return f.Next(ctx) })
+		cell.OK(t, me.Current().Close())
+		got(other.Write(ctx, "/f", nil, client.WriteOptions{}))(t)
+		cell.Expect(t, !got(next())(t).Stale, "change %d came as stale", i)
+	}
 }
