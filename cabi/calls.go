@@ -289,7 +289,7 @@ func acquire(c *call, a *C.acquire_args) error {
 	path, options, s := text("path", a.path), lockOptions(a.options, c.timeout_ms == 0), connected(c)
 	return start(c, s, func(ctx context.Context) (*hold, error) {
 		held, err := s.client.Lock(ctx, path, options)
-		return &hold{owned{s}, held}, err
+		return &hold{owned{s}, held, nil}, err
 	})
 }
 
@@ -425,7 +425,7 @@ func handleLock(c *call, a *C.handle_lock_args) error {
 	h, options := find[*nodeHandle](c), lockOptions(a.options, c.timeout_ms == 0)
 	return start(c, h.session, func(ctx context.Context) (*hold, error) {
 		held, err := h.Lock(ctx, options)
-		return &hold{h.owned, held}, err
+		return &hold{h.owned, held, nil}, err
 	})
 }
 

@@ -40,12 +40,20 @@ func closeHandle[T resource](c *call) T {
 type hold struct {
 	owned
 	*client.Hold
+	ticket *ticket // that it came from, or nil
 }
 
 var holdType = newHandleType("hold")
 
-func (*hold) handleType() handleType         { return holdType }
-func (h *hold) giveBack(ctx context.Context) { _ = h.Release(ctx) }
+func (*hold) handleType() handleType { return holdType }
+
+// giveBack is for a hold that the program has not taken. But every wait for a ticket gets the same hold, and
+// the program may be working under it by way of another.
+func (h *hold) giveBack(ctx context.Context) {
+	if h.ticket == nil || h.ticket.grants.Add(-1) == 0 {
+		_ = h.Release(ctx)
+	}
+}
 
 // nodeHandle is a chubby_handle.
 type nodeHandle struct {

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"context"
+	"sync/atomic"
 
 	"chubby/client"
 )
@@ -15,6 +16,7 @@ import (
 type ticket struct {
 	owned
 	*client.LockRequest
+	grants atomic.Int64 // how many waits have got its hold, and not given it back
 }
 
 var ticketType = newHandleType("ticket")
@@ -26,7 +28,7 @@ func requestLock(c *call, a *C.request_lock_args) error {
 	path, options, s := text("path", a.path), lockOptions(a.options, false), connected(c)
 	return start(c, s, func(ctx context.Context) (*ticket, error) {
 		request, err := s.client.RequestLock(ctx, path, options)
-		return &ticket{owned{s}, request}, err
+		return &ticket{owned: owned{s}, LockRequest: request}, err
 	})
 }
 
@@ -34,7 +36,7 @@ func handleRequest(c *call, a *C.handle_request_args) error {
 	h, options := find[*nodeHandle](c), lockOptions(a.options, false)
 	return start(c, h.session, func(ctx context.Context) (*ticket, error) {
 		request, err := h.RequestLock(ctx, options)
-		return &ticket{h.owned, request}, err
+		return &ticket{owned: h.owned, LockRequest: request}, err
 	})
 }
 
@@ -42,7 +44,10 @@ func ticketWait(c *call) error {
 	t := find[*ticket](c)
 	return startWaitFor(c, t.session, func(ctx context.Context) (*hold, error) {
 		held, err := t.Wait(ctx)
-		return &hold{t.owned, held}, err
+		if err == nil {
+			t.grants.Add(1)
+		}
+		return &hold{t.owned, held, t}, err
 	})
 }
 
@@ -82,7 +87,7 @@ func campaignNext(c *call) error {
 	running := find[*campaign](c)
 	return startWaitFor(c, running.session, func(ctx context.Context) (*hold, error) {
 		held, err := running.Next(ctx)
-		return &hold{running.owned, held}, err
+		return &hold{running.owned, held, nil}, err
 	})
 }
 

@@ -26,6 +26,23 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
 
         await soon(poll())
 
+    async def test_cancelling_one_wait_leaves_the_hold_that_another_has_got(self):
+        first = await self.s.lock(self.path).acquire()
+        request = await self.s.lock(self.path).request()
+
+        async def wait_and_cancel_the_other(other):
+            hold = await request.wait()
+            waits[other].cancel()
+            return hold
+
+        waits = [asyncio.create_task(wait_and_cancel_the_other(other)) for other in (1, 0)]
+        await self.wait_for_waiters(1)
+        await first.release()
+        results = await soon(asyncio.gather(*waits, return_exceptions=True))
+        (hold,) = [each for each in results if isinstance(each, chubby.aio.Hold)]
+        self.assertEqual([each.token for each in await self.s.holders(self.path)], [hold.token])
+        self.assertTrue(hold.valid)
+
     async def test_files(self):
         s, file = self.s, self.path + "/file"
         await s.mkdir(self.path)
