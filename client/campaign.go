@@ -68,7 +68,7 @@ func (c *Campaign) Next(ctx context.Context) (*Hold, error) {
 		case ctx.Err() != nil:
 			return nil, err
 		case errors.Is(err, ErrLockLost): // before the term could begin
-		case IsTransient(err) && c.entered: // such as a `chubby dev` that is restarting
+		case IsTransient(err) && c.entered, c.conn.startsOffline(err): // such as a `chubby dev` that is restarting
 			wait.Sleep(ctx, firstPause)
 		default:
 			return nil, err

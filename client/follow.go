@@ -12,7 +12,7 @@ type Followed struct {
 	Data   []byte // shared: do not change it
 	Stat   Stat
 	Exists bool
-	Stale  bool // the cell is out of reach, or the file could not be read again
+	Stale  bool // the cell is out of reach, or the file has not been read again since
 }
 
 func (f Followed) withStale(stale bool) Followed { return Followed{f.Data, f.Stat, f.Exists, stale} }

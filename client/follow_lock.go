@@ -9,7 +9,7 @@ import (
 // FollowedLock is what a LockFollower last knew of its lock.
 type FollowedLock struct {
 	Holders []Request // those that stand, in order of grant; shared: do not change it
-	Stale   bool      // the cell is out of reach, or the holders could not be read again
+	Stale   bool      // the cell is out of reach, or the holders have not been read again since
 }
 
 func (l FollowedLock) withStale(stale bool) FollowedLock { return FollowedLock{l.Holders, stale} }

@@ -22,8 +22,8 @@ type FollowedTree struct {
 	// Changed is set by Next alone. It has, in order, the path of each node that has been made, written or deleted
 	// since FollowTree or the last Next returned. Those that Tree lacks were deleted, or may no longer be read.
 	Changed []string
-	Stale   bool  // the cell is out of reach, or the tree could not be read again
-	Err     error // in the second case, why: the tree may have outgrown a limit, or the right to read it have gone
+	Stale   bool  // the cell is out of reach, or the tree has not been read again since
+	Err     error // why it could not be read again: the tree may have outgrown a limit, or the right to read it have gone
 }
 
 // TreeFollower keeps a copy of a subtree. The copy goes from one state that the subtree really had to a later one,

@@ -31,6 +31,7 @@ type Options struct {
 	NoWitness bool // keep the lease even if the local daemon sees this process die
 	// StartOffline lets a Client's followers and registrations begin while the cell is out of reach. The call then
 	// succeeds when its time is up, and they keep trying: see a follower's Pending and a registration's Listed.
+	// A campaign then also waits for a cell on a host where none runs yet.
 	StartOffline bool
 
 	// OnState hears of each change of state, in order, on a goroutine that does nothing else.

@@ -131,6 +131,7 @@ func (r *Registration) Set(ctx context.Context, data []byte) error {
 	}
 	r.pending = next
 	r.mu.Unlock()
+	defer r.stopWaiting(outcome) // a later Set may have taken it over
 	wait.Wake(r.wake)
 	select {
 	case err := <-outcome:
@@ -138,7 +139,6 @@ func (r *Registration) Set(ctx context.Context, data []byte) error {
 	case <-r.ctx.Done():
 		return context.Cause(r.ctx)
 	case <-ctx.Done():
-		r.stopWaiting(outcome)
 		return wire.Errorf(wire.Code_OUTCOME_UNKNOWN, "the cell has not confirmed the new contents of %q; they will be written as soon as they can be", r.path)
 	}
 }

@@ -1,6 +1,10 @@
 package lasting
 
 import (
+	"context"
+	"io/fs"
+	"net"
+	"path/filepath"
 	"testing"
 
 	"chubby/client"
@@ -130,4 +134,19 @@ func TestWaitingAgainLeavesALingeringHoldAlone(t *testing.T) {
 	cell.Fails(t, err, client.ErrLockLost)
 	_, err = me.Lock(ctx, "/l", client.LockOptions{Try: true})
 	cell.Fails(t, err, client.ErrLockBusy)
+}
+
+// With no cell named and none to be guessed, connecting fails at once. Python takes that for a wait that has run out,
+// so its loop over the campaign would spin.
+func TestACampaignThatMayStartOfflineWaitsForACell(t *testing.T) {
+	missing := filepath.Join(t.TempDir(), "missing")
+	me := client.New(client.Options{
+		StartOffline: true,
+		Getenv:       func(name string) string { return map[string]string{"TMPDIR": missing}[name] },
+		Dial:         func(context.Context, string) (net.Conn, error) { return nil, fs.ErrNotExist },
+	})
+	defer me.Close()
+	ctx := briefly(t)
+	_, err := me.Campaign("/l", exclusive).Next(ctx)
+	cell.Expect(t, client.IsTransient(err) && ctx.Err() != nil, "it gave up early: %v", err)
 }
