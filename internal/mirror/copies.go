@@ -30,6 +30,11 @@ func (c copies) made() (names map[string]bool, err error) {
 	return names, json.Unmarshal(text, &names)
 }
 
+func (c copies) live() (string, error) {
+	name, err := c.root.ReadFile(currentName)
+	return string(name), err
+}
+
 func (c copies) record(names map[string]bool) error {
 	text, _ := json.Marshal(names) // cannot fail
 	return c.write(madeName, text)

@@ -54,6 +54,8 @@ type front interface {
 	// admit fails if a tree has the name of something that is not the front's own.
 	admit(transfer.Tree) error
 	publish(*Version) error
+	// live returns what currentName has, which an earlier run may have put there: the name of a version's directory.
+	live() (string, error)
 }
 
 // Folder is a folder that only this process syncs.
@@ -133,11 +135,11 @@ func (f *Folder) Update(t transfer.Tree, check func(*Version) error) error {
 	if err := f.front.admit(t); err != nil {
 		return err
 	}
-	numbers, err := versionNumbers(f.root)
+	name, err := f.nextName()
 	if err != nil {
 		return err
 	}
-	v := &Version{name: versionName(slices.Max(append(numbers, 0)) + 1), tree: t}
+	v := &Version{name: name, tree: t}
 	v.Dir = filepath.Join(f.root.Name(), v.name)
 	old, err := f.useSpare(base, v.name)
 	if err != nil {
@@ -158,6 +160,36 @@ func (f *Folder) Update(t transfer.Tree, check func(*Version) error) error {
 	}
 	f.current = v
 	return nil
+}
+
+// nextName names the next version, after removing any that a failure or a kill has kept from going live. Each retry
+// would otherwise leave a copy of the tree.
+func (f *Folder) nextName() (string, error) {
+	published, unpublished, err := f.versions()
+	for _, number := range unpublished {
+		err = cmp.Or(err, removeVersion(f.root, versionName(number)))
+	}
+	for number := slices.Max(append(published, 0)) + 1; ; number++ {
+		if _, free := f.root.Lstat(versionName(number) + keptSuffix); free != nil {
+			return versionName(number), err
+		}
+	}
+}
+
+// versions divides the numbers of those on disk, oldest first, after that of the live one.
+func (f *Folder) versions() (published, unpublished []int, err error) {
+	numbers, err := versionNumbers(f.root)
+	if err != nil {
+		return nil, nil, err
+	}
+	live, err := f.front.live()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, numbers, nil
+	}
+	if last := slices.IndexFunc(numbers, func(number int) bool { return strconv.Itoa(number) == live }); last >= 0 {
+		return numbers[: last+1 : last+1], numbers[last+1:], nil
+	}
+	return numbers, nil, nil // somebody has changed it, and the next version puts that right
 }
 
 // useSpare renames the spare, which it first makes of base if there is none, and returns what is in it.
@@ -215,13 +247,13 @@ func (f *Folder) awaitPruning() (err error) {
 }
 
 func (f *Folder) expired() (versions []string, err error) {
-	numbers, err := versionNumbers(f.root)
-	if err != nil || f.current == nil {
+	numbers, _, err := f.versions()
+	if err != nil {
 		return nil, err
 	}
 	for i := 0; i < len(numbers)-2; i++ { // never the current one, or that before it
 		next, err := f.root.Lstat(versionName(numbers[i+1]))
-		if err == nil && len(numbers)-i <= keepAtMost && time.Since(next.ModTime()).Abs() < keepFor || versionName(numbers[i]) == f.current.name {
+		if err == nil && len(numbers)-i <= keepAtMost && time.Since(next.ModTime()).Abs() < keepFor {
 			break
 		}
 		versions = append(versions, versionName(numbers[i]))

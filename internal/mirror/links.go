@@ -32,6 +32,8 @@ func (l *links) owns(name string) bool {
 	return err == nil && target == linkTarget(name)
 }
 
+func (l *links) live() (string, error) { return l.root.Readlink(currentName) }
+
 // list returns the names in the folder, and whether each is this front's.
 func (l *links) list() (map[string]bool, error) {
 	info, err := l.root.Stat(".")
