@@ -68,8 +68,9 @@ func readToExport(root, backup string, withAccess bool) (tree transfer.Tree, rev
 	if backup == "" {
 		revision = new(uint64)
 		err = withSession(func(ctx context.Context, s *client.Session) (err error) {
-			tree, *revision, err = transfer.ReadLasting(ctx, s, root, withAccess)
-			if err == nil && !withAccess {
+			if withAccess {
+				tree, err = transfer.ReadWithAccess(ctx, s, root)
+			} else if tree, *revision, err = transfer.ReadLasting(ctx, s, root); err == nil {
 				hasRules, err = transfer.HasRules(ctx, s, root)
 			}
 			return err

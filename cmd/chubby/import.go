@@ -52,7 +52,7 @@ From any other source, a .git or a .chubby is left out.`,
 					return err
 				}
 				if len(source.LeftOut) > 0 {
-					notef("left out, as git's or chubby sync's own: %.500s", strings.Join(source.LeftOut, ", "))
+					notef("left out, as git's or chubby's own: %.500s", strings.Join(source.LeftOut, ", "))
 				}
 				if job.DryRun && !wantsJSON(cmd) {
 					defer notef("nothing was changed; %s is at revision %d", root, revision)

@@ -27,7 +27,7 @@ func Export(dir string, t transfer.Tree) error {
 			return fmt.Errorf("%q is in the way, being a link or of another type; move it out of %s", name, dir)
 		}
 	}
-	aside := &Version{name: transfer.SyncFolder + "-" + rand.Text(), tree: t}
+	aside := &Version{name: asideName(), tree: t}
 	if err := root.Mkdir(aside.name, 0o700); err != nil {
 		return err
 	}
@@ -37,6 +37,8 @@ func Export(dir string, t transfer.Tree) error {
 	}
 	return cmp.Or(err, root.RemoveAll(aside.name))
 }
+
+func asideName() string { return transfer.ExportPrefix + rand.Text() }
 
 func moveIn(root *os.Root, v *Version) (err error) {
 	for _, name := range v.tree.Names() {

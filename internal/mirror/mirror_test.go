@@ -216,3 +216,42 @@ func TestAFolderThatOnlyLooksSyncedIsLeftAlone(t *testing.T) {
 	_, err := Open(dir)
 	fails(t, err, "did not make it")
 }
+
+// failing is a front that cannot publish, as on Windows while a program has one of the files open.
+type failing struct{ front }
+
+func (failing) publish(*Version) error { return errors.New("in use") }
+
+func TestVersionsThatNeverWentLiveDoNotPileUp(t *testing.T) {
+	eachFront(t, func(t *testing.T, dir string, reopen func() *Folder) {
+		f := reopen()
+		must(t, f.Update(treeOf("a=1"), accept))
+		live := f.Current().Dir
+		f.front = failing{f.front}
+		for range 5 {
+			fails(t, f.Update(treeOf("a=2"), accept), "in use")
+			must(t, f.Prune())
+		}
+		numbers, err := versionNumbers(f.root)
+		if must(t, err); len(numbers) > 2 {
+			t.Fatalf("these versions are kept: %v", numbers)
+		}
+
+		// Nor does one that an earlier run has left count as the last to be replaced.
+		for _, number := range numbers {
+			must(t, f.root.Chtimes(versionName(number), time.Time{}, time.Now().Add(-time.Hour)))
+		}
+		f = reopen()
+		must(t, f.Update(treeOf("a=3"), accept))
+		must(t, f.Prune())
+		holds(t, dir, "a=3")
+		holds(t, live, "a=1")
+	})
+}
+
+func TestWhatAKilledExportLeavesIsNotImported(t *testing.T) {
+	dir := t.TempDir()
+	must(t, Export(dir, treeOf("a=1")))
+	must(t, Export(filepath.Join(dir, asideName()), treeOf("a=2")))
+	holds(t, dir, "a=1")
+}

@@ -18,7 +18,7 @@ func checkNames(t, checked transfer.Tree) error {
 			continue
 		}
 		if transfer.Ignored(name) {
-			return refuse(name, "git or chubby sync would take it for its own")
+			return refuse(name, "git or chubby would take it for its own")
 		}
 		if _, err := filepath.Localize(name); err != nil || runtime.GOOS == "windows" && changedByWindows(name) {
 			return refuse(name, "this system would take it for something else")

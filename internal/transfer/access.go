@@ -2,16 +2,11 @@ package transfer
 
 import (
 	"context"
-	"errors"
 	"path"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"chubby/client"
 	"chubby/internal/state"
-	"chubby/internal/wire"
 )
 
 // Access is who may use a node, and those below it that have no Access of their own. Only this file knows how
@@ -50,33 +45,32 @@ func (t Tree) takeSavedAccess(machine *state.Machine, root string) {
 	t.takeAccess(lists)
 }
 
-// readLists returns the lists of every node of a tree that was read at root. A node that has gone since is a conflict.
-func readLists(ctx context.Context, s *client.Session, root string, t Tree) (map[string]Access, error) {
-	var mu sync.Mutex
-	lists := map[string]Access{}
-	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(wire.QueryWindow)
-	for name := range t {
-		calls.Go(func() error {
-			acl, err := s.ACL(ctx, below(root, name))
-			mu.Lock()
-			defer mu.Unlock()
-			lists[name] = accessOf(acl.Read, acl.Write, acl.Admin)
-			return err
-		})
+// rules has the lists that govern a directory of the cell, under its path, and those that are set for paths below it.
+type rules map[string]Access
+
+func readRules(ctx context.Context, s *client.Session, root string) (rules, error) {
+	top, err := s.Rule(ctx, root)
+	if err != nil {
+		return nil, err
 	}
-	err := calls.Wait()
-	if errors.Is(err, client.ErrNotFound) {
-		err = wire.Errorf(wire.Code_CONFLICT, "%q is changing: %v", root, err)
+	set, err := s.Rules(ctx, root)
+	all := rules{root: accessOf(top.Read, top.Write, top.Admin)}
+	for _, r := range set {
+		all[r.Path] = accessOf(r.Read, r.Write, r.Admin)
 	}
-	return lists, err
+	return all, err
 }
 
-// readAccess fills in the access rules of a tree that was read at root.
-func (t Tree) readAccess(ctx context.Context, s *client.Session, root string) error {
-	lists, err := readLists(ctx, s, root, t)
+// takeRules fills in the access rules of a tree that was read at root.
+func (t Tree) takeRules(all rules, root string) {
+	lists := map[string]Access{Top: all[root]}
+	for _, name := range t.Names() {
+		own, ruled := all[below(root, name)]
+		if lists[name] = own; !ruled {
+			lists[name] = lists[Parent(name)]
+		}
+	}
 	t.takeAccess(lists)
-	return err
 }
 
 // accessToSet returns the nodes of want that need a rule, if those are set in the order of Names. A rule may be
@@ -85,17 +79,9 @@ func accessToSet(ctx context.Context, s *client.Session, root string, want Tree)
 	if !want.exported() {
 		return nil, nil
 	}
-	top, err := s.Rule(ctx, root)
+	all, err := readRules(ctx, s, root)
 	if err != nil {
 		return nil, err
-	}
-	rules, err := s.Rules(ctx, root)
-	if err != nil {
-		return nil, err
-	}
-	own := map[string]client.Rule{root: top}
-	for _, r := range rules {
-		own[r.Path] = r
 	}
 	wanted, toSet := map[string]Access{}, map[string]Access{}
 	for _, name := range append([]string{Top}, want.Names()...) {
@@ -103,8 +89,8 @@ func accessToSet(ctx context.Context, s *client.Session, root string, want Tree)
 		if wanted[name] = present; want[name].Access != nil {
 			wanted[name] = accessOf(want[name].Access.Read, want[name].Access.Write, want[name].Access.Admin)
 		}
-		if r, ruled := own[below(root, name)]; ruled {
-			present = Access(r.ACL)
+		if own, ruled := all[below(root, name)]; ruled {
+			present = own
 		}
 		if !present.same(wanted[name]) {
 			toSet[name] = wanted[name]
@@ -117,8 +103,8 @@ func (a Access) set(txn *client.Txn, path string) { txn.SetACL(path, client.ACL(
 
 // HasRules reports whether a rule is set at or under root.
 func HasRules(ctx context.Context, s *client.Session, root string) (bool, error) {
-	rules, err := s.Rules(ctx, root)
-	return len(rules) > 0, err
+	set, err := s.Rules(ctx, root)
+	return len(set) > 0, err
 }
 
 // hasSavedRules is HasRules for a tree from a backup. It passes over a rule that says what the one above it does.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -45,20 +46,38 @@ func Read(ctx context.Context, s *client.Session, root string) (Tree, uint64, er
 	return t, read.Revision, err
 }
 
-// ReadLasting is Read for a directory that must exist. It leaves out ephemeral files, and may add the access rules.
-func ReadLasting(ctx context.Context, s *client.Session, root string, withAccess bool) (t Tree, revision uint64, err error) {
-	for range maxTries {
-		if t, revision, err = Read(ctx, s, root); t == nil {
-			return nil, 0, cmp.Or[error](err, wire.Errorf(wire.Code_NOT_FOUND, "%q does not exist", root))
-		}
-		if t = t.Lasting(); withAccess {
-			err = t.readAccess(ctx, s, root)
-		}
-		if !errors.Is(err, client.ErrConflict) {
-			break
-		}
+// ReadLasting is Read for a directory that must exist. It leaves out ephemeral files.
+func ReadLasting(ctx context.Context, s *client.Session, root string) (Tree, uint64, error) {
+	t, revision, err := Read(ctx, s, root)
+	if t == nil {
+		return nil, 0, cmp.Or[error](err, wire.Errorf(wire.Code_NOT_FOUND, "%q does not exist", root))
 	}
-	return t, revision, err
+	return t.Lasting(), revision, nil
+}
+
+// ReadWithAccess is ReadLasting with the access rules. Those come apart from the files, so it reads them before and
+// after. Otherwise a secret that was replaced and then opened to all could be copied with the open rule.
+func ReadWithAccess(ctx context.Context, s *client.Session, root string) (Tree, error) {
+	before, err := readRules(ctx, s, root)
+	if err != nil {
+		return nil, err
+	}
+	for range maxTries {
+		t, _, err := ReadLasting(ctx, s, root)
+		if err != nil {
+			return nil, err
+		}
+		after, err := readRules(ctx, s, root)
+		if err != nil {
+			return nil, err
+		}
+		if maps.EqualFunc(before, after, Access.same) {
+			t.takeRules(after, root)
+			return t, nil
+		}
+		before = after
+	}
+	return nil, wire.Errorf(wire.Code_CONFLICT, "others keep changing the access rules of %q; try again", root)
 }
 
 // Import makes a directory of the cell have all that a tree has.

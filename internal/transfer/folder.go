@@ -1,16 +1,19 @@
 package transfer
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
+	"strings"
 
 	"chubby/internal/wire"
 )
 
 // ReadFolder reads all that is not Ignored. It follows symbolic links that stay inside the folder, and refuses
-// others: a link in a checkout must not publish a file from elsewhere on the host.
+// others: a link in a checkout must not publish a file from elsewhere on the host, or from its .git.
 func ReadFolder(dir string) (Source, error) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return Source{}, wire.Errorf(wire.Code_INVALID_ARGUMENT, "%s is not a folder; for a tar archive give - and redirect it to standard input, and for one file use 'chubby put'", dir)
@@ -21,41 +24,59 @@ func ReadFolder(dir string) (Source, error) {
 	}
 	defer root.Close()
 	b := newBuilder()
-	if err := b.addFolder(root.FS(), Top); err != nil {
+	if err := b.addFolder(root, Top); err != nil {
 		return Source{}, fmt.Errorf("cannot read %s: %w", dir, err)
 	}
 	return b.Source, nil
 }
 
-func (b *builder) addFolder(files fs.FS, dir string) error {
-	entries, err := fs.ReadDir(files, path.Join(".", dir))
+func (b *builder) addFolder(root *os.Root, dir string) error {
+	entries, err := fs.ReadDir(root.FS(), path.Join(".", dir))
 	for _, entry := range entries {
 		if name := path.Join(dir, entry.Name()); err == nil && !b.leavesOut(name) {
-			err = b.addEntry(files, name)
+			err = b.addEntry(root, name, entry.Type() == fs.ModeSymlink)
 		}
 	}
 	return err
 }
 
-func (b *builder) addEntry(files fs.FS, name string) error {
+func (b *builder) addEntry(root *os.Root, name string, isLink bool) error {
 	if err := b.admit(name, 0); err != nil {
 		return err
 	}
-	info, err := fs.Stat(files, name)
+	info, err := fs.Stat(root.FS(), name)
+	if err == nil && isLink {
+		err = checkLink(root.Name(), name)
+	}
 	switch {
 	case err != nil:
 		return err
 	case info.IsDir():
 		b.Tree[name] = Node{Dir: true}
-		return b.addFolder(files, name)
+		return b.addFolder(root, name)
 	case !info.Mode().IsRegular():
 		return notAFile(name)
 	}
 	if err := b.admit(name, info.Size()); err != nil {
 		return err
 	}
-	data, err := fs.ReadFile(files, name)
+	data, err := fs.ReadFile(root.FS(), name)
 	b.Tree[name] = Node{Data: data}
+	return err
+}
+
+// checkLink refuses a link into .git. Anyone who can commit can add one, and that is where a CI job's checkout has its token.
+func checkLink(dir, name string) error {
+	top, topErr := filepath.EvalSymlinks(dir)
+	target, err := filepath.EvalSymlinks(filepath.Join(top, name))
+	if err = cmp.Or(topErr, err); err == nil {
+		target, err = filepath.Rel(top, target)
+	}
+	for part := range strings.SplitSeq(filepath.ToSlash(target), "/") {
+		if strings.EqualFold(part, gitFolder) {
+			return wire.Errorf(wire.Code_INVALID_ARGUMENT, "the link %q leads into .git, which may hold secrets; remove the link", name)
+		}
+	}
 	return err
 }
 

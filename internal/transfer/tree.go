@@ -53,18 +53,23 @@ func Parent(name string) string { return name[:max(0, strings.LastIndexByte(name
 // below returns the path in the cell of a name in the tree at root.
 func below(root, name string) string { return path.Join(root, name) }
 
-// Ignored reports whether a name is, or lies in, what git or `chubby sync` keeps for itself in a folder.
+// Ignored reports whether a name is, or lies in, what git or this command keeps for itself in a folder.
 func Ignored(name string) bool {
 	for part := range strings.SplitSeq(name, "/") {
-		if strings.EqualFold(part, ".git") || strings.EqualFold(part, SyncFolder) {
+		if strings.EqualFold(part, gitFolder) || strings.EqualFold(part, SyncFolder) || strings.HasPrefix(part, ExportPrefix) {
 			return true
 		}
 	}
 	return false
 }
 
-// SyncFolder is where `chubby sync` keeps its versions.
-const SyncFolder = ".chubby"
+const (
+	// SyncFolder is where `chubby sync` keeps its versions.
+	SyncFolder = ".chubby"
+	// ExportPrefix begins the name of the folder that `chubby export` writes first. One that is killed leaves it behind.
+	ExportPrefix = ".chubby-export-"
+	gitFolder    = ".git"
+)
 
 // Bounds on what is read from a folder or a tar stream, so that a wrong argument such as / fails soon.
 const (

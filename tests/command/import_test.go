@@ -3,6 +3,7 @@ package command
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"fmt"
 	"runtime"
 	"slices"
@@ -251,4 +252,34 @@ func TestMistakenArgumentsAreExplained(t *testing.T) {
 		expect(t, s.Run("import", "/in-the-cell", d.path("in")), 1, "swapped")
 	}
 	expect(t, s.Run("wait", "--timeout", "1s", "/never"), 1, "gave up")
+}
+
+// Each file has the access rules of the instant at which it was read, although it is gone a moment later.
+func TestExportOfADirectoryThatKeepsChanging(t *testing.T) {
+	s := newShell(t)
+	var many []string
+	for i := range 900 {
+		many = append(many, fmt.Sprint("/app/kept/", i), "")
+	}
+	s.commit(many...)
+	s.commit("/app/queue/0", "")
+	s.MustRun("acl", "/app/queue", "--read", "worker")
+	ctx, stop := context.WithCancel(cell.Context(t))
+	defer stop()
+	churn := cell.Background(func() (_ any, err error) {
+		for i := 0; err == nil; i++ {
+			var txn client.Txn
+			txn.Delete("/app/queue", true, nil)
+			for job := range 20 {
+				txn.Write(fmt.Sprint("/app/queue/", i, "-", job), nil, nil)
+			}
+			_, err = s.session.Commit(ctx, &txn)
+		}
+		return nil, err
+	})
+	saved := s.MustRun("export", "/app", "-")
+	stop()
+	_, _ = churn() // which only the cancel ends
+	expect(t, s.RunWithInput(saved, "import", "-", "/copy"), 0, "")
+	expect(t, s.as("web").Run("ls", "/copy/queue"), 77, "/copy/queue")
 }

@@ -90,6 +90,13 @@ func TestImportFollowsOnlyLinksWithinTheFolder(t *testing.T) {
 		expect(t, s.Run("import", d.path("in"), "/app"), 1, "cannot read")
 		d.remove("in/c")
 	}
+	d.write("in/.git/config", "a token")
+	must(t, os.Symlink(".git", d.path("in/.chubby"))) // which is left out, so that only the link below is judged
+	for _, target := range []string{".git/config", ".git", ".chubby/config"} {
+		must(t, os.Symlink(target, d.path("in/c")))
+		expect(t, s.Run("import", d.path("in"), "/app"), 64, "leads into .git")
+		d.remove("in/c")
+	}
 	must(t, syscall.Mkfifo(d.path("in/c"), 0o600))
 	expect(t, s.Run("import", d.path("in"), "/app"), 64, "neither a file nor a directory")
 	same(t, s.exists("/app/c"), false)
