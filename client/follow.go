@@ -15,6 +15,7 @@ type Followed struct {
 	Stale  bool // the cell is out of reach, or the file has not been read again since
 }
 
+//nolint:unused // followingValue calls it
 func (f Followed) withStale(stale bool) Followed { return Followed{f.Data, f.Stat, f.Exists, stale} }
 
 // Follower keeps a copy of one file, for programs that must go on through an outage. The cell sends it each

@@ -12,6 +12,7 @@ type FollowedLock struct {
 	Stale   bool      // the cell is out of reach, or the holders have not been read again since
 }
 
+//nolint:unused // followingValue calls it
 func (l FollowedLock) withStale(stale bool) FollowedLock { return FollowedLock{l.Holders, stale} }
 
 // LockFollower keeps a copy of who holds a lock, and of their notes. It is how a primary's clients find it.
