@@ -2,6 +2,7 @@
 package advertise
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -38,12 +39,21 @@ func Choose(s config.Settings, peers []string) (string, error) {
 	if !hostport.IsWildcard(host) {
 		return s.ListenAddress(), nil
 	}
+	// The seeds include this host, and Debian gives a host's own name the address 127.0.1.1. So a peer on loopback
+	// shows the way only if no other does, and not even then if the cell's seeds are names that other hosts use too.
+	var loopback string
 	for _, peer := range peers {
-		if ip, ok := routeTo(peer); ok {
-			return net.JoinHostPort(ip, port), nil
+		switch ip, ok := routeTo(peer); {
+		case ok && ip.IsLoopback():
+			loopback = cmp.Or(loopback, ip.String())
+		case ok:
+			return net.JoinHostPort(ip.String(), port), nil
 		}
 	}
 	own := ownAddresses()
+	if loopback != "" && (s.SecretFile == "" || s.SeedsAreLoopback() || len(own) == 0) {
+		return net.JoinHostPort(loopback, port), nil
+	}
 	if len(own) != 1 {
 		return "", wire.Errorf(wire.Code_INVALID_ARGUMENT, "cannot tell at which address others reach this host (it has %q); give --advertise HOST:PORT", own)
 	}
@@ -100,13 +110,13 @@ func cellAddresses(ctx context.Context, id datadir.Identity) []string {
 }
 
 // routeTo asks the system which of its addresses leads to a peer. It sends nothing there.
-func routeTo(peer string) (ip string, ok bool) {
+func routeTo(peer string) (ip net.IP, ok bool) {
 	conn, err := net.DialTimeout("udp", peer, resolveTimeout)
 	if err != nil {
-		return "", false
+		return nil, false
 	}
 	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).IP.String(), true
+	return conn.LocalAddr().(*net.UDPAddr).IP, true
 }
 
 // ownAddresses lists the host's addresses on real networks: those of IPv4, if it has any.

@@ -31,15 +31,26 @@ func (s Settings) SeedAddresses() (seeds []string) {
 	return seeds
 }
 
+// SeedsAreLoopback reports whether every seed is localhost or a loopback address, and so no other host.
+func (s Settings) SeedsAreLoopback() bool {
+	for _, seed := range s.SeedAddresses() {
+		if name := hostport.Host(seed); name != "localhost" && !net.ParseIP(name).IsLoopback() {
+			return false
+		}
+	}
+	return true
+}
+
 // ListenForSeeds returns where a host with a secret listens unless it is told: on every interface if a seed may
 // be another host, and on the port that all the seeds have.
 func (s Settings) ListenForSeeds() Address {
-	host, ports := "127.0.0.1", map[string]bool{}
+	host, ports := "0.0.0.0", map[string]bool{}
+	if s.SeedsAreLoopback() {
+		host = "127.0.0.1"
+	}
 	for _, seed := range s.Seeds {
-		name, port := hostport.Split(string(seed), wire.DefaultPort)
-		if ports[port] = true; name != "localhost" && !net.ParseIP(name).IsLoopback() {
-			host = "0.0.0.0"
-		}
+		_, port := hostport.Split(string(seed), wire.DefaultPort)
+		ports[port] = true
 	}
 	if len(ports) == 1 {
 		_, port := hostport.Split(s.SeedAddresses()[0], "")
