@@ -7,6 +7,7 @@ package master_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"chubby/client"
 	"chubby/internal/testkit/memnet"
+	"chubby/internal/wire"
 )
 
 func TestKeysThatNobodyReadsAnyMoreMakeRoomForOthers(t *testing.T) {
@@ -125,6 +127,32 @@ func TestWritersOnASlowLinkKeepTheirLocks(t *testing.T) {
 		stop()
 		all.Wait()
 		p.network.Heal(p.route)
+	})
+}
+
+func TestFloodsOfSmallWritesBreakNoLink(t *testing.T) {
+	inCell(t, func(c *cell) {
+		p := c.startProxy("r", false)
+		var floods []*raw
+		for i := range 5 {
+			near, far := net.Pipe()
+			p.accept(far, fmt.Sprint("app", i))
+			r := &raw{wire.NewLink(near), c}
+			c.Cleanup(r.Close)
+			r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Hello{Hello: &wire.Hello{Version: wire.Version, LeaseMs: 60_000}}})
+			r.next()
+			r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Attach{Attach: &wire.Attach{Number: 1}}})
+			floods = append(floods, r)
+		}
+		p.network.Impose(memnet.Fault{BytesPerSecond: 1 << 20}, p.route)
+		edit := &wire.Command_Edit{Edit: &wire.Edit{Steps: []*wire.Step{{Kind: wire.Step_WRITE, Path: "/f", Data: make([]byte, 7800)}}}}
+		for _, r := range floods { // each stands for four sessions that fill their windows
+			for seq := range uint64(4 * wire.CommandWindowBytes / 7800) {
+				r.Send(0, &wire.ClientMessage{Body: &wire.ClientMessage_Command{Command: &wire.Command{Seq: seq + 1, Op: edit}}})
+			}
+		}
+		time.Sleep(time.Second)
+		c.expect(p.Stats().Uplinks == 1, "the member has had %d links to the master", p.Stats().Uplinks)
 	})
 }
 

@@ -47,7 +47,7 @@ func (c *cell) clock() time.Duration { return time.Since(c.start) }
 
 func (c *cell) startProxy(name string, isMaster bool) *proxy {
 	p := &proxy{c: c, name: name, network: memnet.New(memnet.Options{WindowBytes: 16 << 10}), route: memnet.Route{From: name, To: "m"}, isMaster: isMaster}
-	p.Relay = relay.Start(relay.Config{Upstream: p, Budget: wire.NewBudget(wire.MaxBufferedBytes, func(int) {}), Clock: c.clock, LastBacklog: c.lastBacklog})
+	p.Relay = relay.Start(relay.Config{Upstream: p, Clock: c.clock, LastBacklog: c.lastBacklog})
 	c.Cleanup(p.Stop)
 	time.Sleep(10 * time.Millisecond)
 	return p

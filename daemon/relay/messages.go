@@ -32,9 +32,9 @@ func (c *client) handleMessages() {
 		if !valid {
 			return
 		}
-		// Only a client that ignores the protocol's windows ever waits here.
-		if c.link.WaitUnsent(2 * wire.LaggingBytes); u != nil && (m.GetCommand() != nil || m.GetQuery() != nil) {
-			u.link.WaitBacklog(principal, 2*principalEditBytes)
+		c.link.WaitUnsent(2 * wire.LaggingBytes) // only a client that ignores the protocol's windows ever waits here
+		if u != nil && (m.GetCommand() != nil || m.GetQuery() != nil) {
+			u.awaitBacklog(principal)
 		}
 	}
 }

@@ -90,6 +90,15 @@ func (u *uplink) expectAnswer() {
 	}
 }
 
+// awaitBacklog holds up a principal whose calls come faster than the link takes them. Small edits need no room, so a
+// few such principals could together fill the link, which would close for everybody. So each may have only a third
+// as much waiting as the link has left. It does not need the mutex.
+func (u *uplink) awaitBacklog(principal string) {
+	if u.link.Backlog(principal) > 0 {
+		u.link.WaitBacklog(principal, (wire.MaxUnsentBytes-u.link.Unsent())/3)
+	}
+}
+
 // hangUp closes a stream from this side, after what its owner has sent on it.
 func (u *uplink) hangUp(owner string, number uint32) {
 	if u.streams[number] != nil {
