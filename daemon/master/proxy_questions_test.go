@@ -42,6 +42,7 @@ func TestLeakedWatchesCostNobodyALockInAFailOver(t *testing.T) {
 		invalid := background(func() error { return hold.WaitInvalid(c.within(30 * time.Second)) })
 		p.network.Impose(memnet.Fault{BytesPerSecond: 1 << 20}, p.route)
 		c.failOver()
+		c.failOver() // while most of them still wait for room
 		admin := c.connect()
 		c.write(admin, "/own", "new")
 		took := timed(func() { _, _ = own.Next(c.within(time.Minute)) })
