@@ -35,7 +35,8 @@ install-manual: $(BUILD)/bin/chubby
 
 install-docs: $(NOTICES)
 	install -D -m 644 -t '$(SHARE)/doc/chubby' $(NOTICES) $(wildcard README.md)
-	install -D -m 644 -t '$(SHARE)/doc/chubby/docs' docs/*.md
+	install -D -m 644 -t '$(SHARE)/doc/chubby/docs' docs/*.md docs/*.png
+	install -D -m 644 -t '$(SHARE)/doc/chubby/docs/performance' docs/performance/*
 	install -D -m 644 -t '$(SHARE)/doc/chubby/monitoring' monitoring/alerts.yml monitoring/dashboard.json
 
 $(NOTICES): packaging/notices.sh $(GO_SOURCES)
@@ -77,7 +78,8 @@ dist-zip: $(BUILD)/windows/chubby.exe lib-windows $(WIN_NOTICES)
 	install -D -t '$(STAGE)/$(WINDOWS_NAME)' $(BUILD)/windows/chubby.exe $(BUILD)/windows/chubby.dll $(WIN_NOTICES) $(wildcard README.md)
 	install -D -m 644 -t '$(STAGE)/$(WINDOWS_NAME)/include' bindings/c/include/chubby.h
 	install -D -m 644 -t '$(STAGE)/$(WINDOWS_NAME)/lib' $(BUILD)/windows/libchubby.dll.a $(BUILD)/windows/chubby.lib
-	install -D -m 644 -t '$(STAGE)/$(WINDOWS_NAME)/docs' docs/*.md
+	install -D -m 644 -t '$(STAGE)/$(WINDOWS_NAME)/docs' docs/*.md docs/*.png
+	install -D -m 644 -t '$(STAGE)/$(WINDOWS_NAME)/docs/performance' docs/performance/*
 	cd '$(STAGE)' && zip -qrX '$(abspath $(DIST))/$(WINDOWS_NAME).zip' $(WINDOWS_NAME)
 
 dist-wheels: all $(BUILD)/windows/chubby.exe lib-windows $(WIN_NOTICES)
