@@ -19,6 +19,9 @@ import (
 // deposed, or the member that serves this host cut off, and the session would not notice for most of its lease. A read of
 // a lock does prove something, since the master answers it only after a quorum round. So each holder is named for
 // holderLife from when the read that found it was sent, and is read again well before that is over.
+//
+// That bounds how stale a holder can be, and no copy can do better. Writes wait for the leases of those who cache a file,
+// but a release or a grant waits for no reader, so any answer that needs no call to the cell can be overtaken by one.
 
 const (
 	holderLife      = time.Second
@@ -121,6 +124,9 @@ func (t *lockTracker) takeEvents(ctx context.Context, s *client.Session, w *clie
 			changed[event.Path] = true
 		}
 	}
+	if resync { // any lock may have changed
+		maps.Copy(changed, t.named)
+	}
 	paths := slices.Collect(maps.Keys(changed))
 	t.doubt(paths, clock.Now()+doubtLife)
 	if resync {
@@ -149,7 +155,7 @@ func (t *lockTracker) doubt(paths []string, sharedUntil time.Duration) {
 func (t *lockTracker) read(ctx context.Context, s *client.Session, paths []string) error {
 	if len(paths) == 0 {
 		return nil
-	} else if len(paths) > max(parallelReads, max(t.listed, len(t.zone.locks))/locksPerRead) {
+	} else if len(paths) > 1+max(t.listed, len(t.zone.locks))/locksPerRead {
 		return t.readAll(ctx, s)
 	}
 	sent, found := clock.Now(), holders{}

@@ -190,7 +190,7 @@ func (a *answer) fillName(owner, name string, qtype uint16) (next string) {
 		a.addAddresses(header, &f.v6)
 	}
 	if len(a.Answer) == before && !a.Truncated {
-		soa, bytes := a.soa(z.apex)
+		soa, bytes := a.soa(z.apex, header.Ttl)
 		if a.Truncated = !a.fits(recordBytes + len(z.apex) + bytes); !a.Truncated {
 			a.Ns = []dns.RR{soa}
 		}
@@ -203,7 +203,7 @@ func (a *answer) fillApex(owner string, qtype uint16) bool {
 	z := a.zone
 	switch qtype {
 	case dns.TypeSOA, dns.TypeANY:
-		a.add(a.soa(owner))
+		a.add(a.soa(owner, a.ttl))
 	case dns.TypeNS:
 		header := dns.RR_Header{Name: owner, Rrtype: dns.TypeNS, Class: dns.ClassINET, Ttl: a.ttl}
 		if !a.add(&dns.NS{Hdr: header, Ns: z.nameServer}, nameBytes(z.nameServer)) {
@@ -221,12 +221,12 @@ func (a *answer) fillApex(owner string, qtype uint16) bool {
 }
 
 // soa returns the record, and a bound on the bytes of its data. Its last field is how long a negative answer may be cached.
-func (a *answer) soa(owner string) (dns.RR, int) {
+func (a *answer) soa(owner string, ttl uint32) (dns.RR, int) {
 	const mailbox, numberBytes, pointerBytes = "hostmaster.", 20, 2
 	z := a.zone
 	return &dns.SOA{
-		Hdr: dns.RR_Header{Name: owner, Rrtype: dns.TypeSOA, Class: dns.ClassINET, Ttl: a.ttl},
-		Ns:  z.nameServer, Mbox: mailbox + z.apex, Serial: z.serial, Refresh: 3600, Retry: 600, Expire: 86400, Minttl: a.ttl,
+		Hdr: dns.RR_Header{Name: owner, Rrtype: dns.TypeSOA, Class: dns.ClassINET, Ttl: ttl},
+		Ns:  z.nameServer, Mbox: mailbox + z.apex, Serial: z.serial, Refresh: 3600, Retry: 600, Expire: 86400, Minttl: ttl,
 	}, nameBytes(z.nameServer) + len(mailbox) + pointerBytes + numberBytes
 }
 

@@ -206,6 +206,16 @@ func TestHoldersAreNeverCachedNorNamedInDoubt(t *testing.T) {
 	}
 }
 
+// A primary often takes its lock first, and sets its note when it is ready.
+func TestWhatAHolderLacksIsNotCachedEither(t *testing.T) {
+	r := sampleZone()
+	for name, want := range map[string]uint32{"job.db.chubby.": 0, "primary.db.chubby.": 0, "a.web.chubby.": 5} {
+		if soa := r.ask(t, name, dns.TypeAAAA).Ns[0].(*dns.SOA); soa.Hdr.Ttl != want || soa.Minttl != want {
+			t.Errorf("%s has %v, want a TTL of %d", name, soa, want)
+		}
+	}
+}
+
 func TestNewsOfAChangeEndsAnExclusiveHolderAtOnce(t *testing.T) {
 	r := sampleZone()
 	tracker, paths := &lockTracker{zone: r.zone}, []string{"/services/db/primary", "/services/db/readers", "/services/db/new"}

@@ -1,6 +1,7 @@
 package dns
 
 import (
+	"crypto/rand"
 	"os"
 	"slices"
 	"strings"
@@ -75,6 +76,23 @@ func TestADeposedHolderIsNotNamedByAGatewayThatMissedIt(t *testing.T) {
 	}
 }
 
+func TestALockDelayKeepsAFailedHolderFromBeingNamedBesideItsSuccessor(t *testing.T) {
+	c, s := start(t)
+	old := c.Members[0].Connect(client.Options{})
+	cell.Lock(t, old, primaryPath, client.LockOptions{Note: []byte("10.0.0.1:5432"), LockDelay: holderLife * 11 / 10})
+	proxy := c.Members[0].SocketProxy()
+	g := startGateway(t, c.Members[0].With("CHUBBY_CELL="+proxy.Address))
+	g.await(primaryName, "10.0.0.1")
+	g.Pause() // or it would soon notice the silence
+	proxy.Drop(cell.BothWays)
+	cell.OK(t, s.ExpireSession(cell.Context(t), old.ID()))
+	hold(t, s, primaryPath, "10.0.0.2:5432")
+	answer := g.send("udp", primaryName, dns.TypeA)
+	g.Resume()
+	got := addresses(answer())
+	cell.Expect(t, got == "SERVFAIL", "the primary is said to be %s", got)
+}
+
 func TestAConfirmationThatComesLateCountsForNothing(t *testing.T) {
 	c, s := start(t)
 	hold(t, s, primaryPath, "10.0.0.1:5432")
@@ -87,6 +105,23 @@ func TestAConfirmationThatComesLateCountsForNothing(t *testing.T) {
 		g.expect(primaryName, "SERVFAIL")
 		time.Sleep(holderLife / 20)
 	}
+	proxy.Heal()
+	g.await(primaryName, "10.0.0.1")
+}
+
+// A change of a directory's readers is one cause of a resync. The delay keeps the gateway waiting for its listing.
+func TestNoHolderIsNamedBetweenAResyncAndTheNextListing(t *testing.T) {
+	c, s := start(t)
+	cell.Write(t, s, "/services/web/a", "10.0.0.9:80")
+	hold(t, s, primaryPath, "10.0.0.1:5432")
+	proxy := c.Members[0].SocketProxy()
+	g := startGateway(t, c.Members[0].With("CHUBBY_CELL="+proxy.Address))
+	g.await(primaryName, "10.0.0.1")
+	proxy.Delay(cell.FromMember, holderLife/20)
+	cell.Eventually(t, "the holder to be in doubt", func() bool {
+		cell.OK(t, s.SetACL(cell.Context(t), "/services", client.ACL{Read: []string{rand.Text()}}))
+		return g.lookUp(primaryName) == "SERVFAIL"
+	})
 	proxy.Heal()
 	g.await(primaryName, "10.0.0.1")
 }

@@ -89,6 +89,20 @@ func TestTenThousandServers(t *testing.T) {
 	g.await("5000.web.chubby", "NXDOMAIN")
 }
 
+func TestATreeThatIsTooLargeIsNotServedFromAnOldCopy(t *testing.T) {
+	c, s := start(t)
+	cell.Write(t, s, "/services/web/a", "10.0.0.1:80")
+	g := startGateway(t, c.Tool)
+	g.await("web.chubby", "10.0.0.1")
+	for i := range wire.MaxTreeBytes / wire.MaxFileBytes {
+		cell.Write(t, s, fmt.Sprint("/services/blobs/", i), strings.Repeat("x", wire.MaxFileBytes))
+	}
+	g.await("web.chubby", "SERVFAIL")
+	g.awaitLog("answering SERVFAIL until /services can be read again")
+	result := c.Run("dns", "--listen", "127.0.0.1:0")
+	cell.Expect(t, result.Code != 0 && strings.Contains(result.Stderr, "/services"), "a gateway that starts then: %+v", result)
+}
+
 func TestAnAnswerShowsWholeTransactions(t *testing.T) {
 	c, s := start(t)
 	move := func(i int) error {

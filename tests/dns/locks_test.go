@@ -49,6 +49,25 @@ func TestAForcedHolderIsNotNamed(t *testing.T) {
 	cell.Expect(t, err == nil && len(holders) == 1, "the name went only with the holder's place: %v, %v", holders, err)
 }
 
+func TestAFewLocksAreConfirmedByOneCall(t *testing.T) {
+	c, s := start(t)
+	metrics := cell.FreeAddress()
+	c.Members[0].Restart("--metrics", metrics)
+	const locks = 20
+	for i := range locks {
+		hold(t, s, fmt.Sprint("/services/shards/", i), fmt.Sprint("10.0.0.", i))
+	}
+	startGateway(t, c.Tool).await("7.shards.chubby", "10.0.0.7")
+	began, before := time.Now(), cell.Metric(metrics, "chubby_queries_total")
+	var calls float64
+	cell.Eventually(t, "some confirmations", func() bool {
+		calls = cell.Metric(metrics, "chubby_queries_total") - before
+		return calls >= 3
+	})
+	rounds := float64(time.Since(began)/(holderLife/4)) + 3 // one may have been under way, and another due
+	cell.Expect(t, calls <= rounds, "%v calls in at most %v rounds", calls, rounds)
+}
+
 func TestManyLocksAndManyHolders(t *testing.T) {
 	c, s := start(t)
 	const locks, readers = 100, 20 // more than are read one by one, and than a listing shows

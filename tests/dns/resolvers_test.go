@@ -71,6 +71,38 @@ func TestDig(t *testing.T) {
 	}
 }
 
+// The gateway and dig are in a network of their own, where one interface has several addresses. An answer must come
+// from the one that was asked, though the route back to dig prefers another.
+func TestDigAsksEachAddressOfAWildcard(t *testing.T) {
+	c, s := start(t)
+	cell.Write(t, s, "/services/web/a", "10.0.0.7:80")
+	const script = `ip link set lo up
+		for address in 192.0.2.1 192.0.2.2 2001:db8::1 2001:db8::2 fe80::2/64; do ip address add $address dev lo; done
+		"$0" dns --listen "$1" &
+		trap "kill $!" EXIT
+		ask() { dig -r +short +tries=1 +timeout=20 "$@"; }
+		until [ "$(ask @127.0.0.1 web.chubby)" = 10.0.0.7 ]; do kill -0 $!; sleep 0.05; done
+		for transport in +notcp +tcp; do
+			ask $transport -b 127.0.0.1 @127.0.0.2 web.chubby
+			ask $transport -b 192.0.2.1 @192.0.2.2 web.chubby
+			ask $transport -b 2001:db8::1 @2001:db8::2 web.chubby
+			ask $transport @fe80::2%lo web.chubby
+		done
+		ask @::1 ns.chubby A ns.chubby AAAA | sort`
+	for _, listen := range []string{"0.0.0.0:53", "[::]:53"} {
+		cmd := c.Members[0].Command()
+		cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-ec", script, c.Binary, listen}
+		cmd.SysProcAttr = &syscall.SysProcAttr{
+			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID,
+			UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+		}
+		result := cell.Launch(t, cmd).Wait()
+		want := strings.Repeat("10.0.0.7\n", 8) + "192.0.2.1\n192.0.2.2\n2001:db8::1\n2001:db8::2\n"
+		cell.Expect(t, result.Code == 0 && result.Stdout == want, "on %s: %+v", listen, result)
+	}
+}
+
 // fromManual returns the block of docs/dns.md that begins with a file's name.
 func fromManual(t *testing.T, name string) string {
 	page, err := os.ReadFile("../../docs/dns.md")
