@@ -124,6 +124,11 @@ func (s *Server) lock(ctx context.Context, q *web.Query) (any, error) {
 	if l.Waiters, l.WaiterCount, err = s.requests(ctx, "waiters", path, (*client.Session).Waiters); err != nil {
 		return nil, err
 	}
+	if l.HolderCount == 0 {
+		if l.Delayed, err = s.isDelayed(ctx, path); err != nil {
+			return nil, err
+		}
+	}
 	l.endings, l.knownSince, err = endingsOf(ctx, session, path)
 	l.endings = slices.DeleteFunc(l.endings, func(r client.HistoryRecord) bool { return r.Path != path })
 	return l.view(maxRequests), err
@@ -132,4 +137,10 @@ func (s *Server) lock(ctx context.Context, q *web.Query) (any, error) {
 func (s *Server) requests(ctx context.Context, kind, path string, call func(*client.Session, context.Context, string) ([]client.Request, error)) (first []client.Request, count int, err error) {
 	all, _, err := listed(ctx, s, kind+" "+path, func(ctx context.Context, s *client.Session) ([]client.Request, error) { return call(s, ctx, path) })
 	return all[:min(len(all), maxRequests)], len(all), err
+}
+
+// isDelayed tells a lock that is closed from one that is free, as only a listing can.
+func (s *Server) isDelayed(ctx context.Context, path string) (bool, error) {
+	locks, _, err := listed(ctx, s, "locks "+path, func(ctx context.Context, s *client.Session) ([]client.LockInfo, error) { return s.Locks(ctx, path) })
+	return slices.ContainsFunc(locks, func(l client.LockInfo) bool { return l.Path == path && l.Delayed }), err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"chubby/client"
 	"chubby/tests/cell"
@@ -65,4 +66,16 @@ func TestPageIsSentScreenfulsOfWhatItsPrincipalMaySee(t *testing.T) {
 		before, more = fmt.Sprint("&before=", page.Earlier), page.Earlier != 0
 	}
 	cell.Expect(t, len(seen) == 250, "the history has %d of 250 files", len(seen))
+}
+
+func TestPageOfALockDoesNotCallItFreeInItsLockDelay(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	s, failed, g := c.Connect(client.Options{}), c.Connect(client.Options{}), startUI(t, c.Tool)
+	cell.Lock(t, failed, "/db/primary", client.LockOptions{LockDelay: time.Minute})
+	cell.OK(t, s.ExpireSession(cell.Context(t), failed.ID()))
+	cell.Eventually(t, "the hold to end", func() bool { return len(got(s.Holders(cell.Context(t), "/db/primary"))(t)) == 0 })
+	g.get("/api/locks").is(200, `"delayed":true`)
+	g.get("/api/lock?path=/db/primary").is(200, `"delayed":true`)
+	g.get("/api/lock?path=/db").is(200, `"delayed":false`)
 }
