@@ -17,6 +17,9 @@ const (
 	sequencerHeader = "Chubby-Sequencer"
 )
 
+// conditionHeaders are refused by a request that does not obey them. None obeys the last, since times may go back.
+var conditionHeaders = []string{ifMatch, ifNoneMatch, sequencerHeader, "If-Unmodified-Since"}
+
 func entityTag(generation uint64) string { return `"` + strconv.FormatUint(generation, 10) + `"` }
 
 // namesGeneration reports whether a header's list of entity tags takes in a generation. A proxy that compresses an

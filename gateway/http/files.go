@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"chubby/client"
 	"chubby/gateway/web"
@@ -34,6 +35,9 @@ func (g *Gateway) getFile(c *call) error {
 }
 
 func (g *Gateway) getDirectory(c *call) error {
+	if tags := c.r.Header[ifMatch]; tags != nil && !slices.Equal(tags, []string{"*"}) {
+		return wire.Errorf(wire.Code_CONFLICT, "%q is a directory, which has no ETag", c.path)
+	}
 	return g.list(c, func(ctx context.Context) (any, error) {
 		entries, err := g.files.Entries(ctx, c.path)
 		return shape.List(entries, func(e client.Entry) shape.Entry {

@@ -1,6 +1,7 @@
 package http
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -84,7 +85,12 @@ func (g *Gateway) readBody(c *call, limit int64) (release func(), err error) {
 		return nil, tooLarge(limit)
 	case c.r.Header["Content-Encoding"] != nil || c.r.Header["Content-Range"] != nil:
 		return nil, web.Invalid("send the whole body as it is, without Content-Encoding or Content-Range")
-	case size < 0:
+	}
+	body := http.MaxBytesReader(c.w, c.r.Body, limit)
+	if size < 0 { // it comes in chunks. Most such bodies are small, and need no room.
+		if c.body, err = io.ReadAll(io.LimitReader(body, smallBytes+1)); err != nil || len(c.body) <= smallBytes {
+			return release, bodyError(err, limit)
+		}
 		size = limit
 	}
 	if size > smallBytes {
@@ -95,14 +101,20 @@ func (g *Gateway) readBody(c *call, limit int64) (release func(), err error) {
 		}
 		release = func() { g.limits.uploads.Release(size) }
 	}
-	if c.body, err = io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit)); err == nil {
-		return release, nil
+	if c.body, err = io.ReadAll(io.MultiReader(bytes.NewReader(c.body), body)); err != nil {
+		release()
+		return nil, bodyError(err, limit)
 	}
-	release()
+	return release, nil
+}
+
+func bodyError(err error, limit int64) error {
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge(limit)
+		return tooLarge(limit)
+	} else if err != nil {
+		return web.Invalid("the body did not arrive whole, and nothing was done: %v", err)
 	}
-	return nil, web.Invalid("the body did not arrive whole, and nothing was done: %v", err)
+	return nil
 }
 
 func tooLarge(limit int64) error {
@@ -116,6 +128,8 @@ func tooLarge(limit int64) error {
 func (l *limits) charge(size int) (release func(), err error) {
 	if size <= smallBytes {
 		return func() {}, nil
+	} else if size > maxAnswerBytes {
+		return nil, wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the answer is past the gateway's limit of %d MiB; ask for a part of it", maxAnswerBytes>>20)
 	}
 	if !l.answers.TryAcquire(int64(size)) {
 		return nil, busy("%d MiB of answers that are still unread", maxAnswerBytes>>20)

@@ -70,7 +70,7 @@ func findRoute(method, path string) (found *route, rest, allowed string) {
 
 // parse checks all of a request that it can without its body.
 func (r *route) parse(c *call) error {
-	for _, header := range ofWrite {
+	for _, header := range conditionHeaders {
 		if c.r.Header[header] != nil && !slices.Contains(r.conditions, header) {
 			return web.Invalid("%s %s cannot obey the header %s; leave it out", r.method, r.pattern, header)
 		}

@@ -14,6 +14,7 @@ const heartbeatInterval = 5 * time.Second
 // stream is an answer of server-sent events. A write that fails ends the request's context.
 type stream struct {
 	w         http.ResponseWriter
+	r         *http.Request
 	heartbeat *time.Ticker
 }
 
@@ -23,7 +24,7 @@ func startStream(c *call) stream {
 	header.Set("Content-Type", "text/event-stream")
 	header.Set("X-Accel-Buffering", "no") // for nginx
 	header.Set("Connection", "close")
-	return stream{c.w, time.NewTicker(heartbeatInterval)}
+	return stream{c.w, c.r, time.NewTicker(heartbeatInterval)}
 }
 
 func encodeEvent(name string, data any) []byte {
@@ -38,7 +39,13 @@ func (s stream) write(events []byte) {
 
 func (s stream) send(name string, data any) { s.write(encodeEvent(name, data)) }
 
-func (s stream) beat() { s.write([]byte(":\n\n")) }
+// beat sends nothing to a caller that has yet to read what it was last sent. Many a holder reads only its first event. A
+// Unix socket has room for a few hundred writes, however small, and the one that then timed out would end the hold.
+func (s stream) beat() {
+	if !web.HasBacklog(s.r) {
+		s.write([]byte(":\n\n"))
+	}
+}
 
 // end sends the last event, which says why it is.
 func (s stream) end(why error) { s.send("end", web.ErrorOf(why)) }

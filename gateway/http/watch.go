@@ -23,10 +23,16 @@ type watcher struct {
 	recursive, follow bool
 	ready             chan struct{} // woken when there is something to take
 
-	mu      sync.Mutex // guards the rest
-	unsent  []byte
-	changed bool  // a follower must read its file again
-	err     error // that has ended the watch
+	mu      sync.Mutex // guards pending
+	pending news
+}
+
+// news is what a watcher has yet to act on.
+type news struct {
+	events  []byte // a follower has none
+	changed bool   // a follower must read its file again
+	lapsed  bool   // a follower's session is in jeopardy, or has expired
+	err     error  // that has ended the watch
 }
 
 func (g *Gateway) watch(c *call) error {
@@ -68,7 +74,7 @@ func (w *watcher) pump(ctx context.Context, watch *client.Watch) {
 		}
 		if err != nil {
 			w.mu.Lock()
-			w.err = err
+			w.pending.err = err
 			w.mu.Unlock()
 			wait.Wake(w.ready)
 			return
@@ -87,34 +93,46 @@ func (w *watcher) watchAgain(ctx context.Context) (*client.Watch, error) {
 	}
 }
 
-// push queues an event. A follower is sent its file in place of all but those that say whether that may be stale.
+// push queues an event. A follower is sent its file instead.
 func (w *watcher) push(e client.Event) {
 	defer wait.Wake(w.ready)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.changed = w.follow && (w.changed || e.Kind != client.InJeopardy)
-	if e.Kind == noEvent || w.follow && e.Kind != client.InJeopardy && e.Kind != client.SafeAgain {
-		return
+	switch n := &w.pending; {
+	case w.follow && e.Kind == client.InJeopardy:
+		n.lapsed = true
+	case w.follow:
+		n.changed, n.lapsed = true, n.lapsed && e.Kind != client.SafeAgain
+	case e.Kind != noEvent:
+		if len(n.events) > maxUnsentEvents {
+			n.events = encodeChange(client.Event{Kind: client.Resync, Path: w.path})
+		}
+		n.events = append(n.events, encodeChange(e)...)
 	}
-	if len(w.unsent) > maxUnsentEvents {
-		w.unsent = encodeChange(client.Event{Kind: client.Resync, Path: w.path})
-	}
-	w.unsent = append(w.unsent, encodeChange(e)...)
 }
 
 func encodeChange(e client.Event) []byte { return encodeEvent(e.Kind.String(), shape.EventOf(e)) }
 
-func (w *watcher) take() (events []byte, changed bool, err error) {
+func (w *watcher) take() news {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	events, changed, w.unsent, w.changed = w.unsent, w.changed, nil, false
-	return events, changed, w.err
+	n := w.pending
+	w.pending.events, w.pending.changed = nil, false
+	return n
 }
 
 // deliver writes to the caller, and returns why it has stopped.
 func (w *watcher) deliver(ctx context.Context, out stream, l *limits) error {
 	var sent *client.Stat
 	var retry <-chan time.Time
+	// A follower takes "safe" to mean that its copy is current. So that comes only after the file has been read again.
+	told := client.SafeAgain
+	tell := func(kind client.EventKind) {
+		if told != kind {
+			told = kind
+			out.write(encodeChange(client.Event{Kind: kind, Path: w.path}))
+		}
+	}
 	for {
 		select {
 		case <-ctx.Done():
@@ -124,17 +142,27 @@ func (w *watcher) deliver(ctx context.Context, out stream, l *limits) error {
 		case <-retry:
 			w.push(client.Event{Kind: noEvent})
 		case <-w.ready:
-			events, changed, err := w.take()
-			if len(events) > 0 {
-				out.write(events)
+			n := w.take()
+			if len(n.events) > 0 {
+				out.write(n.events)
 			}
-			if changed && err == nil {
-				if sent, err = w.sendFile(ctx, out, l, sent); client.IsTransient(err) {
-					retry, err = time.After(retryPause), nil
-				}
+			if n.err != nil {
+				return n.err
+			} else if n.lapsed {
+				tell(client.InJeopardy)
 			}
-			if err != nil {
+			if !n.changed {
+				continue
+			}
+			var err error
+			switch sent, err = w.sendFile(ctx, out, l, sent); {
+			case client.IsTransient(err):
+				tell(client.InJeopardy)
+				retry = time.After(retryPause)
+			case err != nil:
 				return err
+			case !n.lapsed:
+				tell(client.SafeAgain)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ func TestUnreadEventsMergeIntoAResync(t *testing.T) {
 		w.push(client.Event{Kind: client.Changed, Path: long})
 	}
 	w.push(client.Event{Kind: client.Deleted, Path: "/a/last"})
-	events, _, _ := w.take()
+	events := w.take().events
 	if len(events) > maxUnsentEvents+2*len(long) || !bytes.HasPrefix(events, []byte("event: resync\n")) || !bytes.Contains(events, []byte("/a/last")) {
 		t.Fatalf("%d bytes are kept, which begin %.40q", len(events), events)
 	}

@@ -40,6 +40,12 @@ func Pin(r *http.Request) { connOf(r).move(func(*connTable) *list.List { return 
 // Unpin undoes Pin.
 func Unpin(r *http.Request) { connOf(r).touch() }
 
+// HasBacklog reports whether bytes that were sent to a request's caller are known to be still on their way.
+func HasBacklog(r *http.Request) bool {
+	c := connOf(r)
+	return c != nil && hasBacklog(c.Conn)
+}
+
 func (c *conn) touch() { c.move(func(t *connTable) *list.List { return &t.idle }) }
 
 // move accepts a nil conn, which is that of a request that came by no Server.

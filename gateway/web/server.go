@@ -58,6 +58,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 			return context.WithValue(ctx, connKey{}, c)
 		},
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, IdleTimeout: idleTimeout,
+		WriteTimeout:                 writeTimeout, // for what net/http sends by itself; LimitWrite replaces it
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     log.New(handshakesDropped{}, "", 0),
 	}

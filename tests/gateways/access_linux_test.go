@@ -129,8 +129,12 @@ func TestUnreadAnswersHaveOneTotal(t *testing.T) {
 		return strings.Contains(g.get("/v1/files/large").body, "still unread")
 	})
 	g.get("/v1/files/small").is(200)
+	follow := g.open("GET", "/v1/watch/large?follow", "")
+	follow.await("jeopardy")
 	for _, conn := range unread {
 		conn.Close()
 	}
 	cell.Eventually(t, "room", func() bool { return g.get("/v1/files/large").StatusCode == 200 })
+	follow.expect("file")
+	follow.expect("safe")
 }

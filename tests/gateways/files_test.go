@@ -39,6 +39,9 @@ func TestFilesAndTheirConditions(t *testing.T) {
 		g.do("PUT", file, "x", header...).is(400)
 		g.do("DELETE", file, "", header...).is(400)
 	}
+	g.do("PUT", file, "x", "If-Unmodified-Since", "Sat, 01 Jan 2000 00:00:00 GMT").is(400, "If-Unmodified-Since")
+	g.get("/v1/files/app", "If-Match", second).is(412, "directory")
+	g.get("/v1/files/app", "If-Match", "*").is(200, "config")
 	g.do("PUT", file, "x", "Content-Encoding", "gzip").is(400)
 	g.do("PUT", file+"?if_generation=1", "x").is(400, "unknown parameter")
 	g.do("PUT", file, strings.Repeat("x", 1<<20+1), "Expect", "100-continue").is(413, "limit_exceeded")
@@ -142,6 +145,21 @@ func TestWatchAndFollowOutlastTheSession(t *testing.T) {
 	cell.OK(t, s.Delete(cell.Context(t), "/app/x/config", client.DeleteOptions{}))
 	watch.await("deleted")
 	cell.Expect(t, follow.await("file").Stat == nil, "a deleted file has a stat")
+}
+
+func TestFollowerIsSafeOnlyOnceItHasTheFile(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	s, proxy := c.Connect(client.Options{}), c.Members[0].SocketProxy()
+	follow := startHTTP(t, c.Tool, "--cell", proxy.Address, "--lease", "3s").open("GET", "/v1/watch/config?follow", "")
+	follow.await("file")
+	proxy.Drop(cell.BothWays)
+	follow.await("jeopardy")
+	cell.Eventually(t, "the gateway's session to expire", func() bool { return len(got(s.Sessions(cell.Context(t)))(t)) == 1 })
+	cell.Write(t, s, "/config", "new")
+	proxy.Heal()
+	cell.Expect(t, follow.expect("file").Text == "new", "the follower has another text")
+	follow.expect("safe")
 }
 
 func TestGatewayHasOnlyItsPrincipalsRights(t *testing.T) {

@@ -131,6 +131,17 @@ func TestSilentHolderIsEndedByItsTTLAndThenWaitedFor(t *testing.T) {
 	cell.Expect(t, !time.Now().Before(sent.Add(time.Second)), "the lock passed on within its lock-delay")
 }
 
+func TestForcedHoldKeepsItsLockDelay(t *testing.T) {
+	_, s, g := start(t)
+	holder := g.open("POST", "/v1/locks/l?lock_delay=1s", "")
+	holder.expect("granted")
+	sent := time.Now()
+	got(s.ForceRelease(cell.Context(t), "/l"))(t)
+	holder.ends("lock_lost")
+	cell.Lock(t, s, "/l", client.LockOptions{})
+	cell.Expect(t, !time.Now().Before(sent.Add(time.Second)), "the lock passed on within its lock-delay")
+}
+
 func TestHoldLastsThroughAFailOver(t *testing.T) {
 	t.Parallel()
 	c := cell.Start(t, cell.Options{})
