@@ -7,7 +7,9 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +17,24 @@ import (
 
 // maxBytes bounds one call, during which the goroutine cannot be preempted.
 const maxBytes = 128 << 10
+
+// longestNap is how late the runtime may be in preempting a goroutine, when the process has just been idle.
+const longestNap = 50 * time.Millisecond
+
+var alarmIsSet atomic.Bool
+
+// monitorWillWake reports whether a call may be made without telling the runtime.
+//
+// While a process is idle, the monitor thread sleeps until the next timer or ordinary call, and nothing else preempts a
+// goroutine. A program that was granted a lock and then kept every processor busy would send no KeepAlive. So a short timer
+// must be pending. If none is, this sets one, and the caller's ordinary call makes the thread take note of it.
+func monitorWillWake() bool {
+	if alarmIsSet.Load() || alarmIsSet.Swap(true) {
+		return true
+	}
+	time.AfterFunc(longestNap, func() { alarmIsSet.Store(false) })
+	return false
+}
 
 // Conn returns a connection that takes the place of a TCP or Unix one. Any other is returned as it is.
 func Conn(conn net.Conn) net.Conn {
@@ -44,8 +64,14 @@ type transfer struct {
 }
 
 func (t *transfer) call(trap, fd, flags uintptr) {
-	n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&t.rest[0])), uintptr(min(len(t.rest), maxBytes)), flags|unix.MSG_DONTWAIT, 0, 0)
-	if t.errno = errno; errno == 0 {
+	var n uintptr
+	size := uintptr(min(len(t.rest), maxBytes))
+	if monitorWillWake() {
+		n, _, t.errno = syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&t.rest[0])), size, flags|unix.MSG_DONTWAIT, 0, 0)
+	} else {
+		n, _, t.errno = syscall.Syscall6(trap, fd, uintptr(unsafe.Pointer(&t.rest[0])), size, flags|unix.MSG_DONTWAIT, 0, 0)
+	}
+	if t.errno == 0 {
 		t.rest = t.rest[n:]
 	}
 }
