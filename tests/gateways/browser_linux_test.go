@@ -34,6 +34,9 @@ func TestBrowserShowsAnEmptyCellAndThenMarkupAsText(t *testing.T) {
 	s, path := c.Connect(client.Options{}), "/"+markup+"/"+markup
 	cell.Write(t, s, path, "<script>alert(2)</script>")
 	cell.Write(t, s, "/bytes\u202egnp.exe", "\x00\xff"+strings.Repeat("long", 100))
+	cell.Write(t, s, "/trail ", "a b \nc\u00a0d\U000e0041 ❤️\r\n")
+	other := c.Connect(client.Options{})
+	cell.OK(t, cell.Lock(t, other, path, client.LockOptions{}).Release(cell.Context(t)))
 	cell.OK(t, cell.Lock(t, s, path, client.LockOptions{}).Release(cell.Context(t)))
 	cell.Lock(t, s, path, client.LockOptions{Note: []byte(markup)})
 	got(s.RequestLock(t.Context(), path, client.LockOptions{Note: []byte("<i>next</i>")}))(t)
@@ -42,8 +45,9 @@ func TestBrowserShowsAnEmptyCellAndThenMarkupAsText(t *testing.T) {
 		"cell":                             {"Healthy"},
 		"locks":                            {path, "1 waiting"},
 		"locks?q=" + query + "x":           {"Nothing matches “" + path},
-		"lock?path=" + query:               {path, "<i>next</i>", "Earlier holders"},
-		"tree":                             {markup, `bytes\u202egnp.exe`},
+		"lock?path=" + query:               {path, "<i>next</i>", "Earlier holders", fmt.Sprint("session ", s.ID()), fmt.Sprint("session ", other.ID())},
+		"tree":                             {markup, `bytes\u202egnp.exe`, `trail\u0020`},
+		"tree?path=/trail%20":              {`trail\u0020`, `a b\u0020`, `c\u00a0d\u{e0041} ❤️\r`},
 		"tree?path=" + query:               {markup, "<script>alert(2)</script>", "admin", "everyone"},
 		"tree?path=/bytes%E2%80%AEgnp.exe": {"00 ff 6c 6f"},
 		"sessions":                         {"admin"},
@@ -76,6 +80,12 @@ func TestBrowserIsUsedByKeyboardAndBookmark(t *testing.T) {
 	g := startUI(t, c.Tool)
 	b := openBrowser(t, g.base+"/")
 	b.shows("#alarm", "needs its secret")
+	for _, key := range []string{"wrong", "%E2%80%A6"} {
+		b.eval("localStorage.clear()")
+		b.shows("#alarm", "needs its secret")
+		b.visit("#key=" + key)
+		b.shows("#alarm", "secret is wrong")
+	}
 	b.call("Page.navigate", object{"url": g.address})
 	b.shows("#health", "Healthy")
 
@@ -165,6 +175,43 @@ func TestBrowserFollowsAFailOverAndAnOutage(t *testing.T) {
 	b.until(`document.getElementById("alarm").innerText == "" && !document.querySelector(".stale")`)
 	g.Signal(syscall.SIGTERM)
 	b.shows("#alarm", "chubby ui does not answer")
+}
+
+func TestBrowserDatesAViewUntilItHasBeenReadAgain(t *testing.T) {
+	t.Parallel()
+	c := cell.Start(t, cell.Options{Replicas: 1})
+	s := c.Connect(client.Options{Lease: time.Minute})
+	first := cell.Lock(t, s, "/db/primary", client.LockOptions{Note: []byte("first")})
+	b := openBrowser(t, startUI(t, c.Tool).address)
+	b.shows("#health", "Healthy")
+	b.visit("#/locks")
+	b.shows("#view", "first")
+	// The view's requests wait at a gate, as they do while the session connects again. The page's pauses are noted.
+	b.eval(`{
+		const [send, sleep] = [fetch, setTimeout];
+		window.pauses = [];
+		window.shut = () => { window.waiting = false; window.gate = new Promise((resolve) => window.letPass = resolve) };
+		window.fetch = async (url, options) => { if (url.includes("locks")) { waiting = true; await gate } return send(url, options) };
+		window.setTimeout = (f, ms) => { pauses.push(ms); return sleep(f, ms) };
+		shut();
+	}`)
+	b.until("waiting")
+	c.Members[0].Kill()
+	b.shows("#alarm", "Unreachable")
+	c.Members[0].Start()
+	cell.OK(t, first.Release(cell.Context(t)))
+	cell.Lock(t, s, "/db/primary", client.LockOptions{Note: []byte("second")})
+	b.shows("#health", "Healthy")
+	cell.Expect(t, b.eval(`!!document.querySelector("#view.stale")`) == true, "the old holder is shown as the present one")
+	b.shows("#alarm", "What you see is from")
+	b.eval("letPass()")
+	b.shows("#view:not(.stale)", "second")
+	cell.Expect(t, b.eval("Math.max(...pauses) < 5000") == true, "the outage was taken for a slow view: %v", b.eval("pauses"))
+
+	b.eval("shut()") // the cell stays healthy, and only the view gets no answer
+	b.until("waiting")
+	b.eval("{ const now = Date.now; Date.now = () => now() + 4000 }")
+	b.shows("#alarm", "Not updating", "What you see is from")
 }
 
 // BenchmarkLargeCell times each view from the change of address until the browser shows it.

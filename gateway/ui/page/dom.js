@@ -1,9 +1,6 @@
 // Making elements, and keeping them up to date. A string only ever becomes a text node.
 
-// These would hide in a name, or turn the text around them backwards.
-const invisible = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/g;
-
-const spelledOut = (text) => text.replace(invisible, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+import { spelledOut } from "./invisible.js";
 
 /** Returns the nodes for nested lists of elements, strings and numbers. It skips false, null and undefined. */
 function nodesOf(children) {

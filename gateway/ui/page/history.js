@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { duration, instant } from "./format.js";
+import { exactName } from "./invisible.js";
 import { badge, card, empty, link, muted, pageLink, pathLink, sessionLink, table } from "./parts.js";
 import { hrefWith } from "./route.js";
 
@@ -31,7 +32,7 @@ export const recordTable = (records) => table(records,
 function chips(params) {
   const set = ["path", "principal", "session"].filter((name) => params[name]);
   return set.length > 0 && h("div.chips", set.map((name) =>
-    h("a.button", { href: hrefWith({ [name]: "", before: "" }), title: "Remove this filter" }, muted(`${name} `), params[name], " ×")));
+    h("a.button", { href: hrefWith({ [name]: "", before: "" }), title: "Remove this filter" }, muted(`${name} `), exactName(params[name]), " ×")));
 }
 
 export const history = {

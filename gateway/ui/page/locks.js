@@ -2,10 +2,11 @@
 
 import { h } from "./dom.js";
 import { age, count, duration, instant, number } from "./format.js";
+import { exactName } from "./invisible.js";
 import { badge, card, empty, link, muted, nothingFound, pager, pathLink, sessionLink, table, under } from "./parts.js";
 import { axisFor, coloursFor, endOf, lengthOf, reachFilter, scale, track } from "./timeline.js";
 
-const note = (r) => r.note && h("span.note", { title: r.note }, r.note);
+const note = (r) => r.note && h("span.note", { title: r.note }, exactName(r.note));
 
 function mode(r) {
   if (r.broken) return badge("bad", "forced out");
@@ -62,11 +63,14 @@ const who = [
 
 function requests(title, shown, total, first, none) {
   return card(title,
-    total === 0 ? empty(none) : table(shown, first, ...who, ["Mode", mode], ["For", (r) => age(r.since), "number"], ["Note", (r) => r.note, "mono"]),
+    total === 0 ? empty(none) : table(shown, first, ...who, ["Mode", mode], ["For", (r) => age(r.since), "number"], ["Note", (r) => exactName(r.note ?? ""), "mono"]),
     total > shown.length && h("div.pager", muted(`and ${number(total - shown.length)} more`)));
 }
 
 const shownLanes = 12;
+
+// One process can have several sessions.
+const laneLabel = (t) => h("span", t.principal, muted(` pid ${t.pid}, `), link("session", { id: t.session }, `session ${t.session}`));
 
 function lanes(lock, back) {
   const axis = axisFor([lock], back);
@@ -78,13 +82,13 @@ function lanes(lock, back) {
   const all = [...bySession.values()];
   const others = all.slice(shownLanes);
   return h("div.lanes",
-    all.slice(0, shownLanes).map((held) => [h("span", held[0].principal, muted(` pid ${held[0].pid}`)), track(lock, held, axis)]),
+    all.slice(0, shownLanes).map((held) => [laneLabel(held[0]), track(lock, held, axis)]),
     others.length > 0 && [muted(count(others.length, "other")), track(lock, others.flat(), axis)],
     h("span"), scale(axis));
 }
 
 export const lock = {
-  title: ({ path }) => under("locks", "Locks", h("span.path", path)),
+  title: ({ path }) => under("locks", "Locks", h("span.path", exactName(path))),
   filters: [reachFilter],
   local: ["back"],
   render(l, { back }) {

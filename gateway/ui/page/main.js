@@ -17,24 +17,30 @@ import { tree } from "./tree.js";
 
 const views = new Map(Object.entries({ cell, locks, lock, tree, sessions, session, history: historyView }));
 const refreshMs = 1000;
+const graceMs = 3000; // an answer that is this much later than usual is overdue
 const typingMs = 120;
 
 const $ = (id) => document.getElementById(id);
 
 let health = {}; // the last answer about the cell: { data } or { error }
-let shown; // { view, params, refining, stop }, and once there has been an answer { data, at, drawnAt } or { error }
+let outageAt = -Infinity; // when that last was bad, on performance.now()
+let shown; // { view, params, refining, stop }, and once there has been an answer { data, askedAt, at, due, drawnAt } or { error }
 
 /** Asks again and again until the signal aborts. A hidden tab asks nothing. */
 async function poll(name, params, signal, onAnswer) {
+  let times = [0, 0, 0]; // that the last answers took
   for (;;) {
     if (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
-    const began = performance.now();
+    const askedAt = performance.now();
     const answer = await ask(name, params, signal);
     if (signal?.aborted) return;
-    // A view that is slow to make, such as a filter that few records pass, is asked for less often.
-    const pause = answer.data && name !== "cell" ? Math.min(5 * refreshMs, 10 * (performance.now() - began)) : 0;
-    onAnswer(answer);
-    await new Promise((resolve) => setTimeout(resolve, Math.max(refreshMs, pause)));
+    // A view that is slow to make, such as a filter that few records pass, is asked for less often. It is slow every
+    // time, unlike one that has waited out a fail-over, and is then most likely to change.
+    times = [...times.slice(1), answer.data && name !== "cell" ? performance.now() - askedAt : 0];
+    const usual = Math.min(...times);
+    const pause = Math.max(refreshMs, Math.min(5 * refreshMs, 10 * usual));
+    onAnswer({ ...answer, askedAt, due: Date.now() + pause + 2 * usual + graceMs });
+    await new Promise((resolve) => setTimeout(resolve, pause));
   }
 }
 
@@ -43,6 +49,7 @@ function condition() {
   switch (health.error?.code) {
     case undefined: return health.data && verdict(health.data);
     case "no_key": return ["bad", "Locked", "This page needs its secret. Open the address that chubby ui printed."];
+    case "wrong_key": return ["bad", "Locked", "This page's secret is wrong, or from an earlier run. Open the whole address that chubby ui last printed."];
     case "no_server": return ["bad", "Disconnected", "chubby ui does not answer. This page goes on when it is back."];
     default: return ["bad", "Unreachable", `No member of the cell answers: ${health.error.message}.`];
   }
@@ -61,7 +68,9 @@ function draw() {
   const [tone, word, sentence] = condition() ?? ["plain", "Connecting"];
   const saysSoItself = shown.view === cell && !health.error;
   const failing = shown.error && isOutage(shown.error);
-  const stale = failing || (tone === "bad" && !saysSoItself);
+  // The cell can be healthy well before the view's own request has got through.
+  const behind = shown.view !== cell && Boolean(shown.data) && (shown.askedAt < outageAt || Date.now() > shown.due);
+  const stale = failing || behind || (tone === "bad" && !saysSoItself);
   const alarm = tone === "bad" ? [h("strong", word), sentence] : [h("strong", "Not updating"), shown.error?.message];
   update($("health"), badge(tone, word));
   update($("alarm"), stale && h("p", alarm, shown.data && ` What you see is from ${clock(shown.at)}.`));
@@ -74,8 +83,8 @@ function draw() {
   shown.drawnAt = shown.at;
 }
 
-function take({ data, error }) {
-  Object.assign(shown, { error }, data && { data, at: Date.now() });
+function take({ data, error, askedAt, due }) {
+  Object.assign(shown, { error }, data && { data, askedAt, due, at: Date.now() });
   draw();
 }
 
@@ -136,6 +145,7 @@ addEventListener("hashchange", navigate);
 navigate();
 poll("cell", {}, null, (answer) => {
   health = answer;
+  if (condition()[0] === "bad") outageAt = performance.now();
   if (shown.view === cell) take(answer);
   else draw();
 });

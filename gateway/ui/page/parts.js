@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { age, clock, instant, number } from "./format.js";
+import { exactName } from "./invisible.js";
 import { href, hrefWith } from "./route.js";
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
@@ -10,7 +11,7 @@ export const muted = (...text) => h("span.muted", ...text);
 
 export const link = (name, params, ...text) => h("a", { href: href(name, params) }, ...text);
 
-export const pathLink = (name, path) => h("a.path", { href: href(name, { path }) }, path);
+export const pathLink = (name, path) => h("a.path", { href: href(name, { path }) }, exactName(path));
 
 export const sessionLink = (id) => link("session", { id }, id);
 

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, hexDump, instant, number, size } from "./format.js";
+import { exactLines, exactName } from "./invisible.js";
 import { ago, badge, card, empty, facts, link, muted, nothingFound, pager, sessionLink, table } from "./parts.js";
 import { href } from "./route.js";
 
@@ -9,7 +10,7 @@ function crumbs({ path = "/" }) {
   const names = path.split("/").filter(Boolean);
   return ["Tree", ...names].map((name, depth) => {
     const target = { href: href("tree", { path: `/${names.slice(0, depth).join("/")}` }), rel: depth === names.length - 1 && "up" };
-    return [depth > 0 && muted(" / "), depth === names.length ? name : h("a", target, name)];
+    return [depth > 0 && muted(" / "), depth === names.length ? exactName(name) : h("a", target, exactName(name))];
   });
 }
 
@@ -20,7 +21,7 @@ function entries({ entries: list, cut }, q) {
   }
   return [
     table(list.items,
-      ["Name", (e) => [h(`a.path.${e.is_dir ? "directory" : "file"}`, { href: href("tree", { path: e.path }) }, e.name), " ", e.stat?.ephemeral && badge("accent", "ephemeral")]],
+      ["Name", (e) => [h(`a.path.${e.is_dir ? "directory" : "file"}`, { href: href("tree", { path: e.path }) }, exactName(e.name)), " ", e.stat?.ephemeral && badge("accent", "ephemeral")]],
       ["Size", (e) => !e.is_dir && e.stat && size(e.stat.size), "number"],
       ["Modified", (e) => e.stat?.modified && ago(e.stat.modified), "time"],
       ["By", (e) => e.stat?.modified_by]),
@@ -32,7 +33,7 @@ function entries({ entries: list, cut }, q) {
 function contents({ stat, text, base64, cut }) {
   if (stat.size === 0) return empty("The file is empty");
   return [
-    h(base64 ? "pre.bytes" : "pre", { tabindex: 0 }, text ?? hexDump(base64)),
+    h(base64 ? "pre.bytes" : "pre", { tabindex: 0 }, base64 ? hexDump(base64) : exactLines(text)),
     cut && h("div.pager", muted(`This is the beginning of ${size(stat.size)}; `, h("code", "chubby cat"), " prints it all.")),
   ];
 }
@@ -55,7 +56,7 @@ function lists(rule) {
   return [["Read", names(rule.read)], ["Write", names(rule.write)], ["Admin", names(rule.admin)]];
 }
 
-const ruleFacts = (label, rule) => facts([label, h("a.path", { href: href("tree", { path: rule.path }) }, rule.path || "/")], ...lists(rule));
+const ruleFacts = (label, rule) => facts([label, h("a.path", { href: href("tree", { path: rule.path }) }, exactName(rule.path || "/"))], ...lists(rule));
 
 export const tree = {
   title: crumbs,
