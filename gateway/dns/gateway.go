@@ -54,6 +54,7 @@ func (g *Gateway) Serve(ctx context.Context, c *client.Client, l *Listener) erro
 		return err
 	}
 	z := newZone(g.naming, self)
+	z.report = g.report
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)

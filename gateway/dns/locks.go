@@ -50,7 +50,7 @@ type lockTracker struct {
 
 	listed int             // locks in the last listing
 	named  map[string]bool // the locks that have an endpoint
-	noted  map[string]bool // those whose notes have been reported
+	noted  map[string]bool // those that have been reported as skipped
 }
 
 // holders is what a read has found: the holders of each lock, or none.
@@ -236,6 +236,9 @@ func (t *lockTracker) apply(found holders, sent time.Duration) {
 		} else {
 			delete(t.named, path)
 		}
+		if len(endpoints) > 0 && z.locks[path] == nil {
+			t.skip(path, "skipping the holders of %s: DNS cannot carry its name")
+		}
 	}
 }
 
@@ -248,10 +251,17 @@ func (t *lockTracker) endpointsOf(path string, requests []client.Request) (endpo
 		stands = true
 		if e, ok := parseEndpoint(r.Note); ok {
 			endpoints = append(endpoints, e)
-		} else if len(r.Note) > 0 && !t.noted[path] && len(t.noted) < maxNoted {
-			t.noted[path] = true
-			t.report("skipped", fmt.Sprintf("skipping a holder of %s: its note is not HOST[:PORT]", path))
+		} else if len(r.Note) > 0 {
+			t.skip(path, "skipping a holder of %s: its note is not HOST[:PORT]")
 		}
 	}
 	return endpoints, stands
+}
+
+// skip reports a lock once. The message has a %s for its path.
+func (t *lockTracker) skip(path, message string) {
+	if !t.noted[path] && len(t.noted) < maxNoted {
+		t.noted[path] = true
+		t.report("skipped", fmt.Sprintf(message, path))
+	}
 }

@@ -1,6 +1,7 @@
 package dns
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ type zone struct {
 	naming
 	nameServer string   // the name in the NS record
 	self       *records // what that resolves to, unless a file or a lock has the name
+	report     Report
 
 	mu         sync.RWMutex // guards the rest
 	nodes      map[string]*node
@@ -39,6 +41,7 @@ type node struct {
 	files   *records // from those files, and the files in those directories
 	locks   []*lock
 	holders *records
+	hiding  bool // it has been reported that those paths hide a lock's holders
 }
 
 // file is what a file or a directory has put into the zone.
@@ -50,6 +53,7 @@ type file struct {
 
 // lock is what a lock has put into the zone.
 type lock struct {
+	path      string
 	node      *node
 	endpoints []endpoint
 	shared    bool
@@ -58,7 +62,7 @@ type lock struct {
 
 func newZone(n naming, self []netip.Addr) *zone {
 	return &zone{
-		naming: n, nameServer: "ns." + n.apex, self: recordsOf(self...),
+		naming: n, nameServer: "ns." + n.apex, self: recordsOf(self...), report: func(string, string) {},
 		nodes: map[string]*node{n.apex: {name: n.apex, isHost: true, uses: 1, files: noRecords, holders: noRecords}},
 		files: map[string]file{}, locks: map[string]*lock{}, outOfReach: func() bool { return false },
 	}
@@ -98,11 +102,12 @@ func writable(r **records) *records {
 
 // setFile enters or replaces a file or a directory. It reports whether the endpoint is now behind any name.
 func (z *zone) setFile(path string, e endpoint, usable bool) (served bool) {
-	z.removeFile(path)
 	f := file{own: z.use(z.nameOf(path)), endpoint: e, usable: usable}
 	if f.own != nil {
 		f.own.paths++
+		z.noteHidden(f.own)
 	}
+	z.removeFile(path) // only now, so that a name that stays is not reported again
 	if usable && path != z.root {
 		f.dir = z.use(z.nameOf(wire.Parent(path)))
 	}
@@ -120,6 +125,7 @@ func (z *zone) removeFile(path string) {
 	f := z.files[path]
 	if f.own != nil {
 		f.own.paths--
+		f.own.hiding = f.own.hiding && f.own.paths > 0
 	}
 	for _, n := range []*node{f.own, f.dir} {
 		if n != nil && f.usable {
@@ -141,10 +147,24 @@ func (z *zone) setLock(path string, endpoints []endpoint, shared bool, until tim
 	if n == nil {
 		return
 	}
-	l := &lock{n, endpoints, shared, until}
+	l := &lock{path, n, endpoints, shared, until}
 	z.locks[path], n.locks = l, append(n.locks, l)
 	for _, e := range endpoints {
 		writable(&n.holders).add(e, nil)
+	}
+	z.noteHidden(n)
+}
+
+// noteHidden reports a file or a directory that has the name of a lock with an endpoint, once while it is there.
+func (z *zone) noteHidden(n *node) {
+	if n.paths == 0 || n.hiding {
+		return
+	}
+	for _, l := range n.locks {
+		if len(l.endpoints) > 0 {
+			n.hiding = true
+			z.report("skipped", fmt.Sprintf("skipping the holders of %s: a file or directory also has the name %s, and comes first", l.path, strings.TrimSuffix(n.name, ".")))
+		}
 	}
 }
 

@@ -31,8 +31,23 @@ func TestANameFollowsItsLock(t *testing.T) {
 
 	cell.Write(t, s, primaryPath, "10.0.0.4")
 	g.await(primaryName, "10.0.0.4")
+	g.awaitLog("skipping the holders of " + primaryPath)
 	cell.OK(t, s.Delete(cell.Context(t), primaryPath, client.DeleteOptions{}))
 	g.await(primaryName, "10.0.0.3")
+}
+
+func TestTheLogSaysOnceWhyAHolderIsNotNamed(t *testing.T) {
+	c, s := start(t)
+	cell.Write(t, s, primaryPath, "10.0.0.1")
+	g := startGateway(t, c.Tool)
+	g.await(primaryName, "10.0.0.1")
+	for _, path := range []string{primaryPath, "/services/DB", "/services/.hidden"} {
+		hold(t, s, path, "10.0.0.2")
+		g.awaitLog("skipping the holders of " + path)
+	}
+	cell.Write(t, s, primaryPath, "10.0.0.3")
+	g.await(primaryName, "10.0.0.3")
+	cell.Expect(t, strings.Count(g.Stderr(), "skipping") == 3, "the log repeats itself:\n%s", g.Stderr())
 }
 
 func TestAForcedHolderIsNotNamed(t *testing.T) {
