@@ -17,8 +17,17 @@ const (
 	sequencerHeader = "Chubby-Sequencer"
 )
 
-// conditionHeaders are refused by a request that does not obey them. None obeys the last, since times may go back.
-var conditionHeaders = []string{ifMatch, ifNoneMatch, sequencerHeader, "If-Unmodified-Since"}
+// looksLikeCondition reports whether a header may be meant as a condition, however it is misspelt. A request that does
+// not obey it is refused, or a slip of the pen would give an unfenced write. None obeys If-Unmodified-Since, since times
+// may go back.
+func looksLikeCondition(header string) bool {
+	name := strings.TrimPrefix(strings.ToLower(header), "x-")
+	if name == "if-modified-since" || name == "if-range" { // caches add these, which only ask for a shorter answer
+		return false
+	}
+	return strings.HasPrefix(name, "if") || name == "etag" ||
+		strings.HasPrefix(name, "chubby") || strings.Contains(name, "sequencer") || strings.Contains(name, "fencing")
+}
 
 func entityTag(generation uint64) string { return `"` + strconv.FormatUint(generation, 10) + `"` }
 

@@ -1,6 +1,7 @@
 package http
 
 import (
+	"cmp"
 	_ "embed"
 	"net/http"
 	"slices"
@@ -70,9 +71,9 @@ func findRoute(method, path string) (found *route, rest, allowed string) {
 
 // parse checks all of a request that it can without its body.
 func (r *route) parse(c *call) error {
-	for _, header := range conditionHeaders {
-		if c.r.Header[header] != nil && !slices.Contains(r.conditions, header) {
-			return web.Invalid("%s %s cannot obey the header %s; leave it out", r.method, r.pattern, header)
+	for header := range c.r.Header {
+		if looksLikeCondition(header) && !slices.Contains(r.conditions, header) {
+			return web.Invalid("%s %s cannot obey the header %s; as conditions it takes %s", r.method, r.pattern, header, cmp.Or(strings.Join(r.conditions, ", "), "none"))
 		}
 	}
 	if c.query = web.ParseQuery(c.r.URL.RawQuery, r.parameters); c.query.Err != nil || strings.HasSuffix(r.pattern, "{id}") {

@@ -58,9 +58,12 @@ with chubby.connect() as s, s.lock("/db/primary"):
     signal.sigwait([signal.SIGINT])`)
 }
 
-// contend starts a gateway, and a Python program that holds the lock.
+func (d desk) serve() *gateway {
+	return startHTTP(d.t, d.tool, "--listen", "unix:"+filepath.Join(d.dir, "chubby.sock"))
+}
+
+// contend starts a Python program that holds the lock.
 func (d desk) contend() *cell.Process {
-	startHTTP(d.t, d.tool, "--listen", "unix:"+filepath.Join(d.dir, "chubby.sock"))
 	cell.Write(d.t, d.admin, "/db/round", "0")
 	cell.Write(d.t, d.admin, "/app/config", "workers = 4")
 	holder := d.python()
@@ -76,6 +79,7 @@ func TestCallerRunsTheManualsFirstSample(t *testing.T) {
 
 func TestCallerCurlTakesALockAndFollowsAFile(t *testing.T) {
 	d := newDesk(t)
+	d.serve()
 	holder := d.contend()
 	follower := d.launch("curl", "-sSN", "--unix-socket", "chubby.sock", "http://localhost/v1/watch/app/config?follow")
 	d.awaitOutput(follower, "workers = 4")
@@ -95,10 +99,14 @@ func TestCallerCurlTakesALockAndFollowsAFile(t *testing.T) {
 
 func TestCallerNodeRunsTheManualsProgram(t *testing.T) {
 	d := newDesk(t)
-	holder := d.contend()
+	g, holder := d.serve(), d.contend()
 	cell.OK(t, os.WriteFile(filepath.Join(d.dir, "primary.mjs"), []byte(sample(t, "js")), 0o600))
 	node := d.launch("node", "primary.mjs")
 	d.awaitOutput(node, "config: workers = 4")
+	awaitWaiters(t, d.admin, "/db/primary", 1)
+	g.Signal(os.Interrupt) // the wait gets 503, and the watch its end
+	g.Wait()
+	d.serve()
 	cell.Write(t, d.admin, "/app/config", "workers = 8")
 	d.awaitOutput(node, "config: workers = 8")
 	awaitWaiters(t, d.admin, "/db/primary", 1)

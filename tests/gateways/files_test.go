@@ -39,6 +39,14 @@ func TestFilesAndTheirConditions(t *testing.T) {
 		g.do("PUT", file, "x", header...).is(400)
 		g.do("DELETE", file, "", header...).is(400)
 	}
+	for _, name := range []string{"Sequencer", "Chubby-Token", "X-Chubby-Sequencer", "Chubby_sequencer", "Fencing-Token", "Ifmatch", "X-If-Match", "If-Generation", "Etag"} {
+		g.do("PUT", file, "x", name, "1").is(400, name, "Chubby-Sequencer")
+		g.do("DELETE", file, "", name, "1").is(400, name)
+		g.do("POST", "/v1/txn", `[{"op":"delete","path":"/app/config"}]`, name, "1").is(400, name)
+	}
+	g.get(file, "If-Modified-Since", "Sat, 01 Jan 2000 00:00:00 GMT", "If-Range", first, "X-Request-Id", "1").is(200, "2")
+	g.do("PUT", file, "x", "If-Match", `"0"`).is(412)
+	g.do("PUT", "/v1/files/app/new", "x", "If-Match", `"0"`).is(200)
 	g.do("PUT", file, "x", "If-Unmodified-Since", "Sat, 01 Jan 2000 00:00:00 GMT").is(400, "If-Unmodified-Since")
 	g.get("/v1/files/app", "If-Match", second).is(412, "directory")
 	g.get("/v1/files/app", "If-Match", "*").is(200, "config")
