@@ -49,7 +49,6 @@ func (r *Relay) routeLoop() {
 	var next *uplink
 	for pause, slowness := time.Duration(0), 1; ; {
 		if next == nil {
-			wait.Sleep(r.ctx, pause)
 			next = r.find(r.ctx, r.config.Upstream.Stretch(4*r.config.timing.probe))
 		}
 		u := next
@@ -57,7 +56,15 @@ func (r *Relay) routeLoop() {
 			return
 		}
 		next = r.use(u, slowness)
-		if pause = min(max(2*pause, firstRoutePause), maxRoutePause); time.Since(u.since) > maxRoutePause || wait.IsClosed(u.route.Changed) {
+		// The pause is for one master that hangs up again and again. One that hands over also hangs up, just before the
+		// change is known, and its successor is already counting the sessions' leases down.
+		if pause = min(max(2*pause, firstRoutePause), maxRoutePause); time.Since(u.since) > maxRoutePause {
+			pause = 0
+		}
+		if next == nil {
+			wait.SleepOrWake(r.ctx, pause, u.route.Changed)
+		}
+		if wait.IsClosed(u.route.Changed) {
 			pause = 0
 		}
 		// If the same master has answered on a new link, it may have been only busy. Bringing it all the
