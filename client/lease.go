@@ -69,6 +69,10 @@ func (l *leaseTimer) graceIsOver(now time.Duration) bool {
 // onNewLink forgets what the old link owed.
 func (l *leaseTimer) onNewLink() { l.renewing, l.heard, l.pinged = false, true, false }
 
+// renewalIsUrgent reports whether one is owed in the last third of the lease. Only a renewal then shows that the link
+// is of use: events go on coming over one that has failed only in the other direction.
+func (l *leaseTimer) renewalIsUrgent() bool { return l.renewing && l.left() <= l.length/3 }
+
 // keepAlive sends one, unless the last is still unanswered. It then reports the link as silent. A client that
 // can speak but not hear must stop renewing, or it would keep its locks for ever without knowing.
 func (l *leaseTimer) keepAlive(now time.Duration) (silent bool) {
@@ -78,7 +82,7 @@ func (l *leaseTimer) keepAlive(now time.Duration) (silent bool) {
 	}
 	arrivals := l.conn.link.Arrivals()
 	if l.renewing { // the renewal may be behind a large answer that is still crossing, and a new link would start that again
-		crossing := arrivals != l.arrivalsAtKeepAlive && l.end()-now > l.length/3
+		crossing := arrivals != l.arrivalsAtKeepAlive && !l.renewalIsUrgent()
 		if l.arrivalsAtKeepAlive = arrivals; crossing {
 			l.nextKeepAlive = min(now+l.length/8, l.end()-l.length/3)
 		}

@@ -143,8 +143,9 @@ func (s *Session) listen(link *wire.Link) {
 }
 
 func (s *Session) handleLocked(message *wire.ServerMessage) {
-	s.lease.heard = true
-	s.conn.endSearch()
+	if s.lease.heard = true; message.GetRenewal() != nil || !s.lease.renewalIsUrgent() {
+		s.conn.endSearch()
+	}
 	if s.status.ended() {
 		if message.GetRefusal() != nil && s.closing != nil { // which is how the cell confirms a close
 			s.hangUpLocked()
