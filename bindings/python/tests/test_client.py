@@ -5,6 +5,7 @@ import pickle
 import queue
 import random
 import unittest
+import weakref
 
 import chubby
 import chubby.aio
@@ -64,6 +65,45 @@ class ClientTest(CellTest):
         waits = [on_thread(follower._wait, cursor, float("inf")) for _ in range(3)]
         self.other.write(self.path, "new")
         self.assertEqual([each.result(PATIENCE)[1].data for each in waits], [b"new"] * 3)
+
+    def test_closing_a_follower_ends_no_other(self):
+        def change(data):
+            self.other.write(self.path, data)
+            hold.set_note(data)
+
+        hold = self.other.lock(self.path).acquire()
+        for follow in self.c.follow, self.c.follow_lock, self.c.follow_tree, self.s.follow:
+            change("old")
+            heard, heard_by_closed = [], []
+            kept = follow(self.path, on_change=heard.append)
+            with follow(self.path, on_change=heard_by_closed.append) as closed:
+                waiting = on_thread(closed.wait)
+                eventually(lambda: len(closed._waits) == 2)
+            closed.close()
+            self.assertRaises(chubby.Closed, waiting.result, PATIENCE)
+            self.assertRaises(chubby.Closed, closed.get)
+            with follow(self.path) as third:
+                change("new")
+                new = kept.wait(PATIENCE)
+                self.assertEqual(third.wait(PATIENCE), new)  # one's wait takes nothing from another's
+            eventually(lambda: new in heard)  # noqa: B023
+            self.assertNotIn(new, heard_by_closed)
+            kept.close()
+            self.assertRaises(chubby.Closed, kept._copy.get)
+
+    def test_closing_an_asyncio_follower_ends_only_its_waits(self):
+        async def main():
+            async with chubby.aio.Client(self.cell.address, timeout=PATIENCE) as c:
+                closed, kept = await asyncio.gather(c.follow(self.path), c.follow(self.path))
+                ended, goes_on = asyncio.create_task(closed.wait()), asyncio.create_task(kept.wait())
+                await asyncio.sleep(0)
+                await closed.close()
+                with self.assertRaises(chubby.Closed):
+                    await ended
+                await c.write(self.path, "new")
+                self.assertEqual((await goes_on).data, b"new")
+
+        asyncio.run(asyncio.wait_for(main(), PATIENCE))
 
     def test_leaving_a_campaigns_loop_frees_the_lock(self):
         holds = []
@@ -189,6 +229,14 @@ class OutageTest(OwnCellTest):
             self.assertRaises(chubby.OutcomeUnknown, self.other.write, "/f", "x", timeout=0.05)
         self.assertRaises(chubby.InvalidArgument, self.s.list, "/", timeout=0)
 
+    def test_a_follower_that_is_dropped_is_freed_and_leaves_its_copy(self):
+        self.s.write(self.path, "value")
+        dropped = weakref.ref(self.s.follow(self.path))
+        self.assertIsNone(dropped())
+        self.s.follow(self.path).close()
+        with self.cell.paused():
+            self.assertEqual(self.s.follow(self.path, timeout=0.05).data, b"value")
+
     def test_callbacks_hear_of_an_outage_and_of_its_end(self):
         c, heard, heard_by_task = self.cell.client(lease=1), [], []
         c.follow_lock("/l", on_change=lambda value: heard.append(value.stale))
@@ -243,7 +291,7 @@ class OutageTest(OwnCellTest):
             c = chubby.Client(timeout=30)
             config = c.follow(path)
             c.write(path, "at the fork")
-            while config._fetch().data is None:  # unlike get, it remembers nothing
+            while config._copy._fetch().data is None:  # unlike get, it remembers nothing
                 pass
             print("following")
             input()

@@ -168,6 +168,6 @@ class WatchTest(CellTest):
             self.assertEqual(follower.get(), (None, None, False))
             stat = self.other.write(self.path, "1")
             eventually(lambda: follower.get() == (b"1", stat, False))
-            self.assertIs(self.s.follow(self.path), follower)
+            self.assertEqual(self.s.follow(self.path).data, b"1")
         self.assertRaises(chubby.Closed, follower.get)
         self.assertEqual(self.s.follow(self.path).data, b"1")

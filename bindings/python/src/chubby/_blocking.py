@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from ctypes import c_size_t
 from typing import Any, TypeVar
 
-from . import _abi, _args, _cache, _exit, _follow, _green, _results, _session, _watch
+from . import _abi, _args, _cache, _copy, _exit, _follow, _green, _results, _session, _watch
 from ._call import Call
 from ._campaign import BaseCampaign
 from ._client import BaseClient
@@ -153,8 +153,8 @@ class Watch(_watch.BaseWatch, _Closing):
         return event
 
 
-class _Following(_follow.Following[_follow.Value], _Closing):
-    def wait(self, timeout: float | None = None) -> _follow.Value | None:
+class _Following(_follow.Following[_copy.Value], _Closing):
+    def wait(self, timeout: float | None = None) -> _copy.Value | None:
         """Return the value once it differs from what the last wait gave, or None after `timeout` seconds."""
         if (change := self._wait(self._cursor, _watch.deadline(timeout))) is None:
             return None
@@ -162,13 +162,16 @@ class _Following(_follow.Following[_follow.Value], _Closing):
         return value
 
     def close(self) -> None:
-        """Stop following, and end the waits."""
+        """End this follower, its callback and its waits. Other followers of the path go on."""
         self._close()
 
-    def _wait(self, cursor: _follow.Cursor, deadline: float) -> tuple[_follow.Cursor, _follow.Value] | None:
-        while (change := run(self._next(cursor, deadline))) and change[0].identity == cursor.identity:
+    def _wait(self, cursor: _copy.Cursor, deadline: float) -> tuple[_copy.Cursor, _copy.Value] | None:
+        while True:
+            with self._next(cursor, deadline) as call:
+                change = run(call)
+            if not change or change[0].identity != cursor.identity:
+                return change
             cursor = change[0]
-        return change
 
     def _start_reporting(self, subscriber: _follow.Subscriber) -> None:
         _green.start_thread(self._report, subscriber, os.getpid())
@@ -183,7 +186,7 @@ class _Following(_follow.Following[_follow.Value], _Closing):
                     if last := self._last_news(subscriber, error):
                         _call_back(subscriber.callback, last)
                     return
-                time.sleep(_follow.RETRY_SECONDS)
+                time.sleep(_copy.RETRY_SECONDS)
                 continue
             if change and pid == os.getpid():
                 _call_back(subscriber.callback, change[1])

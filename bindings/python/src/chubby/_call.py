@@ -27,7 +27,7 @@ class Call(Generic[T]):
     instead. `undo` is for an exception that comes after `take` has gained a resource: it gives that back.
     """
 
-    __slots__ = ("_args", "_error", "_on_error", "_start", "_take", "_undo", "op")
+    __slots__ = ("_args", "_error", "_on_error", "_start", "_take", "_undo", "on_begin", "op")
 
     def __init__(
         self,
@@ -40,6 +40,7 @@ class Call(Generic[T]):
         self._start, self._args, self._take, self._on_error, self._undo = start, args, take, on_error, undo
         self._error: Error | None = None
         self.op = c_void_p()
+        self.on_begin: Callable[[c_void_p], None] | None = None  # is given `op`, once that is running
 
     def unless(self, on_error: Mapping[type[Error], T]) -> Call[T]:
         self._on_error = on_error
@@ -50,6 +51,8 @@ class Call(Generic[T]):
             return False
         if status := self._start(*self._args, self.op):
             self._error = _results.error(status)
+        elif self.on_begin:
+            self.on_begin(self.op)
         return not status
 
     def finish(self) -> T:

@@ -74,7 +74,7 @@ class BaseClient(
 
     def _close_handle(self) -> None:
         super()._close_handle()
-        self._followers.clear()
+        self._copies.clear()
         for session in self._sessions:
             if not session._inherited():
                 session._close_handle()
@@ -85,8 +85,8 @@ class BaseClient(
 
 def _before_fork() -> None:
     for client in list(_clients):
-        for follower in list(client._followers.values()):
-            follower._before_fork()
+        for copy in list(client._copies.values()):
+            copy.refresh()
 
 
 def _after_fork() -> None:

@@ -3,41 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import logging
-import math
 import os
-import time
-from collections.abc import Callable, Mapping
-from ctypes import POINTER, c_int, c_size_t, c_void_p
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Iterator, Mapping
+from ctypes import c_int, c_void_p
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from . import _abi, _args, _green, _results, _tree, _waiting
+from . import _args, _results
 from ._call import Call, Resource, already_done
+from ._copy import BEFORE_ANY, Copy, Cursor, FileCopy, LockCopy, TreeCopy, Value, sharing
 from ._library import lib
-from .errors import Closed, Error, Forked, NotFound, SessionExpired, Timeout, Unavailable
+from .errors import Cancelled, Closed, Error, SessionExpired, Unavailable
 from .values import Followed, FollowedLock, Request, Stat, Tree
 
 if TYPE_CHECKING:
     from ._lasting import Lasting
 
-T = TypeVar("T")
-Value = TypeVar("Value", Followed, FollowedLock, Tree)
 FollowerT = TypeVar("FollowerT", bound="Following[Any]")
 
-RETRY_SECONDS = 1.0
 LOOK_SECONDS = 0.5  # between two looks at whether a value is stale, for `on_change`
-_FIRST_GET_IN_CHILD_MS = 1000
-
-
-class Cursor(NamedTuple):
-    """The value that a waiter saw last."""
-
-    handle: int | None  # of the follower that numbered it; a forked child has another
-    version: int
-    identity: object  # equal for values that differ at most in being stale
-
-
-BEFORE_ANY = Cursor(None, 0, object())
 
 
 class Subscriber:
@@ -50,33 +33,21 @@ class Subscriber:
 
 
 class Following(Resource, Generic[Value]):
-    """A Client's follower goes on in a forked child, where the library has lost it.
-
-    It is opened again there at its first use. Until that has succeeded, it gives the value that it had at the
-    fork, as stale.
-    """
+    """One caller's use of a Copy. Its callback, its waits and its close concern no other caller."""
 
     _session: Lasting[Any, Any, Any, Any, Any]
-    _start: str  # the library's function that opens it
-    _last: Value
+    _copy_type: type[Copy[Value]]
+    _copy: Copy[Value]
     _cursor: Cursor  # of `wait`
 
     def __init__(self, session: Lasting[Any, Any, Any, Any, Any], path: _args.Path) -> None:
         super().__init__(session)
-        self.path, self._key = str(path), (self._start, _args.path(path))
-        self._pid, self._closed = os.getpid(), False
-        self._subscribers: list[Subscriber] = []
-        self._successors: dict[int | None, c_void_p] = {}  # of inherited handles
-        self._retrying_pid = 0
+        self.path, self._key = str(path), (self._copy_type, _args.path(path))
+        self._is_open = False
+        self._waits: set[Call[Any]] = set()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path!r}>"
-
-    def _fetch(self) -> Value:
-        raise NotImplementedError
-
-    def _identity(self, value: Value) -> object:
-        raise NotImplementedError
 
     def _start_reporting(self, subscriber: Subscriber) -> None:
         raise NotImplementedError
@@ -84,34 +55,42 @@ class Following(Resource, Generic[Value]):
     def _open(
         self: FollowerT, on_change: Callable[[Any], object] | None, timeout: float | None
     ) -> Call[FollowerT]:
-        followers, timeout_ms = self._session._followers, _args.call_milliseconds(timeout)
+        timeout_ms = _args.call_milliseconds(timeout)
         if on_change is not None:
             self._session._check_callback("on_change", on_change)
-        if known := followers.get(self._key):
+        if self._key in self._session._copies:
             _results.check(lib.session_state(self._session._handle, c_int()))  # raises Closed or Forked
-            return already_done(known._subscribe(on_change))
+            if self._share(None):
+                return already_done(self._begin(on_change))
+        new = self._copy_type(self._session, self._key[1])
 
-        def take(op: c_void_p) -> FollowerT:
-            _results.check(lib.op_take_follower(op, self._handle))
-            try:
-                self._cursor = Cursor(self._handle.value, 1, self._identity(self.get()))
-            except Unavailable as error:
-                self._cursor = BEFORE_ANY
-                logging.getLogger("chubby").warning("%s", error)
-            first: FollowerT = followers.setdefault(self._key, self)
-            if first is not self:  # another thread or task followed the same path meanwhile
-                self._close()
-            return first._subscribe(on_change)
+        def opened() -> FollowerT:
+            self._share(new)
+            if self._copy is not new:  # another thread or task followed the same path meanwhile
+                new.close()
+            return self._begin(on_change)
 
-        return Call(getattr(lib, self._start), self._start_args(timeout_ms), take, undo=self._close)
+        def undo() -> None:
+            self._close()
+            if not new.followers:
+                new.close()
 
-    def _start_args(self, timeout_ms: int) -> tuple[object, ...]:
-        return self._session._handle, self._key[1], timeout_ms
+        return new.open(timeout_ms, opened, undo)
 
-    def _subscribe(self: FollowerT, callback: Callable[[Any], object] | None) -> FollowerT:
+    def _share(self, new: Copy[Value] | None) -> bool:
+        """Use the session's copy, or else the new one. Return whether there was any."""
+        with sharing():
+            if copy := self._session._copies.get(self._key, new):
+                copy.followers += 1
+                self._session._copies[self._key] = self._copy = copy
+                self._is_open = True
+        return self._is_open
+
+    def _begin(self: FollowerT, callback: Callable[[Any], object] | None) -> FollowerT:
+        self._cursor = self._copy.cursor()
         if callback is not None:
             self._session._resume()
-            self._subscribers.append(subscriber := Subscriber(callback))
+            self._copy.subscribers[self] = subscriber = Subscriber(callback)
             self._start_reporting(subscriber)
         return self
 
@@ -120,20 +99,8 @@ class Following(Resource, Generic[Value]):
 
         Raises Unavailable if the follower was opened in an outage, and has no value yet.
         """
-        try:
-            value = self._last = self._fetch()
-        except Forked:
-            if not self._session._outlasts_fork:
-                raise
-            return self._get_in_child()
-        except Unavailable as error:
-            return self._inherited_value(error)
-        return value
-
-    def _inherited_value(self, why_no_other: Error) -> Value:
-        if not hasattr(self, "_last"):
-            raise why_no_other
-        return self._last._replace(stale=True)
+        self._require_open()
+        return self._copy.get()
 
     @property
     def stale(self) -> bool:
@@ -143,26 +110,25 @@ class Following(Resource, Generic[Value]):
         except Unavailable:
             return True
 
-    def _next(self, cursor: Cursor, deadline: float) -> Call[tuple[Cursor, Value] | None]:
-        """Wait for a version after the cursor's. Its value may be one that was seen before its number was."""
-        left = deadline - time.monotonic()
-        timeout_ms = _abi.FOREVER if left == math.inf else math.ceil(max(0, left) * 1000)
+    @contextlib.contextmanager
+    def _next(self, cursor: Cursor, deadline: float) -> Iterator[Call[tuple[Cursor, Value] | None]]:
+        """Give the call that waits for a version after the cursor's. A close ends it with Closed."""
+        self._require_open()
+        call = self._copy.next(cursor, deadline)
+        call.on_begin = self._cancel_if_closed  # for a close that came before there was an operation
+        self._waits.add(call)
+        try:
+            yield call
+        except Cancelled:
+            self._require_open()
+            raise
+        finally:
+            self._waits.discard(call)
+        self._require_open()
 
-        def advance(handle: c_void_p, version: int) -> tuple[Cursor, Value]:
-            try:
-                value = self.get()
-            except Unavailable:  # in a child, when the parent had no value either: the wait goes on
-                return Cursor(handle.value, 0, cursor.identity), cast(Value, None)
-            return Cursor(handle.value, version, self._identity(value)), value
-
-        call: Call[tuple[Cursor, Value] | None]
-        if self._pid != os.getpid() and self._session._outlasts_fork:
-            call = self._reopen(timeout_ms or 1, lambda: advance(self._handle, 0))
-        else:
-            handle = self._handle
-            args = handle, cursor.version if cursor.handle == handle.value else 0, timeout_ms
-            call = Call(lib.follow_wait_start, args, lambda op: advance(handle, _results.take_number(op)))
-        return call.unless({Timeout: None})
+    def _cancel_if_closed(self, op: c_void_p) -> None:
+        if not self._is_open:
+            lib.op_cancel(op)
 
     def _news(
         self, subscriber: Subscriber, change: tuple[Cursor, Value] | None
@@ -175,7 +141,7 @@ class Following(Resource, Generic[Value]):
             value = self.get()
             subscriber.stale_looks = subscriber.stale_looks + 1 if value.stale else 0
             if value.stale != subscriber.stale and subscriber.stale_looks != 1:
-                change = subscriber.cursor._replace(identity=self._identity(value)), value
+                change = subscriber.cursor._replace(identity=self._copy.identity(value)), value
         if change:
             subscriber.stale = change[1].stale
         return change
@@ -183,82 +149,33 @@ class Following(Resource, Generic[Value]):
     def _last_news(self, subscriber: Subscriber, error: Error) -> Value | None:
         """Return what a callback is to hear when an error has ended the follower."""
         due = isinstance(error, SessionExpired) and not subscriber.stale
-        return self._last._replace(stale=True) if due else None
+        return self._copy.last._replace(stale=True) if due else None
 
     def _outlives(self, error: Error) -> bool:
         """Return whether callbacks should wait again after an error, as when a child cannot connect."""
         return self._session._outlasts_fork and not isinstance(error, Closed)
 
-    def _before_fork(self) -> None:
-        with contextlib.suppress(Error):
-            self._last = self._fetch()
-
-    def _get_in_child(self) -> Value:
-        self._require_open()
-        if self._retrying_pid != os.getpid():
-            self._session._resume()
-            try:
-                return _waiting.run(self._reopen(_FIRST_GET_IN_CHILD_MS, self.get))
-            except Closed:
-                raise
-            except Error:
-                if self._retrying_pid != (pid := os.getpid()):
-                    self._retrying_pid = pid
-                    _green.start_thread(self._retry_reopening)
-        _results.check(lib.session_state(self._session._handle, c_int()))  # raises Closed
-        return self._inherited_value(
-            Unavailable(f"the follower of {self.path!r} has no value yet, and keeps trying")
-        )
-
-    def _retry_reopening(self) -> None:
-        while self._pid != os.getpid():
-            try:
-                _waiting.run(self._reopen(_abi.FOREVER, lambda: None))
-            except Closed:
-                return
-            except Error:
-                time.sleep(RETRY_SECONDS)
-
-    def _reopen(self, timeout_ms: int, then: Callable[[], T]) -> Call[T]:
-        """Several threads may do this at once. The first to finish wins."""
-        self._require_open()
-        inherited, handle = self._handle.value, c_void_p()
-
-        def take(op: c_void_p) -> T:
-            _results.check(lib.op_take_follower(op, handle))
-            if self._pid == os.getpid() or self._successors.setdefault(inherited, handle) is not handle:
-                lib.follow_close(handle)
-            self._handle, self._pid = self._successors.get(inherited, self._handle), os.getpid()
-            if self._closed:
-                self._close()
-            return then()
-
-        return Call(getattr(lib, self._start), self._start_args(timeout_ms), take)
-
     def _require_open(self) -> None:
-        if self._closed:
+        if not self._is_open:
             raise Closed("the follower is closed")
 
     def _close(self) -> None:
-        self._closed = True
-        if self._session._followers.get(self._key) is self:
-            self._session._followers.pop(self._key, None)
-        lib.follow_close(self._handle)
+        with sharing():
+            if not self._is_open or (self._copy._pid != os.getpid() and not self._session._outlasts_fork):
+                return
+            self._is_open = False
+            self._copy.subscribers.pop(self, None)
+            self._copy.followers -= 1
+            if was_last := not self._copy.followers:
+                self._session._copies.pop(self._key, None)
+        for call in self._waits.copy():
+            lib.op_cancel(call.op)
+        if was_last:
+            self._copy.close()
 
 
 class BaseFollower(Following[Followed]):
-    _start = "follow_start"
-
-    def _fetch(self) -> Followed:
-        data, details, stale = c_void_p(), _abi.Details(), c_int()
-        status = lib.follow_describe(self._handle, data, details, stale)
-        if status == NotFound.status:
-            return Followed(None, None, bool(stale))
-        _results.check(status)
-        return Followed(*_results.file(data, details), bool(stale))
-
-    def _identity(self, value: Followed) -> object:
-        return value.stat
+    _copy_type = FileCopy
 
     @property
     def data(self) -> bytes | None:
@@ -267,15 +184,7 @@ class BaseFollower(Following[Followed]):
 
 
 class BaseLockFollower(Following[FollowedLock]):
-    _start = "follow_lock_start"
-
-    def _fetch(self) -> FollowedLock:
-        requests, count, stale = POINTER(_abi.Request)(), c_size_t(), c_int()
-        _results.check(lib.follow_holders(self._handle, requests, count, stale))
-        return FollowedLock(_results.requests(requests, count.value), bool(stale))
-
-    def _identity(self, value: FollowedLock) -> object:
-        return [(holder.token, holder.note) for holder in value.holders]
+    _copy_type = LockCopy
 
     @property
     def holders(self) -> list[Request]:
@@ -284,15 +193,7 @@ class BaseLockFollower(Following[FollowedLock]):
 
 
 class BaseTreeFollower(Following[Tree]):
-    _start = "follow_tree_start"
-
-    def _fetch(self) -> Tree:
-        last, pointer, stale = getattr(self, "_last", None), POINTER(_abi.Tree)(), c_int()
-        _results.check(lib.follow_nodes(self._handle, last.revision if last else 0, pointer, stale))
-        return _tree.updated(last, pointer, bool(stale))
-
-    def _identity(self, value: Tree) -> object:
-        return value.revision
+    _copy_type = TreeCopy
 
     @property
     def files(self) -> Mapping[str, bytes]:

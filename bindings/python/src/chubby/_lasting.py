@@ -78,14 +78,14 @@ class Lasting(Resource, Generic[FollowerT, LockFollowerT, TreeFollowerT, Registr
     _campaign_type: type[CampaignT]
 
     _outlasts_fork = False
-    _followers: dict[tuple[str, bytes], Any]
+    _copies: dict[tuple[type, bytes], Any]  # by kind and path
 
     def _resume(self) -> None:
         """Start the callbacks again, if they were left behind in a parent process or a closed loop."""
 
     def _restart_followers(self) -> None:
-        for follower in list(self._followers.values()):
-            for subscriber in follower._subscribers.copy():
+        for copy in list(self._copies.values()):
+            for follower, subscriber in copy.subscribers.copy().items():
                 follower._start_reporting(subscriber)
 
     @opening
@@ -96,9 +96,11 @@ class Lasting(Resource, Generic[FollowerT, LockFollowerT, TreeFollowerT, Registr
         on_change: Callable[[Followed], object] | None = None,
         timeout: float | None = None,
     ) -> Call[FollowerT]:
-        """Return the Follower of a file, which need not exist.
+        """Return a Follower of a file, which need not exist.
 
-        Only the first call for a path asks the cell. Later ones give the same object until it is closed.
+        Each call gives a follower of its own, and closing one ends no other. Those of a path share one copy,
+        which lasts until all are closed. So only the first call asks the cell, and `follow(path).data` is cheap.
+
         `on_change` is called with the present value and then after changes, on a thread or task of its own.
         It is also called when the value has been stale for a second, and when that is over. If it is slow, it
         skips to the latest value. An exception is logged.
@@ -115,7 +117,7 @@ class Lasting(Resource, Generic[FollowerT, LockFollowerT, TreeFollowerT, Registr
         on_change: Callable[[FollowedLock], object] | None = None,
         timeout: float | None = None,
     ) -> Call[LockFollowerT]:
-        """Return the LockFollower of a lock's holders and their notes, as `follow` does for a file."""
+        """Return a LockFollower of a lock's holders and their notes, as `follow` does for a file."""
         return self._lock_follower_type(self, path)._open(on_change, timeout)
 
     @opening
@@ -126,7 +128,7 @@ class Lasting(Resource, Generic[FollowerT, LockFollowerT, TreeFollowerT, Registr
         on_change: Callable[[Tree], object] | None = None,
         timeout: float | None = None,
     ) -> Call[TreeFollowerT]:
-        """Return the TreeFollower of a subtree, as `follow` does. It shows only whole transactions."""
+        """Return a TreeFollower of a subtree, as `follow` does. It shows only whole transactions."""
         return self._tree_follower_type(self, path)._open(on_change, timeout)
 
     @opening

@@ -70,7 +70,7 @@ class BaseSession(Resource, Generic[LockT, HandleT, WatchT, TransactionT]):
         super().__init__(self)
         self._pid = os.getpid()
         self._id, self._principal = 0, ""
-        self._followers: dict[tuple[str, bytes], Any] = {}
+        self._copies: dict[tuple[type, bytes], Any] = {}
 
     @property
     def id(self) -> int:

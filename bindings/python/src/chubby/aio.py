@@ -18,7 +18,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from typing import Any, TypeVar, cast
 
-from . import _args, _cache, _follow, _results, _session, _watch
+from . import _args, _cache, _copy, _follow, _results, _session, _watch
 from ._call import Resource
 from ._campaign import BaseCampaign
 from ._client import BaseClient
@@ -199,8 +199,8 @@ class Watch(_watch.BaseWatch, _Closing):
         return event
 
 
-class _Following(_follow.Following[_follow.Value], _Closing):
-    async def wait(self, timeout: float | None = None) -> _follow.Value | None:
+class _Following(_follow.Following[_copy.Value], _Closing):
+    async def wait(self, timeout: float | None = None) -> _copy.Value | None:
         """Return the value once it differs from what the last wait gave, or None after `timeout` seconds."""
         if (change := await self._wait(self._cursor, _watch.deadline(timeout))) is None:
             return None
@@ -208,17 +208,16 @@ class _Following(_follow.Following[_follow.Value], _Closing):
         return value
 
     async def close(self) -> None:
-        """Stop following, and end the waits."""
+        """End this follower, its callback and its waits. Other followers of the path go on."""
         self._close()
 
-    async def _wait(
-        self, cursor: _follow.Cursor, deadline: float
-    ) -> tuple[_follow.Cursor, _follow.Value] | None:
-        while (change := await _pump(self).run(self._next(cursor, deadline))) and change[
-            0
-        ].identity == cursor.identity:
+    async def _wait(self, cursor: _copy.Cursor, deadline: float) -> tuple[_copy.Cursor, _copy.Value] | None:
+        while True:
+            with self._next(cursor, deadline) as call:
+                change = await _pump(self).run(call)
+            if not change or change[0].identity != cursor.identity:
+                return change
             cursor = change[0]
-        return change
 
     def _start_reporting(self, subscriber: _follow.Subscriber) -> None:
         _pump(self).start_task(self._report(subscriber))
@@ -233,7 +232,7 @@ class _Following(_follow.Following[_follow.Value], _Closing):
                     if last := self._last_news(subscriber, error):
                         await _call_back(subscriber.callback, last)
                     return
-                await asyncio.sleep(_follow.RETRY_SECONDS)
+                await asyncio.sleep(_copy.RETRY_SECONDS)
                 continue
             if change:
                 await _call_back(subscriber.callback, change[1])
