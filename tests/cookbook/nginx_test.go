@@ -87,6 +87,32 @@ func TestNginxFollowsItsServers(t *testing.T) {
 	served("a", "b")
 }
 
+func TestNginxGetsOnlyAListThatWorks(t *testing.T) {
+	k := newKitchen(t, "nginx follows its servers")
+	front, server := k.host("front"), k.host("server")
+	front.installNginx("nginx.conf")
+	front.write("nginx.conf", nginxPreamble+"http { include web.conf; }")
+	front.start(runNginx)
+	server.write("index.html", "served")
+	server.start(`exec python3 -m http.server --bind "$HOST" "$PORT"`)
+	server.awaitBody("served")
+	bad := []string{"localhost:80", "127.0.0.1:99999", "127.0.0.1:0", "127.0.0.256:80", "127.1:80", "[::1]:80", "127.0.0.1:80; down"}
+	for i, value := range bad {
+		front.run(fmt.Sprintf("chubby put /services/web/bad%d '%s'", i, value))
+	}
+	server.run(`printf '%s\r\n' "$HOST:$PORT" | chubby put /services/web/good`)
+	follow := front.start(". ./follow.sh")
+	front.awaitBody("served")
+
+	front.run("chubby rm /services/web/good")
+	cell.Eventually(t, "the check to fail", func() bool { return strings.Contains(follow.Stderr(), "--check failed") })
+	list := front.read("servers.conf")
+	cell.Expect(t, list == "server "+server.address+";\n", "the list is %q", list)
+	for _, value := range bad {
+		cell.Expect(t, strings.Contains(follow.Stderr(), value), "nothing was said of %q", value)
+	}
+}
+
 func TestGitReachesAProgramThatReloads(t *testing.T) {
 	k := newKitchen(t, "From git to a program that reloads")
 	laptop, server := k.host("laptop"), k.host("server")
