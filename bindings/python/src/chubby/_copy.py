@@ -32,7 +32,7 @@ _locks: dict[int, RLock] = {}  # by process, since a fork may come while another
 
 
 def sharing() -> RLock:
-    """Return the lock that guards each session's table of copies, and their `followers`. Nothing waits in it."""
+    """Return the lock of each session's table of copies, and of their `followers`. Nothing waits in it."""
     return _locks.get(pid := os.getpid()) or _locks.setdefault(pid, RLock())
 
 

@@ -42,7 +42,8 @@ class Following(Resource, Generic[Value]):
 
     def __init__(self, session: Lasting[Any, Any, Any, Any, Any], path: _args.Path) -> None:
         super().__init__(session)
-        self.path, self._key = str(path), (self._copy_type, _args.path(path))
+        self.path = str(path)
+        self._key: tuple[type, bytes] = self._copy_type, _args.path(path)
         self._is_open = False
         self._waits: set[Call[Any]] = set()
 

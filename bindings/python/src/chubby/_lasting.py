@@ -99,7 +99,7 @@ class Lasting(Resource, Generic[FollowerT, LockFollowerT, TreeFollowerT, Registr
         """Return a Follower of a file, which need not exist.
 
         Each call gives a follower of its own, and closing one ends no other. Those of a path share one copy,
-        which lasts until all are closed. So only the first call asks the cell, and `follow(path).data` is cheap.
+        which lasts until all are closed. So only the first call asks the cell: `follow(path).data` is cheap.
 
         `on_change` is called with the present value and then after changes, on a thread or task of its own.
         It is also called when the value has been stale for a second, and when that is over. If it is slow, it
