@@ -90,7 +90,7 @@ func (s *search) causes() (text string, connected bool) {
 		if s.greeted[address] {
 			cause, connected = "connected", true
 		}
-		causes = append(causes, address+": "+cause)
+		causes = append(causes, address+": "+strings.TrimPrefix(cause, "connect to "+address+": "))
 	}
 	return strings.Join(causes, "; "), connected
 }

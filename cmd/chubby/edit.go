@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"path"
@@ -43,10 +44,12 @@ on this host, and the error says where.`,
 		var before []byte
 		var stat client.Stat
 		err := onPath(func(ctx context.Context, s *client.Session, path string) (err error) {
-			before, stat, err = s.Read(ctx, path)
-			return err
+			if before, stat, err = s.Read(ctx, path); err != nil && !errors.Is(err, client.ErrNotFound) {
+				return err
+			}
+			return checkEditable(ctx, s, path, stat)
 		})(cmd, args)
-		if err != nil && !errors.Is(err, client.ErrNotFound) {
+		if err != nil {
 			return err
 		}
 		return editCopy(args[0], before, func(after []byte) error {
@@ -62,6 +65,20 @@ on this host, and the error says where.`,
 		})
 	}
 	return jsonFlag(cmd)
+}
+
+// checkEditable refuses a file that could not be saved, before the user has put work into it.
+func checkEditable(ctx context.Context, s *client.Session, path string, stat client.Stat) error {
+	if stat.Ephemeral {
+		return wire.Errorf(wire.Code_PERMISSION_DENIED, "%q is an ephemeral file, which only its own session may write; change it in the program that made it, "+
+			"or stop that program and then use 'chubby put'", path)
+	}
+	// No file has this generation, so the write changes nothing. But the cell checks the permission first.
+	never := uint64(math.MaxUint64)
+	if _, err := s.Write(ctx, path, nil, client.WriteOptions{IfGeneration: &never}); errors.Is(err, client.ErrPermissionDenied) {
+		return err
+	}
+	return nil
 }
 
 // editCopy has the user change a private copy, and calls save if they did. It removes the copy unless that would lose their work.

@@ -54,6 +54,9 @@ func (j *registerJob) prepare(args []string, dash int) error {
 	if len(args) < 1 || len(args) > 2 || dash >= 0 && len(j.command) == 0 {
 		return usagef("give a path, perhaps a value, and any command after --, as in: chubby register /services/web/a 10.0.0.7:80 -- ./server")
 	}
+	if len(args) == 2 && args[1] == "" { // as from a script's unset variable
+		return usagef("the value is empty; give the server's address, or leave the value out to list an empty file")
+	}
 	var invalid *wire.Error
 	if j.Path, invalid = wire.CleanPath(args[0]); invalid != nil {
 		return invalid
@@ -70,7 +73,7 @@ func (j *registerJob) run(cmd *cobra.Command, args []string) error {
 	defer events.Flush()
 	j.Report = events.report
 	options := clientOptions()
-	options.Lease = j.lease
+	options.Lease, options.NoCache = j.lease, true // a cache lease could hold up writers
 	if len(j.command) == 0 {
 		return stoppedCleanly(withClient(options, j.Keep))
 	}

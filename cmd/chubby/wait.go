@@ -78,7 +78,7 @@ func (j *waitJob) exists(ctx context.Context, c *client.Client) (bool, error) {
 func (j *waitJob) hasChildren(ctx context.Context, c *client.Client) (bool, error) {
 	entries, err := c.Entries(ctx, j.path)
 	if errors.Is(err, client.ErrNotFound) {
-		return j.children == 0, nil
+		return false, nil
 	}
 	return err == nil && uint(len(entries)) >= j.children, err
 }

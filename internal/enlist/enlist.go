@@ -3,6 +3,7 @@ package enlist
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -67,7 +68,9 @@ func (l Listing) Keep(ctx context.Context, cell *client.Client) error {
 		case file.Listed():
 			report("listed", l.Path+" is listed")
 		default:
-			report("waiting", l.Path+" may not be listed: the cell is out of reach, or another has taken the name")
+			if why := l.whyNotListed(ctx, cell); ctx.Err() == nil {
+				report("waiting", why)
+			}
 		}
 		if !wait.Sleep(ctx, pause) {
 			return nil
@@ -78,5 +81,51 @@ func (l Listing) Keep(ctx context.Context, cell *client.Client) error {
 func (l Listing) register(ctx context.Context, cell *client.Client) (*client.Registration, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(cellTimeout, l.Every))
 	defer cancel()
-	return cell.Register(ctx, l.Path, l.Value)
+	other, err := l.otherOwner(ctx, cell)
+	if client.IsTransient(err) {
+		return nil, err
+	}
+	file, err := cell.Register(ctx, l.Path, l.Value)
+	if err == nil && other != "" {
+		l.Report("replaced", fmt.Sprintf("took %s over from %s; if that server still runs, give each a name of its own", l.Path, other))
+	}
+	return file, err
+}
+
+func (l Listing) whyNotListed(ctx context.Context, cell *client.Client) string {
+	ctx, cancel := context.WithTimeout(ctx, cellTimeout)
+	defer cancel()
+	switch other, err := l.otherOwner(ctx, cell); {
+	case other != "":
+		return fmt.Sprintf("%s was taken over by %s; this server is listed again when that file goes", l.Path, other)
+	case errors.Is(err, errPermanent), errors.Is(err, client.ErrPermissionDenied):
+		return fmt.Sprintf("%s is not listed: %v", l.Path, err)
+	case err != nil:
+		return l.Path + " may not be listed: the cell is out of reach"
+	}
+	return l.Path + " is not listed, and is being put back"
+}
+
+var errPermanent = errors.New("a node that is not an ephemeral file has taken its place")
+
+// otherOwner names the session whose ephemeral file is at the path. It gives "" if there is none, or it is this one.
+func (l Listing) otherOwner(ctx context.Context, cell *client.Client) (string, error) {
+	s, err := cell.Session(ctx)
+	if err != nil {
+		return "", err
+	}
+	switch stat, err := s.Stat(ctx, l.Path); {
+	case errors.Is(err, client.ErrNotFound):
+		return "", nil
+	case err != nil:
+		return "", err
+	case !stat.Ephemeral:
+		return "", errPermanent
+	case stat.Owner == s.ID():
+		return "", nil
+	case stat.ModifiedBy == "": // before cell version 2
+		return "another session", nil
+	default:
+		return fmt.Sprintf("session %d of %s", stat.Owner, stat.ModifiedBy), nil
+	}
 }

@@ -1,8 +1,8 @@
 package proctree
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -12,17 +12,17 @@ import (
 
 // StartServer runs a program with this process's streams. It gets TERM if this process is killed.
 func StartServer(args []string) (*Server, error) {
-	cmd := exec.Command(args[0], args[1:]...)
-	if errors.Is(cmd.Err, exec.ErrDot) {
-		cmd.Err = nil
-	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: unix.SIGTERM}
-	restore := ignoreAsTheCallerDid()
-	err := cmd.Start()
-	restore()
+	var cmd *exec.Cmd
+	err := startProgram(args, func(path string, args []string) error {
+		cmd = &exec.Cmd{Path: path, Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: unix.SIGTERM}
+		restore := ignoreAsTheCallerDid()
+		defer restore()
+		err := cmd.Start()
+		return cmp.Or(errors.Unwrap(err), err) // without the path, which the message has already
+	})
 	if err != nil {
-		return nil, StartError{fmt.Errorf("cannot run %s: %w", args[0], errors.Unwrap(err))}
+		return nil, StartError{err}
 	}
 	exited := make(chan struct{})
 	s := &Server{Exited: exited, signal: func(sig os.Signal) {

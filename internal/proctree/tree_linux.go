@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"strconv"
 	"syscall"
@@ -54,17 +53,11 @@ func (t *tree) startCommand(command Command) error {
 	if len(args) == 0 {
 		args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", command.Line}
 	}
-	path, err := exec.LookPath(args[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) {
-		return fmt.Errorf("cannot run %s: %w", args[0], errors.Unwrap(err))
-	}
-	attributes := &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}
-	err = t.start(path, args, os.Environ(), attributes)
-	if errors.Is(err, unix.ENOEXEC) {
-		err = t.start("/bin/sh", append([]string{"/bin/sh", path}, args[1:]...), os.Environ(), attributes)
-	}
+	err := startProgram(args, func(path string, args []string) error {
+		return t.start(path, args, os.Environ(), &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL})
+	})
 	if err != nil {
-		return fmt.Errorf("cannot run %s: %w", args[0], err)
+		return err
 	}
 	_, _ = unix.Setsid() // fails only for a group's leader, which the holder never is
 	return nil

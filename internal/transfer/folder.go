@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -47,6 +48,8 @@ func (b *builder) addEntry(root *os.Root, name string, isLink bool) error {
 	info, err := fs.Stat(root.FS(), name)
 	if err == nil && isLink {
 		err = checkLink(root.Name(), name)
+	} else if isLink {
+		err = brokenLink(root, name, err)
 	}
 	switch {
 	case err != nil:
@@ -63,6 +66,15 @@ func (b *builder) addEntry(root *os.Root, name string, isLink bool) error {
 	data, err := fs.ReadFile(root.FS(), name)
 	b.Tree[name] = Node{Data: data}
 	return err
+}
+
+// brokenLink explains why a link could not be followed: it dangles, loops or leaves the folder.
+func brokenLink(root *os.Root, name string, cause error) error {
+	target, _ := root.Readlink(name)
+	if errors.Is(cause, fs.ErrNotExist) {
+		return fmt.Errorf("the link %q leads to %q, which does not exist; mend or remove the link", name, target)
+	}
+	return fmt.Errorf("the link %q to %q cannot be followed inside the folder: %w", name, target, cmp.Or(errors.Unwrap(cause), cause))
 }
 
 // checkLink refuses a link into .git. Anyone who can commit can add one, and that is where a CI job's checkout has its token.

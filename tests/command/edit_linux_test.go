@@ -33,4 +33,10 @@ func TestEdit(t *testing.T) {
 	same(t, kept(r), "mine too\n")
 	cell.Reads(t, s.session, path, "theirs")
 	expect(t, s.Run("edit", "/app"), 64, "directory")
+
+	s.MustRun("acl", "/app", "--write", "another")
+	expect(t, s.as("reader").With("VISUAL=false").Run("edit", path), 77, "write")
+	_, err := s.session.Register(cell.Context(t), "/web/a", nil)
+	must(t, err)
+	expect(t, s.With("VISUAL=false").Run("edit", "/web/a"), 77, "ephemeral")
 }

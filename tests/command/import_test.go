@@ -244,6 +244,7 @@ func TestMistakenArgumentsAreExplained(t *testing.T) {
 	d, _ := s.withDesk()
 	d.write("in/a", "")
 	expect(t, s.Run("import", d.path("in/a"), "/app"), 64, "chubby put")
+	expect(t, s.Run("diff", "/app", d.path("none")), 2, "none")
 	expect(t, s.Run("import", "/in-the-cell", "./config"), 64, "swapped")
 	for _, command := range []string{"export", "sync", "diff"} {
 		expect(t, s.Run(command, "./config", "/in-the-cell"), 64, "swapped")

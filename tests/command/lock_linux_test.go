@@ -42,6 +42,12 @@ func TestLockPassesThrough(t *testing.T) {
 	expect(t, s.Run("lock", "/l", file), 126, "permission denied")
 	must(t, os.Chmod(file, 0o755))
 	same(t, s.MustRun("lock", "/l", file, "needed"), "no shebang needed\n")
+	same(t, s.MustRun("register", "/r", "--", file, "needed"), "no shebang needed\n")
+	for script, why := range map[string]string{"#!/bin/sh\r\ntrue\r\n": "CRLF", "#!/no/shell\n": `"#!/no/shell"`} {
+		must(t, os.WriteFile(file, []byte(script), 0o755))
+		expect(t, s.Run("lock", "/l", file), 127, why)
+		expect(t, s.Run("register", "/r", "--", file), 127, why)
+	}
 
 	same(t, s.script(`"$0" lock /l sh -c 'echo three >&3; echo four >&4' 3>&1 4>&1`).Wait().Stdout, "three\nfour\n")
 	same(t, s.MustRun("lock", "/l", "ls", "/proc/self/fd"), s.script("ls /proc/self/fd").Wait().Stdout)

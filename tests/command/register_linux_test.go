@@ -72,6 +72,19 @@ func TestRegisterThatIsKilledLeavesNothing(t *testing.T) {
 	cell.Eventually(t, "the server to stop", func() bool { return !alive(parse[int](t, d.read("pid"))) })
 }
 
+func TestTwoRegistersOfOneNameTellOfEachOther(t *testing.T) {
+	s := newShell(t)
+	first := s.as("one").Spawn("register", "--every", "50ms", "/web/a", "1")
+	awaitText(t, first.Stderr, "is listed")
+	second := s.as("two").Spawn("register", "/web/a", "2")
+	awaitText(t, second.Stderr, "of one; if that server still runs")
+	awaitText(t, first.Stderr, "of two; this server is listed again")
+	second.Signal(syscall.SIGTERM)
+	same(t, second.Wait().Code, 0)
+	s.Stop()
+	awaitText(t, first.Stderr, "out of reach")
+}
+
 func TestRegisterWithoutACommand(t *testing.T) {
 	s := newShell(t)
 	p := s.Spawn("register", "/web/a")
@@ -80,6 +93,7 @@ func TestRegisterWithoutACommand(t *testing.T) {
 	same(t, p.Wait().Code, 0)
 	same(t, s.exists("/web/a"), false)
 
+	expect(t, s.Run("register", "/web/a", ""), 64, "the value is empty")
 	s.commit("/web/a", "kept")
 	expect(t, s.Run("register", "/web/a", "x"), 1, "not an ephemeral file")
 	cell.Reads(t, s.session, "/web/a", "kept")

@@ -85,9 +85,9 @@ func TestImportFollowsOnlyLinksWithinTheFolder(t *testing.T) {
 	must(t, os.Symlink("a", d.path("in/b")))
 	s.MustRun("import", d.path("in"), "/app")
 	cell.Reads(t, s.session, "/app/b", "1")
-	for _, target := range []string{"../private", "."} {
+	for target, why := range map[string]string{"../private": "inside the folder", ".": "cannot read", "none": `"c" leads to "none", which does not exist`} {
 		must(t, os.Symlink(target, d.path("in/c")))
-		expect(t, s.Run("import", d.path("in"), "/app"), 1, "cannot read")
+		expect(t, s.Run("import", d.path("in"), "/app"), 1, why)
 		d.remove("in/c")
 	}
 	d.write("in/.git/config", "a token")

@@ -15,7 +15,7 @@ func TestWaitGoesOnThroughAnExpiryAndARestart(t *testing.T) {
 	s.expireOthers()
 	s.Restart()
 	s.commit("/dir/2", "", "/a/other", "")
-	for _, line := range []string{"/a/b/new -w 0", "--gone /old -w 0.2", "--children 3 /dir -w 0", "--children 1 /none -w 0"} {
+	for _, line := range []string{"/a/b/new -w 0", "--gone /old -w 0.2", "--children 3 /dir -w 0", "--children 0 /none -w 0"} {
 		expect(t, s.Run(strings.Fields("wait "+line)...), 1, "gave up")
 	}
 	for _, p := range waits {
@@ -30,4 +30,5 @@ func TestWaitGoesOnThroughAnExpiryAndARestart(t *testing.T) {
 	expect(t, s.Run("wait", "--children", "2", "/dir/1"), 64, "is a file")
 	s.Stop()
 	expect(t, s.Run("wait", "--gone", "-w", "0.1", "/old"), 69, "")
+	same(t, strings.Count(s.Run("ls", "--timeout", "0.3", "/").Stderr, s.Socket), 1)
 }
