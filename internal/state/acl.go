@@ -106,9 +106,9 @@ func (s *session) needAdministrator() *wire.Error {
 
 // mayWriteBelow reports whether the session may write every descendant of a directory, given that it may
 // write that.
-func (s *session) mayWriteBelow(dir place, version uint32) bool {
+func (s *session) mayWriteBelow(dir place, version uint32, checks *writeChecks) bool {
 	if version >= wire.CellVersion2 {
-		return s.mayWriteRuled(dir.node, dir.rule, map[*ACL]bool{})
+		return s.mayWriteRuled(dir.node, dir.rule, checks)
 	}
 	passed := map[*ACL]bool{}
 	var check func(parent *node) bool

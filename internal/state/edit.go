@@ -24,6 +24,7 @@ type editor struct {
 	oldRules []oldRule
 	made     int // nodes, so far
 	aclBytes int // of the ACLs that were set, so far
+	checks   writeChecks
 }
 
 // edit applies all of the steps or none.
@@ -323,7 +324,11 @@ func (e *editor) delete(p place, recursive bool) *wire.Error {
 	case !p.node.hasChildren():
 	case !recursive:
 		return wire.Errorf(wire.Code_NOT_EMPTY, "%q is not empty; delete it recursively, or empty it first", p.path)
-	case !e.by.info.Admin && !e.by.mayWriteBelow(p, e.version):
+	case !e.by.info.Admin && !e.by.mayWriteBelow(p, e.version, &e.checks):
+		if e.checks.tooMany() {
+			return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the write lists under %q have over %d entries, which is the limit for one transaction; "+
+				"delete it in parts, or as an administrator", p.path, wire.MaxCheckedWriters)
+		}
 		return wire.Errorf(wire.Code_PERMISSION_DENIED, "%q has no write permission for something under %q, so nothing was deleted", e.by.info.Principal, p.path)
 	}
 	e.remove(p)

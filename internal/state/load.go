@@ -91,7 +91,9 @@ func (l *Load) workOfEdit(m *Machine, s *session, edit *wire.Edit) int {
 			}
 		case step.Recursive && s != nil && !s.info.Admin && work <= maxLoad:
 			if m.since(wire.CellVersion2) {
-				work += nodeWork * int(m.scopeAt(step.Path).rule.size("").nodes)
+				const listBytesPerWork = 4 // the shortest entries have three
+				rules := m.scopeAt(step.Path).rule.size("")
+				work += nodeWork*int(rules.nodes) + int(min(maxLoad, (rules.bytes-ruleOverheadBytes*rules.nodes)/listBytesPerWork))
 			} else if dir := m.find(step.Path).node; l.setsACL || dir.isMixed() {
 				work += l.made + l.listChecks(dir, maxLoad-work)
 			}

@@ -37,6 +37,37 @@ func BenchmarkPauseOfAnUpgrade(b *testing.B) {
 	}
 }
 
+func BenchmarkPauseOfADeleteUnderLongLists(b *testing.B) {
+	for b.Loop() {
+		user := underLongLists(b, 100_000)
+		runtime.GC()
+		reportMs(b, "delete", timeOf(func() { user.call(deleteCommand("/d")) }))
+	}
+}
+
+func TestADeleteChecksOnlySoManyWriters(t *testing.T) {
+	user := underLongLists(t, wire.MaxCheckedWriters/wire.MaxACLEntries+1)
+	wantCode(t, user.call(deleteCommand("/d")), wire.Code_LIMIT_EXCEEDED)
+	user = underLongLists(t, wire.MaxCheckedWriters/wire.MaxACLEntries)
+	wantCode(t, user.call(deleteCommand("/d")), wire.Code_OK)
+}
+
+// underLongLists gives each file in /d the longest write list, all different, with the returned user at its end.
+func underLongLists(t tester, files int) *client {
+	m := New()
+	admin := &client{m: m, id: apply(m, openCommand(&wire.OpenSession{Admin: true})).Opened[0]}
+	var others []string
+	for i := range wire.MaxACLEntries - 2 {
+		others = append(others, fmt.Sprint(i, "@*"))
+	}
+	for i := range files {
+		path, writers := fmt.Sprint("/d/", i), slices.Concat(others, []string{fmt.Sprint(i), "user@host"})
+		rule := &wire.Step{Kind: wire.Step_SET_ACL, Path: path, Acl: &wire.AclChange{Write: &wire.Principals{Names: writers}}}
+		wantCode(t, admin.call(editCommand(writeStep(path, nil), rule)), wire.Code_OK)
+	}
+	return connect(m, "user@host")
+}
+
 // BenchmarkPauseOfQuotas writes the most and the deepest files that a transaction can, under a quota at every level.
 func BenchmarkPauseOfQuotas(b *testing.B) {
 	c, writes := underQuotas(b, wire.MaxEditSteps)

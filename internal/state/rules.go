@@ -230,28 +230,46 @@ func (leaves leafRules) ruleOf(n *node, above *ACL) *rule {
 	return leaves[n.acl]
 }
 
+// writeChecks has the write lists that one transaction's recursive deletes have checked. Reading 100,000 of the
+// longest would stop every replica for 200 ms, so the transaction fails once there have been too many entries.
+type writeChecks struct {
+	verdicts map[*ACL]bool
+	entries  int
+}
+
+func (c *writeChecks) tooMany() bool { return c.entries > wire.MaxCheckedWriters }
+
+func (c *writeChecks) allows(s *session, acl *ACL) bool {
+	allowed, known := c.verdicts[acl]
+	if !known {
+		if c.verdicts == nil {
+			c.verdicts = map[*ACL]bool{}
+		}
+		c.entries += len(acl.Write)
+		allowed = s.has(mayWrite, acl.Acl)
+		c.verdicts[acl] = allowed
+	}
+	return allowed
+}
+
 // mayWriteRuled is mayWriteBelow from version 2. It looks for a rule's node only where that can matter, since there
-// may be millions. verdicts has the lists that it has checked.
-func (s *session) mayWriteRuled(dir *node, r *rule, verdicts map[*ACL]bool) bool {
+// may be millions.
+func (s *session) mayWriteRuled(dir *node, r *rule, checks *writeChecks) bool {
 	if !r.hasChildren() || dir.dir == nil {
 		return true
 	}
 	var passed *ACL
 	for name, child := range rulesToCheck(dir.dir, r) {
-		allowed := child.acl == nil || child.acl == passed
-		if !allowed {
-			var known bool
-			if allowed, known = verdicts[child.acl]; !known {
-				allowed = s.has(mayWrite, child.acl.Acl)
-				verdicts[child.acl] = allowed
-			}
+		allowed := child.acl == nil || child.acl == passed || checks.allows(s, child.acl)
+		if checks.tooMany() {
+			return false
 		}
 		if allowed {
 			if passed = cmp.Or(child.acl, passed); !child.hasChildren() {
 				continue
 			}
 		}
-		if n, exists := dir.dir.children.Get(name); exists && (!allowed || !s.mayWriteRuled(n, child, verdicts)) {
+		if n, exists := dir.dir.children.Get(name); exists && (!allowed || !s.mayWriteRuled(n, child, checks)) {
 			return false
 		}
 	}

@@ -28,6 +28,7 @@ const (
 	MaxEditNames      = MaxEditSteps * MaxPathDepth // in the paths of one transaction, from cell version 2
 	MaxEditBytes      = 4 << 20                     // paths and data of one transaction
 	MaxACLEntries     = 256                         // in each list
+	MaxCheckedWriters = 1 << 20                     // in the distinct write lists below what one transaction deletes, from cell version 2
 	DefaultQuotaBytes = 2 << 30
 )
 
