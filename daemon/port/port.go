@@ -123,6 +123,9 @@ func (p *Port) Accept(ctx context.Context, service string) (net.Conn, pki.Identi
 // Dial connects to a service of the member with the intended ID, or of any member
 // if that is empty. ctx bounds only the connecting. See sockerr.IsRefused and pki.Explain.
 func (p *Port) Dial(ctx context.Context, address, service, intendedMemberID string) (net.Conn, error) {
+	if intendedMemberID != "" && p.revoked(pki.Identity{ID: intendedMemberID}) { // memberlist probes it until it has timed out
+		return nil, fmt.Errorf("the member %s at %s was removed from the cell", intendedMemberID, address)
+	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"sync/atomic"
 )
 
@@ -83,6 +85,13 @@ func newConfig(services []string, verify func(tls.ConnectionState) error) *tls.C
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
 	}
+}
+
+// KnownTo reports whether a dialler's server name shows that it has one of this cell's authorities. Anybody can
+// claim that, so it is good only for the log.
+func (c *Credentials) KnownTo(serverName string) bool {
+	labels := strings.Split(serverName, ".")
+	return slices.ContainsFunc(c.allGrants(), func(g grant) bool { return slices.Contains(labels, fingerprintOf(g.ca).label()) })
 }
 
 // DialConfig returns the settings for reaching a service of a member of this
