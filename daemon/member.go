@@ -112,7 +112,7 @@ func (m *member) start(ctx context.Context) (err error) {
 	m.tasks.Go(func() { m.peers.PrepareNames(m.ctx) })
 	m.reporter = observe.NewReporter(observe.ReporterConfig{
 		Credentials: func() *pki.Credentials { return m.keys.Identity().Credentials },
-		Gossip:      m.gossip, Peers: m.peers, Master: &m.master, AnswerTimeout: m.settings.AnswerTimeout(),
+		Gossip:      m.gossip, Peers: m.peers, Master: &m.master, AnswerTimeout: m.settings.AnswerTimeout(), Expect: uint32(m.settings.Expect),
 	})
 	m.locator = discovery.StartLocator(m.peers, &m.master)
 

@@ -61,7 +61,7 @@ func (r *replica) startRaft(store consensus.Store) (err error) {
 	r.server = master.New(master.Config{
 		Cell: m.self.Cell, ID: m.self.ID, QuotaBytes: uint64(m.settings.Quota),
 		Logger: m.logger, Host: r, LastBacklog: m.port.LastBacklog, VersionOf: r.tracker.VersionOf, Verifier: r.verifier, Budget: m.buffers,
-		ObserveLockWait: r.instruments.LockGranted,
+		ObserveLockWait: r.instruments.LockGranted, Probe: r.probe,
 	})
 	r.node, err = consensus.Start(consensus.Config{
 		ID: m.self.ID, Store: store, Network: m.peers.RaftNetwork(), Machine: r.server, Logger: m.logger, Observer: r.instruments,

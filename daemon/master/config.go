@@ -20,8 +20,10 @@ type Config struct {
 	LastBacklog func() time.Time
 	// VersionOf, if set, returns the newest cell version that a replica is known to run. It must not block.
 	VersionOf func(memberID string) uint32
-	Budget    *wire.Budget // for clients' links; may be nil
-	Verifier  Verifier     // nil takes no part in comparing states
+	// Probe, if set, says whether a member answers this replica. It is called without the server's mutex.
+	Probe    func(ctx context.Context, memberID string) *wire.MemberStatus
+	Budget   *wire.Budget // for clients' links; may be nil
+	Verifier Verifier     // nil takes no part in comparing states
 	// ObserveLockWait, if set, is told how long each lock that this master grants was waited for. It must not block.
 	ObserveLockWait func(time.Duration)
 }

@@ -77,6 +77,11 @@ func (s *Server) onHello(st *stream) {
 		go s.answerAndClose(st, func() *wire.ServerMessage {
 			return &wire.ServerMessage{Body: &wire.ServerMessage_Digest{Digest: verifier.Digest(s.ctx, hello.Digest)}}
 		})
+	case hello.Probe != "" && st.link.origin.Replica && hello.Peer == nil && s.config.Probe != nil:
+		go s.answerAndClose(st, func() *wire.ServerMessage {
+			status := &wire.Status{Members: []*wire.MemberStatus{s.config.Probe(s.ctx, hello.Probe)}}
+			return &wire.ServerMessage{Body: &wire.ServerMessage_Status{Status: status}}
+		})
 	case s.leader != nil && !hello.Locate:
 		s.leader.greet(st)
 	default:

@@ -37,6 +37,7 @@ type ReporterConfig struct {
 	Peers         *discovery.Peers
 	Master        *discovery.MasterView
 	AnswerTimeout time.Duration
+	Expect        uint32 // the setting
 }
 
 // Replica is the parts that only a replica has to report on.
@@ -122,7 +123,7 @@ func (r *Reporter) ownView(replica *Replica, leading bool, answering map[string]
 	status.Version, status.SessionBytes = replica.Server.Version(), stats.SessionBytes
 	status.LastBackupUnixMs = replica.Server.Figures().LastBackupUnixMs
 	if leading {
-		status.Verification = replica.Verifier.Last()
+		status.Verification, status.ExpectedReplicas = replica.Verifier.Last(), r.config.Expect
 		status.Quorum, status.Master, status.SpareFailures = true, r.self.Name, int32(max(0, alive-(voters/2+1)))
 	}
 	return status

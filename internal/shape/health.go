@@ -17,11 +17,17 @@ func Problems(s *client.CellStatus) []string {
 	if !s.Quorum {
 		return []string{"it has no quorum"}
 	}
-	found, voters := []string{}, 0
+	found, voters, replicas := []string{}, 0, uint32(0)
 	for _, m := range s.Members {
 		if m.Role == "voter" {
 			voters++
 		}
+		if m.Role != "agent" {
+			replicas++
+		}
+	}
+	if replicas < s.ExpectedReplicas {
+		found = append(found, fmt.Sprintf("it has %d of the %d replicas that the master's --expect says", replicas, s.ExpectedReplicas))
 	}
 	for _, m := range s.Members {
 		if problem := ReplicaProblem(m); problem != "" {

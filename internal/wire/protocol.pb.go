@@ -876,6 +876,7 @@ type Hello struct {
 	Busy          bool    `protobuf:"varint,16,opt,name=busy,proto3" json:"busy,omitempty"`                                        // the client follows a Move that had this
 	Share         *Share  `protobuf:"bytes,17,opt,name=share,proto3" json:"share,omitempty"`                                       // from a relay, in place of a session
 	Resume        *Resume `protobuf:"bytes,18,opt,name=resume,proto3" json:"resume,omitempty"`                                     // from a relay on a shared link, beside a session
+	Probe         string  `protobuf:"bytes,19,opt,name=probe,proto3" json:"probe,omitempty"`                                       // from replicas only, in place of a session: asks for a Status with this member, alive if it answers there
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1034,6 +1035,13 @@ func (x *Hello) GetResume() *Resume {
 		return x.Resume
 	}
 	return nil
+}
+
+func (x *Hello) GetProbe() string {
+	if x != nil {
+		return x.Probe
+	}
+	return ""
 }
 
 // Share asks for a shared link. The master agrees with a Welcome that has its term, after a quorum round.
@@ -3264,6 +3272,7 @@ type Status struct {
 	SessionBytes     uint64                 `protobuf:"varint,17,opt,name=session_bytes,json=sessionBytes,proto3" json:"session_bytes,omitempty"`                 // the replicated state that is outside the quota: sessions, locks, replies, the roster
 	Verification     *Verification          `protobuf:"bytes,18,opt,name=verification,proto3" json:"verification,omitempty"`                                      // the master's latest
 	LastBackupUnixMs int64                  `protobuf:"varint,30,opt,name=last_backup_unix_ms,json=lastBackupUnixMs,proto3" json:"last_backup_unix_ms,omitempty"` // 0 if the cell knows of none
+	ExpectedReplicas uint32                 `protobuf:"varint,31,opt,name=expected_replicas,json=expectedReplicas,proto3" json:"expected_replicas,omitempty"`     // the master's setting `expect`
 	WaitingFor       string                 `protobuf:"bytes,40,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`                        // from a host that is in no cell yet, and says nothing else
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -3432,6 +3441,13 @@ func (x *Status) GetLastBackupUnixMs() int64 {
 	return 0
 }
 
+func (x *Status) GetExpectedReplicas() uint32 {
+	if x != nil {
+		return x.ExpectedReplicas
+	}
+	return 0
+}
+
 func (x *Status) GetWaitingFor() string {
 	if x != nil {
 		return x.WaitingFor
@@ -3587,7 +3603,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\x04move\x18\x0f \x01(\v2\f.chubby.MoveH\x00R\x04move\x120\n" +
 	"\brenewals\x18\x10 \x01(\v2\x12.chubby.KeepAlivesH\x00R\brenewals\x12\x14\n" +
 	"\x04busy\x18\x11 \x01(\x04H\x00R\x04busyB\x06\n" +
-	"\x04body\"\xf8\x03\n" +
+	"\x04body\"\x8e\x04\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12 \n" +
 	"\x04peer\x18\x02 \x01(\v2\f.chubby.PeerR\x04peer\x12\x18\n" +
@@ -3607,7 +3623,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\x0enewest_version\x18\x0f \x01(\rR\rnewestVersion\x12\x12\n" +
 	"\x04busy\x18\x10 \x01(\bR\x04busy\x12#\n" +
 	"\x05share\x18\x11 \x01(\v2\r.chubby.ShareR\x05share\x12&\n" +
-	"\x06resume\x18\x12 \x01(\v2\x0e.chubby.ResumeR\x06resume\"K\n" +
+	"\x06resume\x18\x12 \x01(\v2\x0e.chubby.ResumeR\x06resume\x12\x14\n" +
+	"\x05probe\x18\x13 \x01(\tR\x05probe\"K\n" +
 	"\x05Share\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -3833,7 +3850,7 @@ const file_protocol_proto_rawDesc = "" +
 	"\bJEOPARDY\x10\x06\x12\b\n" +
 	"\x04SAFE\x10\a\x12\n" +
 	"\n" +
-	"\x06RESYNC\x10\b\"\x8b\x05\n" +
+	"\x06RESYNC\x10\b\"\xb8\x05\n" +
 	"\x06Status\x12\x17\n" +
 	"\acell_id\x18\x01 \x01(\tR\x06cellId\x12\x16\n" +
 	"\x06quorum\x18\x02 \x01(\bR\x06quorum\x12\x16\n" +
@@ -3856,7 +3873,8 @@ const file_protocol_proto_rawDesc = "" +
 	"\aversion\x18\x10 \x01(\rR\aversion\x12#\n" +
 	"\rsession_bytes\x18\x11 \x01(\x04R\fsessionBytes\x128\n" +
 	"\fverification\x18\x12 \x01(\v2\x14.chubby.VerificationR\fverification\x12-\n" +
-	"\x13last_backup_unix_ms\x18\x1e \x01(\x03R\x10lastBackupUnixMs\x12\x1f\n" +
+	"\x13last_backup_unix_ms\x18\x1e \x01(\x03R\x10lastBackupUnixMs\x12+\n" +
+	"\x11expected_replicas\x18\x1f \x01(\rR\x10expectedReplicas\x12\x1f\n" +
 	"\vwaiting_for\x18( \x01(\tR\n" +
 	"waitingFor\"\xe7\x01\n" +
 	"\fMemberStatus\x12\x0e\n" +

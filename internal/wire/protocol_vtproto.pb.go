@@ -723,6 +723,15 @@ func (m *Hello) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Probe) > 0 {
+		i -= len(m.Probe)
+		copy(dAtA[i:], m.Probe)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Probe)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x9a
+	}
 	if m.Resume != nil {
 		size, err := m.Resume.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -2996,6 +3005,13 @@ func (m *Status) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0xc2
 	}
+	if m.ExpectedReplicas != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ExpectedReplicas))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf8
+	}
 	if m.LastBackupUnixMs != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LastBackupUnixMs))
 		i--
@@ -3685,6 +3701,10 @@ func (m *Hello) SizeVT() (n int) {
 	}
 	if m.Resume != nil {
 		l = m.Resume.SizeVT()
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Probe)
+	if l > 0 {
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
@@ -4586,6 +4606,9 @@ func (m *Status) SizeVT() (n int) {
 	}
 	if m.LastBackupUnixMs != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.LastBackupUnixMs))
+	}
+	if m.ExpectedReplicas != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.ExpectedReplicas))
 	}
 	l = len(m.WaitingFor)
 	if l > 0 {
@@ -6349,6 +6372,38 @@ func (m *Hello) UnmarshalVT(dAtA []byte) error {
 			if err := m.Resume.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		case 19:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Probe", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Probe = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
@@ -12175,6 +12230,25 @@ func (m *Status) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.LastBackupUnixMs |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 31:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ExpectedReplicas", wireType)
+			}
+			m.ExpectedReplicas = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ExpectedReplicas |= uint32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
