@@ -28,6 +28,7 @@ type KeysStatus struct {
 	Members     []string     // that have not stored the current keys
 	Credentials []Credential // that were issued under older ones
 	Exposed     []string     // the latest members to be removed that may have the current keys
+	Replaced    []string     // those of Exposed whose name another member has since taken
 }
 
 // Keys needs cell version 2.
@@ -44,6 +45,9 @@ func (a Admin) Keys(ctx context.Context) (KeysStatus, error) {
 	for _, m := range roster.GetMembers() {
 		if current > 0 && m.Stage <= current { // the switch is the stage after the one at which an authority began
 			status.Members = append(status.Members, m.Name)
+		}
+		if slices.Contains(status.Exposed, m.Name) {
+			status.Replaced = append(status.Replaced, m.Name)
 		}
 	}
 	credentials, err := a.Credentials(ctx)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"chubby/internal/history"
 	"chubby/internal/wait"
 	"chubby/internal/wire"
 )
@@ -60,6 +61,9 @@ type HistoryPage struct {
 // History returns the latest records that the options choose. It needs cell version 2. An administrator sees all.
 // Others see the records of the paths that they may read now, and the ends of their principal's sessions.
 func (s *Session) History(ctx context.Context, opts HistoryOptions) (HistoryPage, error) {
+	if err := history.CheckActions(opts.Actions); err != nil {
+		return HistoryPage{}, err
+	}
 	limit := cmp.Or(opts.Limit, defaultHistoryLimit)
 	page, horizon := HistoryPage{Earlier: opts.Before}, &wire.HistoryPage{}
 	for more := true; more && len(page.Records) != limit; {

@@ -30,6 +30,11 @@ func (m *member) reload(read config.Reload) {
 		}
 	}
 	m.log.Configure(next)
+	if r := m.replica; r != nil {
+		if stored := r.server.Stats().StoredBytes; stored > r.server.Quota() {
+			m.logger.Warn("the quota is below what is stored, so while this replica is the master, nothing can be added", "quota", next.Quota.String(), "stored_bytes", stored)
+		}
+	}
 	if len(read.Masked) > 0 {
 		m.logger.Warn("a flag or a variable beats what the file says of these settings", "settings", strings.Join(read.Masked, ","))
 	}

@@ -50,7 +50,8 @@ func newACLCommand() *cobra.Command {
 
 The three lists are the path's rule. It governs the files and locks at and below the path, whether or not they
 exist yet, apart from those under a rule of their own. It stays until you clear it.
-An entry is a credential's name, user@member, user@*, *@member or *, and case counts. Locking needs write.`,
+An entry is a credential's name, user@member, user@*, *@member or *, and case counts. Locking needs write.
+An entry that names no member gets a warning, and for an administrator so does one that names no credentials.`,
 		Example: `  chubby acl /app
   chubby acl /app --read '*' --write deploy
   chubby acl /app/old --clear
@@ -66,7 +67,11 @@ An entry is a credential's name, user@member, user@*, *@member or *, and case co
 		case f.all:
 			return showRules(ctx, cmd, s, path)
 		case f.sets() || f.clear:
-			return f.changeRules(ctx, s, path)
+			err := f.changeRules(ctx, s, path)
+			if err == nil {
+				noteStrangers(ctx, s, f.change)
+			}
+			return err
 		}
 		return showRule(ctx, cmd, s, path)
 	})

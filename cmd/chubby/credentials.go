@@ -61,7 +61,8 @@ func newRevokeCommand() *cobra.Command {
 		Use:   "revoke [NAME] [--id ID] [--issued-by NAME]",
 		Short: "Revoke credentials, and end their sessions",
 		Long: `Revoke shuts out all credentials of a name, the one with an ID, or all that a principal has issued: itself, or
-through credentials that it issued. Several of these are revoked together, in one step.`,
+through credentials that it issued. NAME, --id and --issued-by may each be given once, and all that they choose is
+revoked in one step. For a second ID, run it again.`,
 		Example: `  chubby credentials revoke web
   chubby credentials revoke alice --issued-by alice`,
 		Args: arguments(0, 1),

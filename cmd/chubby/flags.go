@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"chubby/client"
 	"chubby/daemon/config"
@@ -37,6 +39,34 @@ func setNotEmpty(p *string) func(string) error {
 		}
 		return nil
 	}
+}
+
+// repeatableFlags either gather their values, or have a variable as their default, and so may also override an alias or a wrapper.
+var repeatableFlags = []string{"read", "write", "admin", "address", "cell", "credentials", "data", "name"}
+
+// refuseRepeats has a command's flags that name something take only one value. Otherwise `revoke --id A --id B` would
+// leave A working, and exit 0. Of switches, amounts and a member's settings the last counts, as they override each other anyway.
+func refuseRepeats(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		_, isSetting := flag.Value.(*config.Text)
+		names := slices.Contains([]string{"func", "string"}, flag.Value.Type()) && !isSetting || flag.Name == "session" || flag.Name == "seeds"
+		if names && !slices.Contains(repeatableFlags, flag.Name) {
+			flag.Value = &singleValue{Value: flag.Value}
+		}
+	})
+}
+
+type singleValue struct {
+	pflag.Value
+	given *string
+}
+
+func (v *singleValue) Set(text string) error {
+	if v.given != nil && *v.given != text {
+		return errors.New("it was already given another value, and can be given only once")
+	}
+	v.given = &text
+	return v.Value.Set(text)
 }
 
 // callTimeout is how long to wait for an answer from the cell.

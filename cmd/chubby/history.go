@@ -44,6 +44,9 @@ their own sessions. With --follow, --json prints one record a line.`,
 		if counted := cmd.Flags().Changed("count"); limit == 0 && (counted || !options.Since.IsZero()) {
 			options.Limit = -1
 		}
+		for i, action := range options.Actions {
+			options.Actions[i] = strings.TrimSpace(action)
+		}
 		page, err := s.History(ctx, options)
 		if err != nil {
 			return err

@@ -22,11 +22,12 @@ type inspectResult struct {
 }
 
 type inspectedMember struct {
-	Name   string   `json:"name"`
-	ID     string   `json:"id"`
-	Role   pki.Role `json:"role"`
-	CellID string   `json:"cell_id"`
-	CopyOf string   `json:"copy_of"`
+	Name    string   `json:"name"`
+	ID      string   `json:"id"`
+	Role    pki.Role `json:"role"`
+	CellID  string   `json:"cell_id"`
+	CopyOf  string   `json:"copy_of"`
+	Removed bool     `json:"removed"`
 }
 
 type inspectedLog struct {
@@ -51,7 +52,7 @@ type inspectedState struct {
 
 func inspectResultOf(report inspect.Report) (result inspectResult) {
 	if m := report.Member; m != nil {
-		result.Member = &inspectedMember{m.Name, m.ID, m.Role, m.Cell, report.CopyOf}
+		result.Member = &inspectedMember{m.Name, m.ID, m.Role, m.Cell, report.CopyOf, report.Removed}
 	}
 	result.Log = (*inspectedLog)(report.Log)
 	if s := report.State; s != nil {
@@ -119,6 +120,9 @@ func (r inspectResult) fill(t *table) {
 	if m := r.Member; m != nil {
 		t.row("member", fmt.Sprintf("%s, %s, ID %s", m.Name, m.Role, m.ID))
 		t.row("cell", m.CellID)
+		if m.Removed {
+			t.row("removed", "yes, and it has erased its keys")
+		}
 	}
 	if l := r.Log; l != nil {
 		t.row("log ends at", fmt.Sprintf("term %d, entry %d", l.LastTerm, l.LastIndex))
@@ -148,6 +152,8 @@ func (r inspectResult) verdict() string {
 		return "It has never received the cell's data, so there is nothing to recover from it."
 	case r.Log.Quarantine != "":
 		return "It is quarantined, and its data differs from the others': " + r.Log.Quarantine
+	case r.Member.Removed:
+		return "The data is whole, but this member was removed, and lacks all that the cell has done since. Prefer any other replica, or a later backup."
 	case r.Log.Recovering || r.Member.CopyOf != "":
 		return "The data is whole, but this folder is a copy or has gone back in time, so it may lack acknowledged writes."
 	}

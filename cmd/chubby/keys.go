@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,8 +55,11 @@ func newRotateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rotate [--secret-file FILE]",
 		Short: "Replace the authority, the members' keys, the gossip key and the secret",
-		Long: `Rotate gives the cell new keys, with no session lost. Once it has finished, the folders of members that were
-removed before it open nothing. A member that is down gets its keys when it is back, and credentials go on working.
+		Long: `Rotate gives the cell new keys, with no session lost. Once it has finished, the keys of members that were
+removed before it admit nobody. A removed replica's folder still has the files as they were, so change any
+passwords that are stored in the cell.
+
+A member that is down gets its keys when it is back, and credentials go on working.
 If it is interrupted, or takes over two minutes or --timeout, run it again: it goes on from where it was.`,
 		Example: `  chubby keys rotate
   chubby keys rotate --secret-file new.secret`,
@@ -73,6 +77,9 @@ func rotateKeys(ctx context.Context, cmd *cobra.Command, s *client.Session, secr
 	if secretFile != "" {
 		secret, err := pki.LoadSecret(secretFile)
 		if errors.Is(err, fs.ErrNotExist) {
+			if _, err := s.Keys(ctx); err != nil { // whoever may not rotate would be left with a file that nothing uses
+				return err
+			}
 			secret = pki.NewSecret()
 			err = writeSecret(secretFile, secret)
 		}
@@ -118,7 +125,13 @@ func fillKeys(t *table, k client.KeysStatus) {
 		t.row("A rotation has not finished. Run 'chubby keys rotate' to go on with it.")
 	}
 	if len(k.Exposed) > 0 {
-		t.row(fmt.Sprintf("These removed members may still have the current keys: %s. Run 'chubby keys rotate'.", strings.Join(k.Exposed, ", ")))
+		names := shape.List(k.Exposed, func(name string) string {
+			if slices.Contains(k.Replaced, name) {
+				return "the former " + name + " (not the member that has the name now)"
+			}
+			return name
+		})
+		t.row(fmt.Sprintf("These removed members may still have the current keys: %s. Unless their disks were wiped, run 'chubby keys rotate'.", strings.Join(names, ", ")))
 	}
 	if len(k.Members) > 0 {
 		t.row(fmt.Sprintf("These members still trust the old keys, until they next reach the master: %s.", strings.Join(k.Members, ", ")))

@@ -17,7 +17,7 @@ func newLocksCommand() *cobra.Command {
 		Use:     "locks [PATH]",
 		GroupID: groupLocks,
 		Short:   "Show who holds what, since when, and who waits",
-		Long:    "Show the locks in use at or under a path, with the first few holders and waiters of each.",
+		Long:    "Show the locks in use at or under a path, with the first few holders and waiters of each.\nThose that you may not read are left out. Without a path, this works also where the root is closed to you.",
 		Example: `  chubby locks
   chubby locks --json /jobs`,
 		Args:              arguments(0, 1),

@@ -67,6 +67,7 @@ Durations are 500ms, 12s, 1h, 7d, or a bare number of seconds.`,
 func execute(root *cobra.Command, args []string) int {
 	started := false
 	visit(root, func(cmd *cobra.Command) {
+		refuseRepeats(cmd)
 		run := cmd.RunE
 		if !cmd.Runnable() {
 			cmd.Args, run = cobra.ArbitraryArgs, needSubcommand

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"slices"
+	"path/filepath"
 	"syscall"
 
 	"chubby/daemon/config"
@@ -40,11 +40,9 @@ func reloadAt[Request any](ctx context.Context, requests <-chan Request, dir str
 	return reloads
 }
 
-// maskedKeys returns the reloadable settings that the file gives another value than they have.
+// maskedKeys returns the settings that the file gives another value than they have.
 func maskedKeys(dir string, settings config.Settings) []string {
-	file, _ := datadir.LoadSettings(dir) // its error is that of the settings too
-	given := file.Differing(config.Default())
-	return slices.DeleteFunc(file.Differing(settings), func(key string) bool {
-		return !slices.Contains(given, key) || !slices.Contains(config.Reloadable, key)
-	})
+	text, _ := os.ReadFile(filepath.Join(dir, datadir.SettingsFile)) // these errors are those of the settings too
+	file, _ := settings.Overlaid(datadir.SettingsFile, text)
+	return file.Differing(settings)
 }

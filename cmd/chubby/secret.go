@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"chubby/internal/pki"
+	"chubby/internal/wire"
 )
 
 func init() { register(newSecretCommand) }
@@ -35,11 +38,18 @@ replica, and so controls the cell. The agents' secret is derived from it, and ad
 		},
 	}
 	cmd.Flags().Func("for-agents", "print the agents' secret that goes with the one in `FILE`", setNotEmpty(&replicas))
-	cmd.Flags().FuncP("output", "o", "write it to a `FILE` that only you can read", setNotEmpty(&output))
+	cmd.Flags().FuncP("output", "o", "write it to a new `FILE` that only you can read", setNotEmpty(&output))
 	return cmd
 }
 
+// writeSecret loses nothing: it takes only a file that is missing, is empty, or has this very secret.
 func writeSecret(path string, secret *pki.Secret) error {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		if old, err := pki.LoadSecret(path); err == nil && bytes.Equal(old.Marshal(), secret.Marshal()) {
+			return nil
+		}
+		return wire.Errorf(wire.Code_ALREADY_EXISTS, "%s exists already; name another file, or delete it first", path)
+	}
 	return writeOutput(path, func(w io.Writer) error {
 		_, err := w.Write(secret.Marshal())
 		return err

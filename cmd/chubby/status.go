@@ -25,7 +25,8 @@ func newStatusCommand() *cobra.Command {
 		Long: `Show the cell's health and its members. Without a quorum, show what one member knows and exit 69.
 
 --healthy is the gate before the next member is stopped. It exits 1, and says why, unless every replica
-is up, current and in its place, none differs from the others, and the cell grants locks. Agents do not count.`,
+is up, current and in its place, none differs from the others, and the cell grants locks. Agents do not count.
+If the master runs with --expect, that many replicas must have joined.`,
 		Example: `  chubby status
   chubby status --wait --timeout 30s --json
   chubby status --wait --healthy && ssh db2 sudo chubby service restart`,

@@ -56,7 +56,8 @@ func newTopCommand() *cobra.Command {
 		GroupID: groupCell,
 		Short:   "Show who loads the cell",
 		Long: `Count the master's requests for a second, and show them by principal and host, the busiest first.
-Every figure is for one second. PID and PATH are those of the caller's latest request.
+Every figure is for one second. A row may add up several programs; PID and PATH are those of the latest request.
+A row without a PID has the reads that the member under HOST made for that principal, to fill its cache.
 
 Reads that a client's or a member's cache answers never reach the master, and are not shown. Nor
 are KeepAlives: 'chubby sessions' shows who has the sessions. It needs an administrator.`,

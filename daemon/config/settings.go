@@ -113,8 +113,10 @@ func (s *Settings) Options() []Option {
 }
 
 // Parse reads a settings file, whose path is for messages. What it does not say has its default.
-func Parse(path string, text []byte) (Settings, error) {
-	s := Default()
+func Parse(path string, text []byte) (Settings, error) { return Default().Overlaid(path, text) }
+
+// Overlaid is Parse with s in place of the defaults.
+func (s Settings) Overlaid(path string, text []byte) (Settings, error) {
 	if line, err := s.parse(bytes.TrimPrefix(text, []byte("\uFEFF"))); err != nil {
 		return s, invalid("%s, line %d: %s", path, line, strings.TrimPrefix(err.Error(), "toml: "))
 	}

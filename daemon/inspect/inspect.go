@@ -16,10 +16,11 @@ import (
 
 // Report is what was found. The parts that a folder or a backup lacks are nil.
 type Report struct {
-	Member *pki.Identity
-	CopyOf string // the original, if the folder has been found to be a copy
-	Log    *consensus.Summary
-	State  *State
+	Member  *pki.Identity
+	CopyOf  string // the original, if the folder has been found to be a copy
+	Removed bool   // from its cell, and it has erased its keys
+	Log     *consensus.Summary
+	State   *State
 }
 
 // State is what `chubby recover` or `chubby restore` would start from.
@@ -50,6 +51,7 @@ func Folder(dir string) (Report, error) {
 		return Report{}, err
 	}
 	report := Report{Member: &self}
+	_, report.Removed = member.Removed()
 	if report.CopyOf, _ = member.CopyOf(); report.Member.Role == pki.RoleAgent {
 		return report, nil
 	}

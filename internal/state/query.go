@@ -91,6 +91,10 @@ func (m *Machine) query(s *session, q *wire.Query, a *page) *wire.Error {
 		m.listRules(s, q, a)
 		return nil
 	}
+	if q.Kind == wire.Query_LOCKS && q.Path == "/" && m.since(wire.CellVersion2) { // likewise each lock
+		m.listLocks(s, q, a)
+		return nil
+	}
 	if q.Kind != wire.Query_ACL && q.Kind != wire.Query_RULES && q.Kind != wire.Query_USAGE || !a.showsLists(s, p.acl) {
 		if err := s.need(mayRead, p); err != nil {
 			return err

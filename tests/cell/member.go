@@ -78,7 +78,11 @@ func (m *Member) Launch(flags ...string) *Process {
 	if m.Proxy != nil {
 		m.Proxy.serve(m.Address, m.Listen)
 	}
-	p := m.cell.launchDaemon(m.Command(slices.Concat([]string{"serve", "--data", m.Dir}, m.secretFlags(), flags)...))
+	usual := m.secretFlags()
+	if i := slices.Index(usual, "--seeds"); i >= 0 && slices.Contains(flags, "--seeds") { // which can be given only once
+		usual = slices.Delete(usual, i, i+2)
+	}
+	p := m.cell.launchDaemon(m.Command(slices.Concat([]string{"serve", "--data", m.Dir}, usual, flags)...))
 	m.process.Store(p)
 	m.paused = false
 	return p

@@ -39,7 +39,9 @@ func (c *Cell) ShareSecret() {
 // DeriveAgentsSecret gives the agents the secret that goes with c.Secret.
 func (c *Cell) DeriveAgentsSecret() {
 	c.t.Helper()
-	c.MustRun("secret", "--for-agents", c.Secret, "-o", c.AgentsSecret())
+	fresh := c.AgentsSecret() + ".new"
+	c.MustRun("secret", "--for-agents", c.Secret, "-o", fresh)
+	must(c.t, os.Rename(fresh, c.AgentsSecret()))
 }
 
 // AgentsSecret returns the path of the agents' secret.

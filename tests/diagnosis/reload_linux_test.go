@@ -17,7 +17,7 @@ func TestHangUpReloadsWhatItCanAndNeverStopsTheMember(t *testing.T) {
 	t.Parallel()
 	c := cell.Start(t, cell.Options{Replicas: 1})
 	m, metrics := c.Members[0], cell.FreeAddress()
-	m.Restart("--replace-voter-after=1h")
+	m.Restart("--replace-voter-after=1h", "--forget-agent-after=1h")
 	s := m.Connect(client.Options{})
 	hold, term := cell.Lock(t, s, "/l", client.LockOptions{}), c.Status().Term
 	reload := func(settings string, wanted ...string) {
@@ -28,6 +28,10 @@ func TestHangUpReloadsWhatItCanAndNeverStopsTheMember(t *testing.T) {
 		cell.Eventually(t, fmt.Sprintf("the log to say %q", wanted), func() bool { return hasLine(m.Log()[from:], wanted...) })
 	}
 	reload("", "reloaded the settings", "changed=nothing")
+
+	reload("forget_agent_after = '72h'", "a flag or a variable beats", "settings=forget_agent_after") // the default, and not reloadable
+	cell.Write(t, s, "/f", strings.Repeat("x", 2<<10))
+	reload("quota = '1KiB'", "WARN", "below what is stored")
 
 	good := fmt.Sprintf("quota = '64KiB'\nverify_every = '100ms'\nsnapshot_after = '1KiB'\nmetrics = %q\n", metrics)
 	reload(good+"failover_timeout = '2s'\nreplace_voter_after = '5m'", "reloaded the settings", "quota=64KiB")

@@ -91,6 +91,26 @@ func TestWipedHostsReplaceThemselvesUnderAHeldLock(t *testing.T) {
 	}
 	cell.Stands(t, s, hold)
 	cell.Reads(t, s, "/f", "kept")
+	keys := c.MustRun("keys", "status")
+	cell.Expect(t, strings.Contains(keys, "the former r1 (not"), "keys status says\n%s", keys)
+	c.Members[0].Restart()
+	c.WaitReady()
+	for _, m := range c.Members {
+		cell.Expect(t, !strings.Contains(m.Log(), "refused this member's certificate"), "%s has logged\n%s", m.Name, m.Log())
+	}
+}
+
+func TestACellIsHealthyOnlyWithTheExpectedReplicas(t *testing.T) {
+	t.Parallel()
+	c := founded(t, cell.Options{Replicas: 3})
+	c.MustRun("status", "--wait", "--healthy")
+	gone := c.Followers()[0]
+	c.MustRun("members", "remove", gone.Name)
+	r := c.Run("status", "--healthy")
+	cell.Expect(t, r.Code == 1 && strings.Contains(r.Stderr, "2 of the 3 replicas"), "got %+v", r)
+	gone.Process().Wait()
+	text := c.MustRun("inspect", "--data", gone.Dir)
+	cell.Expect(t, strings.Contains(text, "this member was removed"), "inspect says\n%s", text)
 }
 
 func TestNobodyIsReplacedWhileItAnswers(t *testing.T) {
@@ -104,6 +124,23 @@ func TestNobodyIsReplacedWhileItAnswers(t *testing.T) {
 		twin.Stop()
 		cell.Expect(t, idOf(c.Status(), old.Name) == id, "%s was replaced", old.Name)
 	}
+}
+
+func TestAReplicaThatOnlyTheMasterCannotReachIsNotReplaced(t *testing.T) {
+	t.Parallel()
+	c := founded(t, cell.Options{Replicas: 3, Proxied: true})
+	old := c.Followers()[0]
+	id := idOf(c.Status(), old.Name)
+	c.CutBetween(c.Master(), old)
+	c.WaitStatus("the master to miss it", func(s *client.CellStatus) bool { return s.Quorum && s.SpareFailures == 0 })
+	twin := c.NewMember(old.Name)
+	c.Members = c.Members[:len(c.Members)-1]
+	twin.Launch()
+	twin.AwaitLog("still answers at " + old.Address)
+	twin.Stop()
+	c.Heal()
+	c.WaitReady()
+	cell.Expect(t, idOf(c.Status(), old.Name) == id, "%s was replaced", old.Name)
 }
 
 func TestWipedMajorityFoundsNothingWhileOneHostHasData(t *testing.T) {
