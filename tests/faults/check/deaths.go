@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	. "chubby/tests/faults/history" //nolint:staticcheck // its verbs are this package's vocabulary
@@ -17,11 +18,28 @@ const promptAnswers = 200 * time.Millisecond
 func (x *index) deadHolders() error {
 	for _, d := range x.Deaths {
 		allowed := d.Lease + max(2*time.Second, d.Lease/4+time.Second) + x.Slack
-		if served := served(d.Refusals); served > allowed {
+		heard := x.lastWord(d)
+		refusals := slices.DeleteFunc(slices.Clone(d.Refusals), func(r Span) bool { return r.Begin < heard })
+		if served := served(refusals); served > allowed {
 			return fmt.Errorf("%w: it died at %.3f with a lease of %v, and the cell then served for %v", ErrDeadHolder, d.At.Seconds(), d.Lease, served)
 		}
 	}
 	return nil
+}
+
+// holdingFaults may keep a message between members until they end.
+var holdingFaults = []string{"partition", "isolate", "one-way", "flap", "split", "strand", "pause", "pause follower"}
+
+// lastWord returns when a dead holder's last KeepAlive may have reached the master. If the holder's replica was cut off just
+// then, that comes when the link is back, and the master cannot tell that it is old.
+func (x *index) lastWord(d Death) time.Duration {
+	at := d.At
+	for _, f := range x.Faults {
+		if f.Begin <= d.At+promptAnswers && slices.Contains(holdingFaults, f.Kind) {
+			at = max(at, f.End)
+		}
+	}
+	return at
 }
 
 func served(answers []Span) (total time.Duration) {

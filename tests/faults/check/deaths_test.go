@@ -23,5 +23,10 @@ func TestOnlyTimeInServiceCountsAgainstADeadHolder(t *testing.T) {
 		if err := All(&History{Deaths: []Death{death}}); !errors.Is(err, test.want) {
 			t.Errorf("%d s of service on a lease of %v gave %v", test.spells, test.lease, err)
 		}
+		for kind, want := range map[string]error{"partition": nil, "hand-overs": test.want} {
+			if err := All(&History{Deaths: []Death{death}, Faults: []Fault{{Kind: kind, End: 2 * time.Second}}}); !errors.Is(err, want) {
+				t.Errorf("the same with %s for the first second gave %v", kind, err)
+			}
+		}
 	}
 }

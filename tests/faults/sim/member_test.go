@@ -112,15 +112,22 @@ func (p *process) lead() {
 // Apply weighs each entry. Time stands still while it runs, so only its memory can show what it costs.
 func (p *process) Apply(entries []consensus.Entry) {
 	for i, entry := range entries {
-		before := allocatedBytes()
-		p.Server.Apply(entries[i : i+1])
-		if cost := allocatedBytes() - before; cost > maxEntryCostBytes {
+		if cost := p.cell.referee.weigh(func() { p.Server.Apply(entries[i : i+1]) }); cost > maxEntryCostBytes {
 			p.cell.referee.note(&p.cell.referee.excesses, "%s allocated %d MB to apply entry %d", p.name, cost>>20, entry.Index)
 		}
 	}
 }
 
-// allocatedBytes counts those of every goroutine, which matters little within one call.
+// weigh returns the bytes that work allocates. The runtime counts those of every goroutine, so the members take turns:
+// five that applied one large entry side by side would each be charged for all.
+func (r *referee) weigh(work func()) uint64 {
+	r.weighing.Lock()
+	defer r.weighing.Unlock()
+	before := allocatedBytes()
+	work()
+	return allocatedBytes() - before
+}
+
 func allocatedBytes() uint64 {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	metrics.Read(sample)

@@ -15,6 +15,8 @@ type referee struct {
 	mu                          sync.Mutex
 	entries                     map[[2]uint64]string // by index and term
 	breaches, outages, excesses []string
+
+	weighing sync.Mutex
 }
 
 func (r *referee) require(rule bool, format string, args ...any) {
