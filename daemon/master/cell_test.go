@@ -28,6 +28,7 @@ type cell struct {
 	grace    time.Duration // of the sessions to come
 	lease    time.Duration // likewise
 	disk     atomic.Int64  // how long an entry takes to commit
+	round    atomic.Int64  // how long a quorum round takes
 	queueing atomic.Bool   // clients seem to be queueing for their handshakes
 
 	mu     sync.Mutex
@@ -47,7 +48,11 @@ type term struct {
 
 func (t *term) Number() uint64        { return t.number }
 func (t *term) Done() <-chan struct{} { return t.done }
-func (t *term) Confirm() error        { return t.Propose(nil) }
+
+func (t *term) Confirm() error {
+	time.Sleep(time.Duration(t.cell.round.Load()))
+	return t.Propose(nil)
+}
 
 func (t *term) Propose(data []byte) error {
 	c := t.cell

@@ -58,7 +58,7 @@ func newLeader(s *Server, term Term) *leader {
 	t.ctx, l.cancel = context.WithCancel(s.ctx)
 	l.alarms = startAlarms(t)
 	l.proposer = newProposer(t)
-	l.rounds = &rounds{tenure: t, wake: newWakeup()}
+	l.rounds = &rounds{tenure: t, served: &l.alarms.served, wake: newWakeup()}
 	l.crowd = &crowd{lastBacklog: s.config.LastBacklog}
 	l.timers = &timers{tenure: t, alarms: l.alarms, proposer: l.proposer, rounds: l.rounds, crowd: l.crowd}
 	l.leases = &leases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, crowd: l.crowd, sessions: map[uint64]*session{}, counts: map[string]int{}, began: time.Now(), checks: map[time.Duration]*[]uint64{}}

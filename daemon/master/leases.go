@@ -113,7 +113,7 @@ func (l *leases) checkBefore(wait, left time.Duration, s *session) {
 	if slack := s.lease() / 64; wait+slack < left {
 		l.checkAfter(wait, slack, s.id)
 	} else {
-		l.checkAfter(min(wait, left), 0, s.id)
+		l.checkAfter(max(min(wait, left), time.Millisecond), 0, s.id) // no sooner, since the serving clock may have stopped
 	}
 }
 

@@ -144,3 +144,16 @@ func TestPacedReconnectingLeavesALockedCommandAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestLeaseDoesNotRunOutWhileTheMasterCanWelcomeNobody(t *testing.T) {
+	inCell(t, func(c *cell) {
+		u := c.connect()
+		c.round.Store(int64(2 * wire.DefaultLease))
+		u.cut()
+		time.Sleep(time.Second)
+		c.round.Store(0)
+		time.Sleep(3 * wire.DefaultLease)
+		c.expect(c.stats().Expiries == 0, "the session has expired")
+		c.write(u, "/file", "still here")
+	})
+}

@@ -1,6 +1,9 @@
 package master
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // confirmedAtOnce is how many of those who waited for a round are served without letting go of the mutex.
 const confirmedAtOnce = 512
@@ -8,6 +11,7 @@ const confirmedAtOnce = 512
 // rounds shares quorum rounds: all that arrives during one waits together for the next.
 type rounds struct {
 	*tenure
+	served  *servingClock
 	waiting []func()
 	wake    wakeup
 }
@@ -29,7 +33,9 @@ func (r *rounds) run() {
 		}
 		r.mu.Lock()
 		waiting := r.waiting
-		r.waiting = nil
+		if r.waiting = nil; len(waiting) > 0 {
+			r.served.roundBegan = time.Now()
+		}
 		r.mu.Unlock()
 		if len(waiting) == 0 {
 			continue
@@ -39,6 +45,7 @@ func (r *rounds) run() {
 		}
 		for some := range slices.Chunk(waiting, confirmedAtOnce) {
 			r.mu.Lock()
+			r.served.roundBegan = time.Time{}
 			for _, then := range some {
 				then()
 			}
