@@ -24,8 +24,8 @@ func (p *Port) logRefusal(conn *tls.Conn, err error) {
 	case rejectedHere:
 		p.refusals.Log(p.log, slog.LevelWarn, "refused credentials", "from", conn.RemoteAddr().String(), "error", err)
 	case rejectedByPeer && p.credentials.Load().KnownTo(conn.ConnectionState().ServerName):
-		// A host has replaced its old self. Whoever has yet to hear of that, such as a replica that has restarted
-		// and not applied its log, still looks for the old member here.
+		// A host has replaced its old self. Until another member has heard of the removal, its locator and its
+		// Raft still look for the old one here.
 		p.log.Debug("a peer of this cell was looking for another member at this address", "from", conn.RemoteAddr(), "error", err)
 	case rejectedByPeer:
 		p.refusals.Log(p.log, slog.LevelWarn, "a peer refused this member's certificate; its credentials may be for another cell", "from", conn.RemoteAddr().String(), "error", err)
