@@ -56,9 +56,10 @@
 // while one is held. The order is rounds.mu, Node.mu; the others are never held with another. No method needs its caller
 // to hold one, so none ends in Locked.
 //
-// Four semaphores are held across the disk or the network, and so can be given up on when the node halts.
+// Five semaphores are held across the disk or the network, and so can be given up on when the node halts.
 // In their order: Node.changing for a change of voters, peer.accepting while a new run is judged, and then
 // either peer.pinging for the use of pingConn or Node.editing for a write of the book. All come before the mutexes.
+// Node.installing, for a leader's snapshot, is held with none of the others.
 //
 // # Invariants
 //

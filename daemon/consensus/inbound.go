@@ -162,7 +162,8 @@ func (n *Node) answerHeartbeat(r *raft.AppendEntriesRequest) (any, error) {
 // That happens when a request is repeated just after a snapshot was installed. Raft looks for the predecessor only
 // in the log, rejects the request, and is sent the snapshot again and again. What a snapshot covers is committed,
 // so it matches every later leader's log. The request is therefore tried again without that part, and with no
-// predecessor to check.
+// predecessor to check. No newer snapshot may come between: the old entries would land in the log that it had emptied,
+// and no new one could follow them.
 func (n *Node) answerAppend(r *raft.AppendEntriesRequest) (any, error) {
 	if err := n.checkLeader(r.Term, position{r.PrevLogTerm, r.PrevLogEntry}, r.Entries); err != nil {
 		return nil, err
@@ -171,6 +172,10 @@ func (n *Node) answerAppend(r *raft.AppendEntriesRequest) (any, error) {
 	if err != nil || response.(*raft.AppendEntriesResponse).Success {
 		return response, err
 	}
+	if n.installing.Acquire(n.ctx, 1) != nil {
+		return nil, ErrStopped
+	}
+	defer n.installing.Release(1)
 	_, snapshot := n.positions()
 	if r.PrevLogEntry > snapshot.index {
 		return response, nil
@@ -186,6 +191,10 @@ func (n *Node) answerSnapshot(r *raft.InstallSnapshotRequest, c *conn) (any, err
 	if err := n.checkLeader(r.Term, position{r.LastLogTerm, r.LastLogIndex}, nil); err != nil {
 		return nil, err
 	}
+	if n.installing.Acquire(n.ctx, 1) != nil {
+		return nil, ErrStopped
+	}
+	defer n.installing.Release(1)
 	// Raft reads the stream on its main loop, which a frozen leader must not hold for ever.
 	c.readTimeout = n.config.ioTimeout()
 	stream := io.LimitReader(c.in, r.Size)

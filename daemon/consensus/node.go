@@ -48,6 +48,7 @@ type Node struct {
 	leaderHungUp  chan struct{}       // a connection from the leader has closed
 	pingDue       chan struct{}       // there may be another replica to ping
 	changing      *semaphore.Weighted // held during a change of configuration
+	installing    *semaphore.Weighted // held while a leader's snapshot is installed, or must not be
 	leaderChanged wait.Signal
 	motive        motive
 	slowSyncs     lograte.Limit
@@ -102,6 +103,7 @@ func newNode(config Config) *Node {
 		leaderHungUp: make(chan struct{}, 1),
 		pingDue:      make(chan struct{}, 1),
 		changing:     semaphore.NewWeighted(1),
+		installing:   semaphore.NewWeighted(1),
 		editing:      semaphore.NewWeighted(1),
 		recoveryDue:  make(chan struct{}, 1),
 		peers:        map[string]*peer{},

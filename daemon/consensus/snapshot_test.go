@@ -1,7 +1,9 @@
 package consensus
 
 import (
+	"io"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -150,6 +152,35 @@ func TestEntriesRepeatedAfterSnapshotAreAccepted(t *testing.T) {
 		s.append(position{1, 5}, 1, 0, "six")
 		s.append(position{1, 3}, 1, 7, "four", "five", "six", "seven")
 		s.wantState("five six seven ")
+	})
+}
+
+func TestRepeatedEntriesDoNotLandBehindASnapshotThatOvertakesThem(t *testing.T) {
+	scripted(t, func(s script) {
+		s.install(position{1, 5}, "five ")
+		// A stream that comes to nothing holds the main loop, while the entries and then the snapshot queue for it.
+		b := s.nodes["b"]
+		stream, sender := io.Pipe()
+		time.AfterFunc(timeout/4, func() { sender.Close() })
+		empty := snapshotRequest(position{1, 6}, 1)
+		empty.RPCHeader, empty.SnapshotVersion = raftHeader("a"), snapshotVersion
+		go func() { _, _ = b.askRaft(empty, stream) }()
+		time.Sleep(timeout / 16)
+		var repeated sync.WaitGroup
+		repeated.Go(func() {
+			entries := []*raft.Log{{Index: 4, Term: 1}, {Index: 5, Term: 1}, {Index: 6, Term: 1}}
+			_, _ = b.answerAppend(&raft.AppendEntriesRequest{RPCHeader: raftHeader("a"), Term: 9, PrevLogEntry: 3, PrevLogTerm: 1, Entries: entries})
+		})
+		time.Sleep(timeout / 16)
+		newer := snapshotRequest(position{1, 20}, len("twenty "))
+		s.must(s.conn.exchange(kindSnapshot, newer, &raft.InstallSnapshotResponse{}, io.MultiReader(readerFunc(func([]byte) (int, error) {
+			time.Sleep(timeout / 2)
+			return 0, io.EOF
+		}), strings.NewReader("twenty "))))
+		repeated.Wait()
+		if logs := s.disk("b").Logs(); len(logs) > 0 {
+			s.Fatalf("the log has %d old entries, which no new one could follow", len(logs))
+		}
 	})
 }
 
