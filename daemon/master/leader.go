@@ -80,7 +80,7 @@ func startLeader(s *Server, term Term) *leader {
 	}
 	l := newLeader(s, term)
 	s.leader = l
-	l.timers.recordAfter(firstElapse)
+	l.timers.recordAfter(shortestElapse)
 	l.cacheLeases.outwaitInherited()
 	l.relays.inherit()
 	l.act(s.machine.Outstanding(), nil)

@@ -42,10 +42,15 @@ func (x *index) lastWord(d Death) time.Duration {
 	return at
 }
 
+// served leaves out the time in which a try waited longer than the quickest, as it does through an election.
 func served(answers []Span) (total time.Duration) {
+	quickest := promptAnswers
+	for _, a := range answers {
+		quickest = min(quickest, a.End-a.Begin)
+	}
 	for i := 1; i < len(answers); i++ {
 		if answers[i].End-answers[i-1].Begin <= promptAnswers {
-			total += answers[i].Begin - answers[i-1].Begin
+			total += answers[i].Begin - answers[i-1].End + quickest
 		}
 	}
 	return total
