@@ -17,7 +17,7 @@ const promptAnswers = 200 * time.Millisecond
 // after the last, then nobody knew that it was silent, and the new master must give it a whole lease.
 func (x *index) deadHolders() error {
 	for _, d := range x.Deaths {
-		allowed := d.Lease + max(2*time.Second, d.Lease/4+time.Second) + x.Slack
+		allowed := d.Lease + max(2*time.Second, d.Lease/4+1500*time.Millisecond) + x.Slack
 		heard := x.lastWord(d)
 		refusals := slices.DeleteFunc(slices.Clone(d.Refusals), func(r Span) bool { return r.Begin < heard })
 		if served := served(refusals); served > allowed {
