@@ -102,3 +102,20 @@ func TestFollowerLosesAllThatARecursiveDeleteTakes(t *testing.T) {
 		c.expect(!kept, "it still has the file")
 	})
 }
+
+func TestFollowerShowsNoPartOfATransactionThatTakesManyPages(t *testing.T) {
+	inCell(t, func(c *cell) {
+		writer, reader := c.connect(), c.connect()
+		c.write(writer, "/t/0000", "")
+		f, err := reader.FollowTree(c.ctx, "/t")
+		c.ok(err)
+		defer f.Close()
+		reader.down.throttle(1 << 20)
+		c.fillTree(writer, "/t", 200)
+		for end := time.Now().Add(time.Second); time.Now().Before(end); time.Sleep(time.Millisecond) {
+			nodes := f.Get().Len()
+			c.expect(nodes == 2 || nodes == 201, "it shows a part, of %d nodes", nodes)
+		}
+		c.expect(f.Get().Len() == 201, "the transaction has not come")
+	})
+}

@@ -75,11 +75,11 @@ var mutants = []mutant{
 		File: "internal/subtree/copy.go",
 		Old:  "c.removeBelow(r.path)",
 	}}, []string{"./daemon/master", "-run=^TestFollowerLosesAllThatARecursiveDeleteTakes$"}, "it still has the file"},
-	simulate("torn-tree", check.ErrFiles, overlay.Patch{
+	{"torn-tree", []overlay.Patch{{
 		File: "internal/subtree/copy.go",
 		Old:  "page.Partial; !page.Last {",
 		New:  "page.Partial; !page.Last {\nif !page.Whole {\nshown := *c.next\nshown.nodes, c.Tree = *c.next.nodes.Copy(), &shown\n}",
-	}),
+	}}, []string{"./daemon/master", "-run=^TestFollowerShowsNoPartOfATransactionThatTakesManyPages$"}, "it shows a part"},
 	simulate("check-tree-always-passes", check.ErrClient, overlay.Patch{
 		File: "internal/state/revision.go",
 		Old:  "case got == want:",
