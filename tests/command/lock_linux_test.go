@@ -42,7 +42,6 @@ func TestLockPassesThrough(t *testing.T) {
 	expect(t, s.Run("lock", "/l", file), 126, "permission denied")
 	must(t, os.Chmod(file, 0o755))
 	same(t, s.MustRun("lock", "/l", file, "needed"), "no shebang needed\n")
-	same(t, s.MustRun("register", "/r", "--", file, "needed"), "no shebang needed\n")
 	for script, why := range map[string]string{"#!/bin/sh\r\ntrue\r\n": "CRLF", "#!/no/shell\n": `"#!/no/shell"`} {
 		must(t, os.WriteFile(file, []byte(script), 0o755))
 		expect(t, s.Run("lock", "/l", file), 127, why)
@@ -53,6 +52,10 @@ func TestLockPassesThrough(t *testing.T) {
 	same(t, s.MustRun("lock", "/l", "ls", "/proc/self/fd"), s.script("ls /proc/self/fd").Wait().Stdout)
 	same(t, s.script(`trap '' HUP; "$0" lock /l sh -c 'kill -HUP $$; echo ignored'`).Wait().Stdout, "ignored\n")
 	same(t, s.otherSessions(), 0)
+
+	// This comes last. A server that exits at once cuts short the connect, whose empty session then lasts out its lease.
+	must(t, os.WriteFile(file, []byte(`echo "no shebang $1"`), 0o755))
+	same(t, s.MustRun("register", "/r", "--", file, "needed"), "no shebang needed\n")
 }
 
 func TestLockGivesItsCommandTheHold(t *testing.T) {

@@ -154,7 +154,11 @@ func TestBadUsage(t *testing.T) {
 		"--listen=53": "HOST:PORT", "--listen=": "HOST:PORT", "--listen=127.0.0.1:dns": "HOST:PORT",
 		"--domain=a b": "bad domain", "--domain=": "bad domain", "--root=/a/../b": "/a/../b", "--ttl=1500ms": "whole seconds",
 	} {
-		result := c.Run("dns", "--listen=127.0.0.1:0", flag)
+		args := []string{"dns", flag}
+		if !strings.HasPrefix(flag, "--listen") {
+			args = append(args, "--listen=127.0.0.1:0")
+		}
+		result := c.Run(args...)
 		cell.Expect(t, result.Code == 64 && strings.Contains(result.Stderr, want), "%s: %+v", flag, result)
 	}
 	result := c.Run("dns", "--listen", startGateway(t, c.Tool).address)

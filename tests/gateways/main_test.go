@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,7 +41,10 @@ func start(t *testing.T, flags ...string) (*cell.Cell, *client.Session, *gateway
 
 // startHTTP serves a socket, unless the flags say otherwise.
 func startHTTP(t *testing.T, tool *cell.Tool, flags ...string) *gateway {
-	return adopt(t, tool.Spawn(append([]string{"http", "--json", "--timeout", cell.Patience.String(), "--listen", "unix:" + filepath.Join(tool.TempDir(), "http")}, flags...)...))
+	if !slices.Contains(flags, "--listen") {
+		flags = append(flags, "--listen", "unix:"+filepath.Join(tool.TempDir(), "http"))
+	}
+	return adopt(t, tool.Spawn(append([]string{"http", "--json", "--timeout", cell.Patience.String()}, flags...)...))
 }
 
 // addressOf waits until a gateway has printed its address.
