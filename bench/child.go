@@ -23,7 +23,7 @@ func runChild(role string, args []string) {
 	input := bufio.NewScanner(os.Stdin)
 	switch role {
 	case "hold": // SYSTEM ADDRESS PATH
-		get(systems[args[0]].dial(args[1]).lock(ctx, args[2]))
+		get(serviceNamed(args[0]).dial(args[1]).lock(ctx, args[2]))
 		fmt.Println("ready")
 		input.Scan()
 	case "lead": // ADDRESS PATH NOTE
@@ -34,6 +34,10 @@ func runChild(role string, args []string) {
 		var sh share
 		must(json.Unmarshal([]byte(args[0]), &sh))
 		sh.serve(input)
+	case "floor-leader": // ADDRESS FOLLOWER...
+		serveFloorLeader(args[0], args[1:])
+	case "floor-follower": // ADDRESS FILE
+		serveFloorFollower(args[0], args[1])
 	case "agents":
 		serveAgents(input)
 	case "read": // ADDRESS PATH

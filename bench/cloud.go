@@ -12,6 +12,7 @@ func cloudSuite() {
 }
 
 // checkSyncs proves that a system waits for the slow disk: a lone write needs a sync on two replicas.
+// The floor waits for only one.
 func checkSyncs(c *cluster, disk *slowDisk) {
 	const writes = 50
 	session, path := c.connect(1)[0], freshPath()
@@ -21,5 +22,6 @@ func checkSyncs(c *cluster, disk *slowDisk) {
 		must(session.write(path, value(i)))
 	}
 	syncs := disk.syncs.Load() - before
-	check(syncs >= 2*writes, "%s made %d writes with %d syncs: it must have another way to its disk", c.name, writes, syncs)
+	check(syncs >= 2*writes || c.name == floor && syncs >= writes,
+		"%s made %d writes with %d syncs: it must have another way to its disk", c.name, writes, syncs)
 }

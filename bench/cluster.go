@@ -28,9 +28,9 @@ var (
 	systems = map[string]system{"chubby": chubbySystem{}, "etcd": etcdSystem{}, "zookeeper": zookeeperSystem{}}
 )
 
-// system is one of the services compared.
-type system interface {
-	// version gives an error if the system is not installed.
+// service is what a cluster runs: a system, or the floor.
+type service interface {
+	// version gives an error if the service is not installed.
 	version() (string, error)
 	// found starts the replicas of a new cluster.
 	found(c *cluster)
@@ -38,6 +38,11 @@ type system interface {
 	leader(c *cluster) *server
 	// dial opens one connection, with a session of its own.
 	dial(address string) conn
+}
+
+// system is one of the services compared.
+type system interface {
+	service
 	// join returns once a session of a crowd holds its lock and follows its file.
 	join(s *busySession)
 	// announcer returns a writer that stays with one replica.
@@ -60,7 +65,7 @@ type setup struct {
 }
 
 type cluster struct {
-	system
+	service
 	setup
 	name, dir string
 	servers   []*server
@@ -93,8 +98,15 @@ func selectedSystems() (names []string) {
 	return names
 }
 
+func serviceNamed(name string) service {
+	if name == floor {
+		return floorService{}
+	}
+	return systems[name]
+}
+
 func startCluster(name string, s setup) *cluster {
-	c := &cluster{system: systems[name], setup: s, name: name, dir: get(os.MkdirTemp(scratch, name))}
+	c := &cluster{service: serviceNamed(name), setup: s, name: name, dir: get(os.MkdirTemp(scratch, name))}
 	version, err := c.version()
 	check(err == nil, "cannot run %s (%v): see `make` and `make bench-rivals`", name, err)
 	results.setVersion(name, version)

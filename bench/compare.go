@@ -47,8 +47,8 @@ func compareSuite() {
 	newRow("Rate of hand-overs, 1,000 clients over 16", times, atLeast(1)).divide(many.row, few.row)
 }
 
-// compete gives each system a cluster, prepares it between the cold contests and the warm ones, and
-// alternates their rounds. The others stand idle meanwhile, with no client.
+// compete gives each system and the floor a cluster, prepares it between the cold contests and the warm ones,
+// and alternates their rounds. The others stand idle meanwhile, with no client.
 func compete(s setup, cold, warm []contest, prepare func(*cluster), leftOut ...string) {
 	unwanted := func(c contest) bool { return !wanted(c.row) }
 	cold, warm = slices.DeleteFunc(cold, unwanted), slices.DeleteFunc(warm, unwanted)
@@ -56,7 +56,7 @@ func compete(s setup, cold, warm []contest, prepare func(*cluster), leftOut ...s
 		return
 	}
 	var clusters []*cluster
-	for _, name := range selectedSystems() {
+	for _, name := range append(selectedSystems(), floor) {
 		if slices.Contains(leftOut, name) {
 			continue
 		}
@@ -88,6 +88,9 @@ func alternate(clusters []*cluster, contests []contest) {
 
 // idleMemory is the mean resident size of the replicas.
 func idleMemory(c *cluster, length time.Duration) (result sample) {
+	if c.name == floor {
+		return sample{}
+	}
 	time.Sleep(length)
 	for _, s := range c.servers {
 		result.value += s.residentBytes() / 1e6 / replicas
@@ -95,14 +98,22 @@ func idleMemory(c *cluster, length time.Duration) (result sample) {
 	return result
 }
 
-// foreign measures a client in another language. Among the rivals, ZooKeeper has the usual ones.
+// foreign measures a client in another language. Among the rivals, ZooKeeper has the usual ones. A lock has the
+// same floor in any language, and a read that a cache may answer has none.
+//
+// Only the worker knows when it is timing, so the servers' processor time is that of its whole run.
 func foreign(language, op string) load {
 	return func(c *cluster, length time.Duration) sample {
-		if c.name == "etcd" {
+		switch {
+		case c.name == floor && op == "lock":
+			return locking(1, 1)(c, length)
+		case c.name == floor || c.name == "etcd":
 			return sample{}
 		}
 		j := job{op: op, size: valueBytes, address: c.master().address, length: length}
+		before := processorTime(c.servers...)
 		result := sample{times: j.run(c, language)}
+		result.processor = perCall(processorTime(c.servers...)-before, (1+len(result.times))*j.batch())
 		result.value = 1 / mean(result.times).Seconds()
 		if j.batch() > 1 {
 			result.times = nil
@@ -142,6 +153,9 @@ func holderFails(c *cluster, signal syscall.Signal) (sinceSignal, sinceStart tim
 // etcd drops a request without a word, so there the next one does not wait for the last.
 func failover(signal syscall.Signal) load {
 	return func(c *cluster, _ time.Duration) sample {
+		if c.name == floor {
+			return sample{} // it has no elections
+		}
 		defer watchdog("a fail-over").Stop()
 		session, dir := c.dial(c.follower().address), freshPath()
 		defer session.close()

@@ -200,7 +200,7 @@ func (k *crowd) settle() bool {
 
 // writerAt returns a writer that has its connection ready.
 func (k *crowd) writerAt(s *server) announcer {
-	writer := k.announcer(s)
+	writer := systems[k.name].announcer(s)
 	limited, cancel := context.WithTimeout(ctx, deliveryLimit)
 	defer cancel()
 	_ = writer.announce(limited, freshPath(), edition(0, valueBytes)) // a system that fails here also fails the change

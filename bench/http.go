@@ -38,7 +38,7 @@ func httpSuite() {
 			contests = append(contests, contest{newRow(name, perSecond, lead(2)), readingOverHTTP(clients, kind.size)})
 		}
 	}
-	compete(setup{}, nil, contests, func(*cluster) {}, "zookeeper")
+	compete(setup{}, nil, contests, func(*cluster) {}, "zookeeper", floor)
 }
 
 // httpRead is one request as it goes on the wire, and the answer that it must get.

@@ -48,15 +48,17 @@ func spread(n, workers int, job func(worker, i int)) {
 }
 
 // drive has each client call without pause, for a round or until one has made limit calls, and returns
-// the rate. Timing starts after a lead-in that fills the queues, and ends before they drain.
-func drive(clients, limit int, length time.Duration, call func(client, i int)) sample {
+// the rate. Timing starts after a lead-in that fills the queues, and ends before they drain. The processor time
+// of any servers is taken over the same interval.
+func drive(clients, limit int, length time.Duration, call func(client, i int), servers ...*server) sample {
 	defer watchdog("a round").Stop()
 	var began, ended time.Time
+	var spentBefore, spentAfter time.Duration
 	var calls atomic.Int64
 	var timing, over atomic.Bool
 	end := sync.OnceFunc(func() {
 		over.Store(true)
-		ended = time.Now()
+		ended, spentAfter = time.Now(), processorTime(servers...)
 	})
 	times := make([][]time.Duration, clients)
 	together(clients, func(client int) {
@@ -64,7 +66,7 @@ func drive(clients, limit int, length time.Duration, call func(client, i int)) s
 			took := timed(func() { call(client, i) })
 			if !timing.Load() {
 				if calls.Add(1) == int64(min(4*clients, maxLeadIn)) {
-					began = time.Now()
+					spentBefore, began = processorTime(servers...), time.Now()
 					timing.Store(true)
 				}
 			} else if !over.Load() {
@@ -77,7 +79,11 @@ func drive(clients, limit int, length time.Duration, call func(client, i int)) s
 		end()
 	})
 	all := slices.Concat(times...)
-	return sample{value: float64(len(all)) / ended.Sub(began).Seconds(), times: all}
+	return sample{value: float64(len(all)) / ended.Sub(began).Seconds(), times: all, processor: perCall(spentAfter-spentBefore, len(all))}
+}
+
+func perCall(spent time.Duration, calls int) (micros float64) {
+	return float64(spent) / float64(time.Microsecond) / float64(max(calls, 1))
 }
 
 func cycle(c conn, path string) { must(get(c.lock(ctx, path))()) }
@@ -111,7 +117,7 @@ func locking(clients, locks int) load {
 			}
 			counters[client%locks].Store(seen + 1)
 			must(unlock())
-		})
+		}, c.servers...)
 		for i := range counters {
 			grants.Add(-counters[i].Load())
 		}
@@ -133,7 +139,7 @@ func writing(clients int) load {
 		result := drive(clients, math.MaxInt, length, func(client, i int) {
 			last[client] = value(i)
 			must(conns[client].write(paths[client], last[client]))
-		})
+		}, c.servers...)
 		for i, path := range paths {
 			checkFile(conns[clients], path, last[i])
 		}
@@ -161,7 +167,7 @@ func reading(clients int, cache bool) load {
 		return drive(clients, poolFiles, length, func(client, i int) {
 			i = (i + client*poolFiles/clients) % poolFiles
 			checkFile(conns[client], paths[i], values[i])
-		})
+		}, c.servers...)
 	}
 }
 

@@ -38,6 +38,7 @@ const (
 type sample struct {
 	value      float64
 	times      []time.Duration // of single calls, where there are any
+	processor  float64         // microseconds of the servers' processor time for a call, where that was measured
 	unfinished bool            // the system ran out of time, so there is no value
 }
 
@@ -76,6 +77,9 @@ type row struct {
 	Target  *target            `json:"target,omitempty"`
 	Ratio   float64            `json:"ratio,omitempty"` // how many times better Chubby is than the better rival
 	Met     *bool              `json:"met,omitempty"`
+
+	ToFloor   float64 `json:"to_floor,omitempty"`       // how many times better the floor is than Chubby
+	Processor *row    `json:"processor_time,omitempty"` // of all the servers together, for one call
 }
 
 type figure struct {
@@ -121,6 +125,12 @@ func (r *row) record(column string, s sample) {
 		f.P50Ms, f.P99Ms = quantile(f.calls, 0.5).Seconds()*1e3, quantile(f.calls, 0.99).Seconds()*1e3
 	}
 	r.judge()
+	if s.processor > 0 {
+		if r.Processor == nil {
+			r.Processor = &row{Suite: r.Suite + ": the servers' processor time for a call", Case: r.Case, Unit: microseconds, Figures: map[string]*figure{}}
+		}
+		r.Processor.record(column, sample{value: s.processor})
+	}
 }
 
 // divide fills the row with the quotient of Chubby's figures in two others, if both were measured.
@@ -133,7 +143,15 @@ func (r *row) divide(a, b *row) {
 // isPositive is true of a figure that can be part of a ratio.
 func (f *figure) isPositive() bool { return f != nil && !f.Unfinished && f.Median > 0 }
 
-// judge sets Chubby against the rivals that have finished.
+// lead is how many times better a is than b.
+func (u unit) lead(a, b *figure) float64 {
+	if u == perSecond {
+		return a.Median / b.Median
+	}
+	return b.Median / a.Median
+}
+
+// judge sets Chubby against the floor, and the rivals that have finished.
 func (r *row) judge() {
 	ours := r.Figures["chubby"]
 	var leads []float64
@@ -142,10 +160,10 @@ func (r *row) judge() {
 			f.TimesGo = f.Median / base.Median
 		} else if name == "chubby" || !ours.isPositive() || !f.isPositive() {
 			continue
-		} else if r.Unit == perSecond {
-			leads = append(leads, ours.Median/f.Median)
+		} else if name == floor {
+			r.ToFloor = r.Unit.lead(f, ours)
 		} else {
-			leads = append(leads, f.Median/ours.Median)
+			leads = append(leads, r.Unit.lead(ours, f))
 		}
 	}
 	if r.Ratio = 0; len(leads) > 0 {

@@ -31,6 +31,24 @@ func TestRatioIsAgainstTheBetterRival(t *testing.T) {
 	}
 }
 
+func TestTheFloorIsNoRival(t *testing.T) {
+	r := filled(perSecond, nil, map[string][]float64{"chubby": {60}, "etcd": {20}, floor: {90}})
+	if r.Ratio != 3 || r.ToFloor != 1.5 {
+		t.Errorf("ratio %v, to the floor %v", r.Ratio, r.ToFloor)
+	}
+}
+
+func TestProcessorTimeHasItsOwnBetterRival(t *testing.T) {
+	r := newRow("a case", perSecond, nil)
+	r.record("chubby", sample{value: 60, processor: 10})
+	r.record("etcd", sample{value: 20, processor: 40})
+	r.record("zookeeper", sample{value: 30, processor: 70})
+	text := (&report{Rows: []*row{r}}).markdown()
+	if r.Ratio != 2 || r.Processor.Ratio != 4 || !strings.Contains(text, "| 10 µs  | 40 µs | 70 µs     | 4x ") {
+		t.Errorf("ratios %v and %v in\n%s", r.Ratio, r.Processor.Ratio, text)
+	}
+}
+
 func TestALeadIsNotJudgedWithoutARival(t *testing.T) {
 	if r := filled(perSecond, lead(2), map[string][]float64{"chubby": {9}}); r.Met != nil {
 		t.Errorf("met is %v", *r.Met)

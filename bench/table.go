@@ -41,7 +41,7 @@ func (u unit) format(v float64) string {
 	return number(v) + " " + string(u)
 }
 
-// markdown has a table for each suite, padded so that it also reads well on a terminal.
+// markdown has a table for each suite and another for its processor times, padded to read well on a terminal too.
 func (r *report) markdown() string {
 	var text strings.Builder
 	for rest := r.Rows; len(rest) > 0; {
@@ -50,6 +50,15 @@ func (r *report) markdown() string {
 			end++
 		}
 		text.WriteString(pad(table(rest[:end])) + "\n")
+		var costs []*row
+		for _, r := range rest[:end] {
+			if r.Processor != nil {
+				costs = append(costs, r.Processor)
+			}
+		}
+		if len(costs) > 0 {
+			text.WriteString(pad(table(costs)) + "\n")
+		}
 		rest = rest[end:]
 	}
 	fmt.Fprintf(&text, "Medians of %s rounds. Commit %s, %s, on %s.\n", r.Settings["rounds"], r.Commit, r.Date, r.Hardware)
@@ -72,6 +81,8 @@ func table(rows []*row) (columns [][]string) {
 		add(name, func(r *row) string { return r.figureText(strings.ToLower(name)) })
 	}
 	add("Ratio", (*row).ratioText)
+	add("Floor", func(r *row) string { return r.figureText(floor) })
+	add("To floor", func(r *row) string { return timesText(r.ToFloor) })
 	add("Target", (*row).targetText)
 	add("Met", (*row).metText)
 	return columns
@@ -92,11 +103,13 @@ func (r *row) figureText(column string) string {
 	return r.Unit.format(f.Median)
 }
 
-func (r *row) ratioText() string {
-	if r.Ratio == 0 {
+func (r *row) ratioText() string { return timesText(r.Ratio) }
+
+func timesText(ratio float64) string {
+	if ratio == 0 {
 		return ""
 	}
-	return times.format(r.Ratio)
+	return times.format(ratio)
 }
 
 func (r *row) targetText() string {
