@@ -37,7 +37,7 @@ func DecodeServerMessage(payload []byte) (*ServerMessage, error) {
 	return m, m.UnmarshalVT(payload)
 }
 
-// decodeAroundData returns nil unless the payload is one well-formed Answer that has data.
+// decodeAroundData returns nil unless the payload is one well-formed Answer that has data, once.
 func decodeAroundData(payload []byte) *Answer {
 	kind, form, size := protowire.ConsumeField(payload)
 	if kind != KindAnswer || form != protowire.BytesType || size != len(payload) {
@@ -52,6 +52,9 @@ func decodeAroundData(payload []byte) *Answer {
 		if field == dataField && form == protowire.BytesType {
 			answer := &Answer{}
 			if answer.UnmarshalVT(fields[:len(fields)-len(rest)]) != nil || answer.UnmarshalVT(rest[size:]) != nil {
+				return nil
+			}
+			if answer.Data != nil { // the field comes again, and the last one counts
 				return nil
 			}
 			answer.Data = slices.Clip(bytesOf(rest))
