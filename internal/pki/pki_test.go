@@ -160,6 +160,17 @@ func FuzzParseCredentials(f *testing.F) {
 	})
 }
 
+func FuzzParseAuthority(f *testing.F) {
+	f.Add(must(NewAuthority()).Marshal())
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if a, err := ParseAuthority(text); err == nil {
+			if again, err := ParseAuthority(a.Marshal()); err != nil || !bytes.Equal(again.Marshal(), a.Marshal()) {
+				t.Fatalf("an accepted authority does not read back: %v", err)
+			}
+		}
+	})
+}
+
 func FuzzParseInvitation(f *testing.F) {
 	f.Add(testInvitation(must(NewAuthority())).Token())
 	f.Fuzz(func(t *testing.T, token string) {
