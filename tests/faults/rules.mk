@@ -23,6 +23,6 @@ fuzz:
 	@set -e; for package in $$(go list -f '{{.Dir}}' ./...); do \
 		for target in $$(grep -shoP '^func \KFuzz\w+' "$$package"/*_test.go); do \
 			echo "fuzzing $$target in $$package"; \
-			go test -C "$$package" -run='^$$' -fuzz="^$$target$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s -timeout=0; \
+			go test -C "$$package" -run='^$$' -fuzz="^$$target$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=20x -timeout=0; \
 		done; \
 	done
