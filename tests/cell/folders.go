@@ -34,7 +34,7 @@ func (m *Member) Clone() (twin *Member, flags []string) {
 	m.t.Helper()
 	twin = m.cell.NewMember(m.Name)
 	m.cell.Members = m.cell.Members[:len(m.cell.Members)-1]
-	twin.PutBack(m.SnapshotFolder())
+	must(m.t, os.Rename(m.SnapshotFolder(), twin.Dir))
 	book := filepath.Join(twin.Dir, "member", "addresses.json")
 	text, err := os.ReadFile(book)
 	must(m.t, err)

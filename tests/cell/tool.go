@@ -92,6 +92,15 @@ func (tool *Tool) MustRun(args ...string) string {
 	return result.Stdout
 }
 
+// Verify runs `chubby verify`, and returns its output. It wants that many replicas to answer, all with the same state.
+func (tool *Tool) Verify(replicas int) string {
+	tool.t.Helper()
+	result := tool.Run("verify")
+	same := strings.Count(result.Stdout, " same  ")
+	Expect(tool.t, result.Code == 0 && same == replicas, "verify exits with %d:\n%s%s", result.Code, result.Stdout, result.Stderr)
+	return result.Stdout
+}
+
 // linkBinary gives the test a name of its own for the binary, so that a later build does not disturb it.
 func linkBinary(t testing.TB, race bool) string {
 	t.Helper()

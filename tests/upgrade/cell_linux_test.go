@@ -115,12 +115,9 @@ func (c *mixedCell) awaitRise() {
 	c.WaitStatus("the cell's version to rise", func(status *client.CellStatus) bool { return status.Version == current.version() })
 }
 
-// verify wants every replica to answer, and all to have the same state.
 func (c *mixedCell) verify() {
 	c.t.Helper()
-	result := current.on(c.Tool).Run("verify")
-	same := strings.Count(result.Stdout, " same  ")
-	cell.Expect(c.t, result.Code == 0 && same == len(c.replicas()), "verify exits with %d:\n%s%s", result.Code, result.Stdout, result.Stderr)
+	current.on(c.Tool).Verify(len(c.replicas()))
 }
 
 func storeOf(m *cell.Member) string { return filepath.Join(m.Dir, "member", "raft") }
