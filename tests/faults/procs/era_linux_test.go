@@ -34,6 +34,7 @@ type era struct {
 	t        *testing.T
 	random   *rand.Rand
 	replicas []*cell.Member
+	agents   []*cell.Member
 	down     map[*cell.Member]bool // or on their way
 	kept     []*cell.Member        // down, whatever other faults end
 	restored *cell.Member          // the last whose folder was put back
@@ -41,21 +42,36 @@ type era struct {
 	mortal   *worker.Worker
 	workers  []*worker.Worker
 	users    []workload.Client
+
+	released  string // the release's binary, for as long as any member runs it
+	residents uint64 // sessions that outlast the rounds
 }
 
 func startEra(t *testing.T, random *rand.Rand, options cell.Options, drivers checkout.Drivers) *era {
-	options.Agents, options.Proxied, options.Flags = 1, true, []string{"--snapshot-after=4KiB"}
+	options.Agents, options.Proxied, options.Flags = max(options.Agents, 1), true, []string{"--snapshot-after=4KiB"}
 	e := &era{Cell: cell.Start(t, options), t: t, random: random, down: map[*cell.Member]bool{}}
-	e.replicas = slices.Clone(e.Members[:options.Replicas])
-	pythons := workload.Pick(random, []string{"python", "asyncio"}, []string{"asyncio", "python"})
-	for _, language := range []string{"go", "c", pythons[0]} {
-		e.hire(language, drivers[language], nil)
-	}
-	for _, language := range []string{"go", "c", pythons[1]} {
-		e.hire(language, drivers[language], workload.Pick(random, e.agent(), e.replicas[0]))
-	}
+	e.replicas, e.agents = slices.Clone(e.Members[:options.Replicas]), slices.Clone(e.Members[options.Replicas:])
+	e.hireAll(drivers, drivers)
 	e.mortal = worker.New(t, e.Cell, "mortal", drivers["go"], nil)
 	return e
+}
+
+// hireAll makes a direct and a relayed client in each language, in place of any earlier ones.
+// The agents and the first replica take the relayed ones in turn.
+func (e *era) hireAll(direct, relayed checkout.Drivers) {
+	for _, w := range e.workers {
+		w.Signal(os.Kill)
+	}
+	e.workers, e.users = nil, nil
+	pythons := workload.Pick(e.random, []string{"python", "asyncio"}, []string{"asyncio", "python"})
+	for _, language := range []string{"go", "c", pythons[0]} {
+		e.hire(language, direct[language], nil)
+	}
+	relays := slices.Concat(e.agents, e.replicas[:1])
+	first := e.random.IntN(len(relays))
+	for i, language := range []string{"go", "c", pythons[1]} {
+		e.hire(language, relayed[language], relays[(first+i)%len(relays)])
+	}
 }
 
 func (e *era) hire(language string, command []string, via *cell.Member) {
@@ -82,6 +98,14 @@ func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.D
 		return func() { e.mortal.Call(history.Request{Verb: history.State}) } // which returns once the process is gone
 	}}
 	e.history = h
+	if e.released != "" {
+		// The release has no trees and none of the candidates' calls. The heavy transactions can kill it, and it keeps a dead
+		// holder's lock for as long as masters keep changing.
+		round.Candidates, round.Heavy, round.Mortal, round.Users = nil, nil, nil, slices.Clone(e.users)
+		for i := range round.Users {
+			round.Users[i].Trees = false
+		}
+	}
 	round.Run(func() []history.Fault { return nemesis.Disturb(length) })
 	e.weigh()
 	if len(h.Stuck) > 0 {
@@ -94,7 +118,7 @@ func (e *era) round(h *history.History, nemesis *workload.Nemesis, length time.D
 				level++
 			}
 		}
-		return status.Sessions == 0 && level == len(e.replicas)
+		return status.Sessions == e.residents && level == len(e.replicas)
 	})
 	for _, m := range e.replicas {
 		m.Pause()
@@ -203,10 +227,17 @@ func (e *era) checkRestore(files []string, floor int64) {
 	stat, err := s.Write(ctx, "/restored", nil, client.WriteOptions{})
 	cell.OK(e.t, err)
 	cell.Expect(e.t, int64(stat.Generation) > floor, "generation %d after the restore is not above %d", stat.Generation, floor)
-	names, err := s.List(ctx, "/")
+	e.clear(s)
+}
+
+// clear deletes everything in the root, but for some paths.
+func (e *era) clear(s *client.Session, but ...string) {
+	names, err := s.List(e.t.Context(), "/")
 	cell.OK(e.t, err)
 	for _, name := range names {
-		cell.OK(e.t, s.Delete(ctx, "/"+name, client.DeleteOptions{Recursive: true}))
+		if !slices.Contains(but, "/"+name) {
+			cell.OK(e.t, s.Delete(e.t.Context(), "/"+name, client.DeleteOptions{Recursive: true}))
+		}
 	}
 }
 

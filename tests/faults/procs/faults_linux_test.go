@@ -21,7 +21,7 @@ func (e *era) kinds() []workload.Kind {
 	on := func(name string, choose func() *cell.Member, inject func(*history.Fault, *cell.Member) func()) workload.Kind {
 		return workload.Kind{Name: name, Inject: func(f *history.Fault) func() {
 			m := choose()
-			if m == nil || !slices.Contains(e.Running(), m) || e.down[m] {
+			if !e.isUp(m) {
 				return nil
 			}
 			f.Target = m.Name
@@ -52,6 +52,8 @@ func (e *era) kinds() []workload.Kind {
 	return kinds
 }
 
+func (e *era) isUp(m *cell.Member) bool { return slices.Contains(e.Running(), m) && !e.down[m] }
+
 // master is a member's opinion, or nil. Unlike Cell.Master it does not wait for a quorum.
 func (e *era) master() *cell.Member {
 	for _, m := range e.Running() {
@@ -70,7 +72,7 @@ func (e *era) follower() *cell.Member {
 	return workload.Pick(e.random, slices.DeleteFunc(slices.Clone(e.replicas), func(m *cell.Member) bool { return m == master })...)
 }
 
-func (e *era) agent() *cell.Member  { return e.Member("a1") }
+func (e *era) agent() *cell.Member  { return workload.Pick(e.random, e.agents...) }
 func (e *era) victim() *cell.Member { return workload.Pick(e.random, e.master, e.follower)() }
 
 // severVia names the clients that need a member as their relay, or with nil, all.
@@ -113,6 +115,9 @@ func (e *era) fill(f *history.Fault, m *cell.Member) func() {
 }
 
 func (e *era) stall(_ *history.Fault, m *cell.Member) func() {
+	if m.Binary == e.released { // which lacks the hook
+		return nil
+	}
 	path := filepath.Join(os.Getenv(stallVariable), fmt.Sprint(m.Process().PID()))
 	cell.OK(e.t, os.WriteFile(path, nil, 0o600))
 	return func() { os.Remove(path) }
@@ -162,8 +167,11 @@ func (e *era) partition(f *history.Fault, m *cell.Member) func() {
 }
 
 func (e *era) severRelayed(f *history.Fault) {
-	e.severVia(f, e.agent())
-	e.severVia(f, e.replicas[0])
+	for _, w := range e.workers {
+		if w.Via != nil {
+			f.Severs = append(f.Severs, w.Name)
+		}
+	}
 }
 
 func (e *era) isolate(f *history.Fault, m *cell.Member) func() {

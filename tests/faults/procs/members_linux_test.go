@@ -2,6 +2,7 @@ package procs
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -98,8 +99,8 @@ func (e *era) replace(f *history.Fault) func() {
 // remove asks on a replica's socket. The credentials name only the founders, who may all be gone or down by now.
 func (e *era) remove(m, via *cell.Member, replicasLeft int) {
 	via.MustRun("members", "remove", m.Name, "--timeout=1m")
-	e.WaitStatus(m.Name+" to be gone", func(status *client.CellStatus) bool { return len(status.Members) == replicasLeft+1 })
-	m.Kill()
+	e.WaitStatus(m.Name+" to be gone", func(status *client.CellStatus) bool { return len(status.Members) == replicasLeft+len(e.agents) })
+	m.Wipe()
 }
 
 // missedReplacement keeps a replica down while another is replaced, and then needs it and the newcomer for a majority.
@@ -138,6 +139,7 @@ func (e *era) rollBack(f *history.Fault) func() {
 	}
 	revive := e.kill(f, victim)
 	victim.PutBack(snapshot)
+	cell.OK(e.t, os.RemoveAll(snapshot))
 	e.restored = victim
 	revive()
 	restart()
@@ -165,5 +167,6 @@ func (e *era) clone(f *history.Fault) func() {
 			e.history.Breaches = append(e.history.Breaches, "a copy of "+original.Name+" was not refused")
 		}
 	}
+	twin.Wipe()
 	return func() {}
 }

@@ -30,6 +30,7 @@ const (
 
 // run is a line of cells, each restored from the backup of the one before.
 type run struct {
+	name    string // with which those of its histories begin
 	random  *rand.Rand
 	drivers checkout.Drivers
 	backup  string
@@ -43,9 +44,14 @@ type run struct {
 
 func TestMain(m *testing.M) { cell.Main(m) }
 
+func newRun(t *testing.T, name string) *run {
+	return &run{name: name, random: rand.New(rand.NewPCG(*seed, 0)), drivers: build(t), kinds: map[string]int{}}
+}
+
+func wantedLength() time.Duration { return time.Duration(*minutes * float64(time.Minute)) }
+
 func TestProcesses(t *testing.T) {
-	r := &run{random: rand.New(rand.NewPCG(*seed, 0)), drivers: build(t), kinds: map[string]int{}}
-	total, backups := time.Duration(*minutes*float64(time.Minute)), t.TempDir()
+	r, total, backups := newRun(t, "procs"), wantedLength(), t.TempDir()
 	eraLength := min(roundsPerEra*roundLength, max(total/2, min(total, 2*roundLength)))
 	// The last era only checks its restore.
 	for n, more := 0, true; more && !t.Failed(); n++ {
@@ -74,22 +80,37 @@ func (r *run) live(e *era, length time.Duration) {
 	if r.backup != "" {
 		e.awaitThaw()
 	}
+	nemesis, leases := r.plan(e, length)
+	for ; length > 0; length -= roundLength {
+		r.round(e, nemesis, min(length, roundLength), leases)
+	}
+}
+
+// plan returns a nemesis and the clients' leases. Less than a whole round gets faults that are shorter and come sooner.
+func (r *run) plan(e *era, length time.Duration) (*workload.Nemesis, []time.Duration) {
 	nemesis := &workload.Nemesis{Kinds: e.kinds(), Random: r.random, Now: clock.Now, Gap: 1200 * time.Millisecond, Longest: 5 * time.Second, Finale: e.bareMajority}
 	leases := []time.Duration{time.Second, 2 * time.Second, 3 * time.Second, 12 * time.Second}
 	if length < roundLength {
 		nemesis.Gap, nemesis.Longest, leases = nemesis.Gap/2, nemesis.Longest/2, leases[:3]
 	}
-	for ; length > 0; length -= roundLength {
-		r.rounds++
-		h := &history.History{Name: fmt.Sprintf("procs-%d-%d", *seed, r.rounds), Seed: *seed, Floor: r.floor, Slack: 2 * time.Second}
-		e.round(h, nemesis, min(length, roundLength), leases)
-		if err := check.All(h); err != nil {
-			e.t.Fatal(h.Report(*evidence, err))
-		}
-		r.floor, r.length, r.faults, r.ops = h.Highest(), r.length+min(length, roundLength), r.faults+len(h.Faults), r.ops+len(h.Ops)
-		for _, f := range h.Faults {
+	return nemesis, leases
+}
+
+// round makes and checks one history. Of that the run keeps only the totals, and the highest number, which later ones must be above.
+func (r *run) round(e *era, nemesis *workload.Nemesis, length time.Duration, leases []time.Duration) *history.History {
+	r.rounds++
+	h := &history.History{Name: fmt.Sprintf("%s-%d-%d", r.name, *seed, r.rounds), Seed: *seed, Floor: r.floor, Slack: 2 * time.Second}
+	e.round(h, nemesis, length, leases)
+	if err := check.All(h); err != nil {
+		e.t.Fatal(h.Report(*evidence, err))
+	}
+	r.floor, r.length, r.ops = h.Highest(), r.length+length, r.ops+len(h.Ops)
+	for _, f := range h.Faults {
+		if nemesis.Errand == nil || f.Kind != nemesis.Errand.Name {
+			r.faults++
 			r.kinds[f.Kind]++
 		}
-		fmt.Fprintln(os.Stderr, "so far:", r.totals())
 	}
+	fmt.Fprintln(os.Stderr, "so far:", r.totals())
+	return h
 }

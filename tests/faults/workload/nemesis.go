@@ -26,6 +26,8 @@ type Nemesis struct {
 	Longest time.Duration // of a fault
 	// Finale, unless it is nil, is a last fault, during which it calls heal to end all the others.
 	Finale func(f *history.Fault, heal func())
+	// Errand, unless it is nil, is an operator's work. It is injected just before each fault, which so strikes in the middle of it.
+	Errand *Kind
 
 	deck   []Kind // dealt in turn, so that even a short run meets many kinds
 	active []injected
@@ -43,6 +45,9 @@ func (n *Nemesis) Disturb(length time.Duration) []history.Fault {
 	n.healed = nil
 	end := n.Now() + length
 	for n.waitUntil(min(end, n.Now()+Between(n.Random, 0, 2*n.Gap))); n.Now() < end; {
+		if n.Errand != nil {
+			n.inject(*n.Errand)
+		}
 		n.inject(n.deal())
 		n.waitUntil(min(end, n.Now()+Between(n.Random, 0, 2*n.Gap)))
 	}
