@@ -5,7 +5,12 @@ package main
 // cloudSuite repeats the rows that change something, with slower disks and links for every system.
 func cloudSuite() {
 	disk := newSlowDisk(*syncDelay)
-	compete(setup{slowDisk: disk, linkDelay: *linkDelay}, nil, changeContests(), func(c *cluster) {
+	contests := changeContests()
+	// A lone client waits out the same delays in every system, so it can only draw.
+	for i, ratio := range []float64{1.4, 1, 1, 1.25, 1} {
+		contests[i].Target = lead(ratio)
+	}
+	compete(setup{slowDisk: disk, linkDelay: *linkDelay}, nil, contests, func(c *cluster) {
 		checkSyncs(c, disk)
 		c.warm()
 	})

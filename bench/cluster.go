@@ -80,6 +80,7 @@ type server struct {
 	args      []string
 	address   string // for clients; one of Chubby learns the others from it
 	local     string // for programs on its host
+	peer      string // a rival's, for the other replicas
 	metrics   string
 }
 
@@ -112,6 +113,9 @@ func startCluster(name string, s setup) *cluster {
 	results.setVersion(name, version)
 	c.found(c)
 	c.master()
+	if *tlsFlag && name != "chubby" && name != floor {
+		checkMutualTLS(c)
+	}
 	return c
 }
 

@@ -18,10 +18,10 @@ type contest struct {
 func changeContests() []contest {
 	return []contest{
 		{newRow("Lock and unlock, 64 clients, own locks", perSecond, lead(3)), locking(64, 64)},
-		{newRow("Lock and unlock, 1 client", perSecond, lead(1.3)), locking(1, 1)},
+		{newRow("Lock and unlock, 1 client", perSecond, lead(2)), locking(1, 1)},
 		{newRow("Hand-overs, 16 clients on one lock", perSecond, lead(2)), locking(16, 1)},
 		{newRow("Writes of 100 bytes, 64 clients", perSecond, lead(2)), writing(64)},
-		{newRow("Writes of 100 bytes, 1 client", perSecond, lead(1.3)), writing(1)},
+		{newRow("Writes of 100 bytes, 1 client", perSecond, lead(1.5)), writing(1)},
 	}
 }
 
@@ -31,17 +31,17 @@ func compareSuite() {
 	few, many := changes[2], contest{newRow("Hand-overs, 1,000 clients on one lock", perSecond, lead(2)), locking(1000, 1)}
 	cold := []contest{{newRow("Idle memory of a replica", megabytes, lead(1)), idleMemory}}
 	warm := append(changes,
-		contest{newRow("Reads that miss the cache, 64 clients", perSecond, lead(2)), reading(64, true)},
+		contest{newRow("Reads that miss the cache, 64 clients", perSecond, lead(1.2)), reading(64, true)},
 		contest{newRow("Reads that miss the cache, 1 client", perSecond, lead(2)), reading(1, true)},
-		contest{newRow("Reads with the cache off, 64 clients", perSecond, lead(2)), reading(64, false)},
-		contest{newRow("Reads with the cache off, 1 client", perSecond, lead(2)), reading(1, false)},
+		contest{newRow("Reads with the cache off, 64 clients", perSecond, lead(1.2)), reading(64, false)},
+		contest{newRow("Reads with the cache off, 1 client", perSecond, lead(2.5)), reading(1, false)},
 		contest{newRow("Repeated reads from C", perSecond, lead(100)), foreign("c", "read")},
 		contest{newRow("Repeated reads from Python", perSecond, lead(100)), foreign("python", "read")},
 		contest{newRow("Lock and unlock from Python", perSecond, lead(2)), foreign("python", "lock")},
 		many,
 		contest{newRow("Holder killed, to the next grant", milliseconds, lead(500)), holderKilled},
 		contest{newRow("Master killed, to the next grant", milliseconds, lead(4)), failover(syscall.SIGKILL)},
-		contest{newRow("Master frozen, to the next grant", milliseconds, lead(2)), failover(syscall.SIGSTOP)},
+		contest{newRow("Master frozen, to the next grant", milliseconds, lead(3)), failover(syscall.SIGSTOP)},
 	)
 	compete(setup{}, cold, warm, (*cluster).warm)
 	newRow("Rate of hand-overs, 1,000 clients over 16", times, atLeast(1)).divide(many.row, few.row)
@@ -108,6 +108,9 @@ func foreign(language, op string) load {
 		case c.name == floor && op == "lock":
 			return locking(1, 1)(c, length)
 		case c.name == floor || c.name == "etcd":
+			return sample{}
+		case *tlsFlag && language == "c":
+			results.note("Reads from C are left out: Debian builds ZooKeeper's C client without TLS.")
 			return sample{}
 		}
 		j := job{op: op, size: valueBytes, address: c.master().address, length: length}

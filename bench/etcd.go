@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,21 +20,28 @@ type etcdSystem struct{}
 func (etcdSystem) version() (string, error) { return firstLine(*etcdBinary, "--version") }
 
 func (etcdSystem) found(c *cluster) {
+	scheme, secure := "http://", []string(nil)
+	if authority, identity := tlsFiles(); *tlsFlag {
+		scheme = "https://"
+		for _, side := range []string{"--", "--peer-"} {
+			secure = append(secure, side+"client-cert-auth", side+"trusted-ca-file", authority, side+"cert-file", identity, side+"key-file", identity)
+		}
+	}
 	var peers []string
 	for i := range replicas {
 		s := c.newServer(fmt.Sprint("r", i+1))
 		clientListen, clientReach := c.port()
 		peerListen, peerReach := c.port()
-		s.address, s.local = clientReach, clientReach
+		s.address, s.local, s.peer = clientReach, clientReach, peerReach
 		s.args = []string{
 			*etcdBinary, "--name", s.name, "--data-dir", s.dir, "--log-level", "warn",
-			"--listen-client-urls", "http://" + clientListen, "--advertise-client-urls", "http://" + clientReach,
-			"--listen-peer-urls", "http://" + peerListen, "--initial-advertise-peer-urls", "http://" + peerReach,
+			"--listen-client-urls", scheme + clientListen, "--advertise-client-urls", scheme + clientReach,
+			"--listen-peer-urls", scheme + peerListen, "--initial-advertise-peer-urls", scheme + peerReach,
 		}
-		c.servers, peers = append(c.servers, s), append(peers, s.name+"=http://"+peerReach)
+		c.servers, peers = append(c.servers, s), append(peers, s.name+"="+scheme+peerReach)
 	}
 	for _, s := range c.servers {
-		s.args = append(s.args, "--initial-cluster", strings.Join(peers, ","))
+		s.args = slices.Concat(s.args, secure, []string{"--initial-cluster", strings.Join(peers, ",")})
 		c.launch(s)
 	}
 }
@@ -56,7 +64,7 @@ func (etcdSystem) leader(c *cluster) (leader *server) {
 }
 
 func newEtcdClient(addresses ...string) *etcd.Client {
-	return get(etcd.New(etcd.Config{Endpoints: addresses, Logger: zap.NewNop()}))
+	return get(etcd.New(etcd.Config{Endpoints: addresses, TLS: rivalTLS(), Logger: zap.NewNop()}))
 }
 
 func (etcdSystem) dial(address string) conn {

@@ -31,6 +31,7 @@ var (
 	rounds      = flag.Int("rounds", 3, "rounds of each case")
 	seconds     = flag.Float64("seconds", 1.5, "the length of a round; the wide suite takes a fifth")
 	warmSeconds = flag.Float64("warm", 30, "seconds of load that warm ZooKeeper's JVM; the others get a tenth")
+	tlsFlag     = flag.Bool("tls", false, "compare and cloud: etcd and ZooKeeper use mutual TLS too, with clients and among servers")
 
 	chubbyBinary = flag.String("chubby", filepath.Join(built, "bin", "chubby"), "the chubby `binary`")
 	etcdBinary   = flag.String("etcd", filepath.Join(cacheDir(), "chubby", "etcd-3.7.4"), "the etcd `binary`")
@@ -82,6 +83,9 @@ func main() {
 
 	forgetSettings()
 	makeScratch()
+	if *tlsFlag {
+		makeCertificates()
+	}
 	results.describeRun()
 	for _, name := range list(*suitesFlag) {
 		results.suite = name
@@ -101,6 +105,9 @@ func parseFlags() {
 	checkNames("suite", *suitesFlag, suites)
 	checkNames("system", *systemsFlag, systems)
 	checkNames("client", *clientsFlag, workers)
+	for _, name := range list(*suitesFlag) {
+		check(!*tlsFlag || name == "compare" || name == "cloud", "-tls is for the suites compare and cloud, and not for %s", name)
+	}
 	var err error
 	casePattern, err = regexp.Compile("(?i)" + *casesFlag)
 	must(err)
@@ -116,7 +123,8 @@ func checkNames[T any](kind, names string, known map[string]T) {
 // forgetSettings leaves every daemon with its defaults, and keeps clients from the user's own cell.
 func forgetSettings() {
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "CHUBBY_") || strings.HasPrefix(name, "ETCD_") {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "CHUBBY_") || strings.HasPrefix(name, "ETCD_") || name == authorityVariable {
 			must(os.Unsetenv(name))
 		}
 	}

@@ -192,6 +192,7 @@ type report struct {
 	Load     float64           `json:"load_before"` // the machine's load average
 	Versions map[string]string `json:"versions"`
 	Settings map[string]string `json:"settings"`
+	Notes    []string          `json:"notes,omitempty"`
 	Rows     []*row            `json:"rows"`
 
 	mu    sync.Mutex
@@ -216,7 +217,7 @@ func (r *report) describeRun() {
 			r.setVersion(name, version)
 		}
 	}
-	for _, name := range []string{"rounds", "faults", "seconds", "warm", "sync-delay", "link-delay"} {
+	for _, name := range []string{"rounds", "faults", "seconds", "warm", "sync-delay", "link-delay", "tls"} {
 		r.Settings[name] = flag.Lookup(name).Value.String()
 	}
 }
@@ -225,6 +226,16 @@ func (r *report) setVersion(name, version string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Versions[name] = version
+}
+
+// note adds a sentence below the tables, once.
+func (r *report) note(text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(r.Notes, text) {
+		log.Print(text)
+		r.Notes = append(r.Notes, text)
+	}
 }
 
 func (r *report) load(path string) {

@@ -44,6 +44,11 @@ func (u unit) format(v float64) string {
 // markdown has a table for each suite and another for its processor times, padded to read well on a terminal too.
 func (r *report) markdown() string {
 	var text strings.Builder
+	if r.Settings["tls"] == "true" {
+		text.WriteString("Chubby and its rivals all use mutual TLS.\n\n")
+	} else {
+		text.WriteString("The rivals use no TLS.\n\n")
+	}
 	for rest := r.Rows; len(rest) > 0; {
 		end := 1
 		for end < len(rest) && rest[end].Suite == rest[0].Suite {
@@ -60,6 +65,9 @@ func (r *report) markdown() string {
 			text.WriteString(pad(table(costs)) + "\n")
 		}
 		rest = rest[end:]
+	}
+	for _, note := range r.Notes {
+		text.WriteString(note + "\n")
 	}
 	fmt.Fprintf(&text, "Medians of %s rounds. Commit %s, %s, on %s.\n", r.Settings["rounds"], r.Commit, r.Date, r.Hardware)
 	return text.String()

@@ -25,8 +25,36 @@ syncLimit=5
 maxClientCnxns=0
 clientPortListenBacklog=4096
 admin.enableServer=false
-clientPortAddress=127.0.0.1
 `
+
+// zookeeperTLS is given once for clients and once for the quorum. It asks for the version and the cipher that Go chooses.
+const zookeeperTLS = `%[1]s.trustStore.location=%[2]s
+%[1]s.keyStore.location=%[3]s
+%[1]s.clientAuth=need
+%[1]s.protocol=TLSv1.3
+%[1]s.ciphersuites=TLS_AES_128_GCM_SHA256
+`
+
+// zookeeperPort is the configuration of the one port for clients. Only ZooKeeper's Netty server has TLS.
+func zookeeperPort(address string) string {
+	host, port, _ := net.SplitHostPort(address)
+	if !*tlsFlag {
+		return fmt.Sprintf("clientPortAddress=%s\nclientPort=%s\n", host, port)
+	}
+	authority, identity := tlsFiles()
+	return fmt.Sprintf("secureClientPortAddress=%s\nsecureClientPort=%s\n", host, port) +
+		"serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory\nsslQuorum=true\n" +
+		fmt.Sprintf(zookeeperTLS, "ssl", authority, identity) + fmt.Sprintf(zookeeperTLS, "ssl.quorum", authority, identity)
+}
+
+// zookeeperClassPath adds the parts of Netty that TLS needs, which Debian's jar does not name.
+func zookeeperClassPath() string {
+	path := *zookeeperJar
+	for _, part := range []string{"codec", "resolver", "transport-native-unix-common"} {
+		path += ":" + filepath.Join(filepath.Dir(*zookeeperJar), "netty-"+part+".jar")
+	}
+	return path
+}
 
 var openACL = zk.WorldACL(zk.PermAll)
 
@@ -43,14 +71,14 @@ func (zookeeperSystem) found(c *cluster) {
 		_, election, _ := net.SplitHostPort(freeAddress())
 		own[i] = fmt.Sprintf("server.%d=%s:%s\n", i+1, listen, election)
 		others[i] = fmt.Sprintf("server.%d=%s:%s\n", i+1, reach, election)
+		c.servers = append(c.servers, c.newServer(fmt.Sprint("r", i+1)))
+		c.servers[i].peer = reach
 	}
-	for i := range replicas {
-		s := c.newServer(fmt.Sprint("r", i+1))
+	for i, s := range c.servers {
 		listen, reach := c.port()
-		_, port, _ := net.SplitHostPort(listen)
 		peers := others
 		peers[i] = own[i]
-		config := fmt.Sprintf("%sclientPort=%s\ndataDir=%s\n%s", zookeeperConfig, port, s.dir, strings.Join(peers[:], ""))
+		config := fmt.Sprintf("%s%sdataDir=%s\n%s", zookeeperConfig, zookeeperPort(listen), s.dir, strings.Join(peers[:], ""))
 		must(os.Mkdir(s.dir, 0o700))
 		must(os.WriteFile(filepath.Join(s.dir, "myid"), fmt.Append(nil, i+1), 0o600))
 		must(os.WriteFile(s.dir+".cfg", []byte(config), 0o600))
@@ -58,16 +86,15 @@ func (zookeeperSystem) found(c *cluster) {
 		s.args = []string{
 			"java", "-Xmx1000m", // as zkServer.sh
 			"-XX:+PerfDisableSharedMem", // or a killed JVM leaves a file behind
-			"-cp", *zookeeperJar, "org.apache.zookeeper.server.quorum.QuorumPeerMain", s.dir + ".cfg",
+			"-cp", zookeeperClassPath(), "org.apache.zookeeper.server.quorum.QuorumPeerMain", s.dir + ".cfg",
 		}
-		c.servers = append(c.servers, s)
 		c.launch(s)
 	}
 }
 
 func (zookeeperSystem) leader(c *cluster) (leader *server) {
 	for _, s := range c.servers {
-		link, err := net.Dial("tcp", s.address)
+		link, err := dialRival("tcp", s.address, time.Second)
 		if err != nil {
 			return nil
 		}
@@ -105,7 +132,7 @@ func (h *eagerHost) Next() (address string, pause bool) {
 func (zookeeperSystem) dial(address string) conn { return dialZookeeper(address) }
 
 func dialZookeeper(address string) zookeeperConn {
-	session, _, err := zk.Connect([]string{address}, sessionLease,
+	session, _, err := zk.Connect([]string{address}, sessionLease, zk.WithDialer(dialRival),
 		zk.WithHostProvider(&eagerHost{address: address}), zk.WithLogger(log.New(io.Discard, "", 0)))
 	must(err)
 	eventually("a ZooKeeper session", func() bool { return session.State() == zk.StateHasSession })

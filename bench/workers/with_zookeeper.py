@@ -1,9 +1,15 @@
 """Times reads or locks through kazoo."""
 
+import os
+
 from kazoo.client import KazooClient  # type: ignore[import-not-found]
 from timing import ADDRESS, OP, PATH, SIZE, repeat
 
-session = KazooClient(ADDRESS, timeout=12)
+# These are set under -tls: see bench/tls.go.
+authority, identity = os.getenv("BENCH_AUTHORITY"), os.getenv("BENCH_IDENTITY")
+session = KazooClient(
+    ADDRESS, timeout=12, use_ssl=bool(authority), ca=authority, certfile=identity, keyfile=identity
+)
 session.start()
 mutex = session.Lock(PATH)
 
