@@ -16,7 +16,7 @@ bench-bystander: all
 	CHUBBY_BINARY='$(abspath $(BUILD))/bin/chubby' go test -run '^$$' -bench . -benchtime 1x -timeout 0 ./tests/crowds $(BENCH)
 
 bench-build: all $(BUILD)/bench/chubby-c $(if $(BENCH_ZOOKEEPER),$(BUILD)/bench/zookeeper-c)
-	CGO_ENABLED=0 go build -C bench -o '$(abspath $(BUILD))/bench/bench' .
+	CGO_ENABLED=0 go build -C bench -trimpath -o '$(abspath $(BUILD))/bench/bench' .
 
 $(BUILD)/bench/chubby-c: bench/workers/chubby.c bench/workers/client.h bench/workers/timing.h bindings/c/include/chubby.h | lib
 	@mkdir -p $(@D)
