@@ -5,11 +5,8 @@ package main
 // cloudSuite repeats the rows that change something, with slower disks and links for every system.
 func cloudSuite() {
 	disk := newSlowDisk(*syncDelay)
-	contests := changeContests()
-	// A lone client waits out the same delays in every system, so it can only draw.
-	for i, ratio := range []float64{1.4, 1, 1, 1.25, 1} {
-		contests[i].Target = lead(ratio)
-	}
+	// Only the rows with 64 clients have a lead to win. The others wait out the same delays in every system.
+	contests := changeContests(changeLeads{manyLocks: 1.4, oneLock: 1, handOvers: 1, manyWrites: 1.25, oneWrite: 1})
 	compete(setup{slowDisk: disk, linkDelay: *linkDelay}, nil, contests, func(c *cluster) {
 		checkSyncs(c, disk)
 		c.warm()

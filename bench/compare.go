@@ -15,19 +15,22 @@ type contest struct {
 	load
 }
 
-func changeContests() []contest {
+// changeLeads are the targets of the rows that change something.
+type changeLeads struct{ manyLocks, oneLock, handOvers, manyWrites, oneWrite float64 }
+
+func changeContests(want changeLeads) []contest {
 	return []contest{
-		{newRow("Lock and unlock, 64 clients, own locks", perSecond, lead(3)), locking(64, 64)},
-		{newRow("Lock and unlock, 1 client", perSecond, lead(2)), locking(1, 1)},
-		{newRow("Hand-overs, 16 clients on one lock", perSecond, lead(2)), locking(16, 1)},
-		{newRow("Writes of 100 bytes, 64 clients", perSecond, lead(2)), writing(64)},
-		{newRow("Writes of 100 bytes, 1 client", perSecond, lead(1.5)), writing(1)},
+		{newRow("Lock and unlock, 64 clients, own locks", perSecond, lead(want.manyLocks)), locking(64, 64)},
+		{newRow("Lock and unlock, 1 client", perSecond, lead(want.oneLock)), locking(1, 1)},
+		{newRow("Hand-overs, 16 clients on one lock", perSecond, lead(want.handOvers)), locking(16, 1)},
+		{newRow("Writes of 100 bytes, 64 clients", perSecond, lead(want.manyWrites)), writing(64)},
+		{newRow("Writes of 100 bytes, 1 client", perSecond, lead(want.oneWrite)), writing(1)},
 	}
 }
 
 // compareSuite measures memory before any load, and faults last, since a restarted JVM is cold.
 func compareSuite() {
-	changes := changeContests()
+	changes := changeContests(changeLeads{manyLocks: 3, oneLock: 2, handOvers: 2, manyWrites: 2, oneWrite: 1.5})
 	few, many := changes[2], contest{newRow("Hand-overs, 1,000 clients on one lock", perSecond, lead(2)), locking(1000, 1)}
 	cold := []contest{{newRow("Idle memory of a replica", megabytes, lead(1)), idleMemory}}
 	warm := append(changes,
