@@ -78,11 +78,14 @@ func FuzzCodec(f *testing.F) {
 	})
 }
 
+func frameOf(k kind, body []byte) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte{wireVersion, byte(k)}, uint32(len(body))), body...)
+}
+
 // A frame is taken only if it has this version and is whole, and its length is not believed beyond the limit.
 func FuzzFrameFromAMember(f *testing.F) {
 	for i, request := range layouts()[:kindSurvey] {
-		body := encode(nil, request)
-		f.Add(append(binary.BigEndian.AppendUint32([]byte{wireVersion, byte(i + 1)}, uint32(len(body))), body...))
+		f.Add(frameOf(kind(i+1), encode(nil, request)))
 	}
 	f.Add(binary.BigEndian.AppendUint32([]byte{wireVersion, byte(kindAppend)}, 4*maxFrameBytes))
 	f.Add([]byte{wireVersion + 1, byte(kindTerm), 0, 0, 0, 0})
@@ -97,7 +100,7 @@ func FuzzFrameFromAMember(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if frame := append(binary.BigEndian.AppendUint32([]byte{wireVersion, byte(k)}, uint32(len(body))), body...); !bytes.HasPrefix(stream, frame) {
+		if frame := frameOf(k, body); !bytes.HasPrefix(stream, frame) {
 			t.Fatalf("the stream does not begin with the frame %x", frame)
 		}
 		request, err := newRequest(k, raftHeader("r2"))
