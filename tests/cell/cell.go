@@ -25,6 +25,10 @@ import (
 // Patience bounds every wait. It is far more than any needs, so that a loaded machine passes.
 const Patience = 60 * time.Second
 
+// steady keeps a loaded machine from causing an election that the test did not ask for. A master that is killed or
+// stopped is still replaced at once.
+const steady = "--failover-timeout=2s"
+
 // Options describe a cell.
 type Options struct {
 	Replicas int      // 0 for 3
@@ -32,6 +36,10 @@ type Options struct {
 	Proxied  bool     // put a Proxy in front of each member, which Partition and Isolate need
 	Backup   string   // restore the cell from this file
 	Flags    []string // settings for every member, such as "--quota=1MiB"
+
+	// DefaultTimeout leaves the members with the product's fail-over timeout. A machine that runs many cells at once
+	// stalls a master for longer than that, so it is only for a test that takes an election at any moment in its stride.
+	DefaultTimeout bool
 
 	// NoRace keeps the race detector out of the daemons. It is for a test that bounds their memory, which the detector multiplies.
 	NoRace bool

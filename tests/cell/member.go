@@ -53,6 +53,9 @@ func (m *Member) Flags() []string {
 	if m.Proxy != nil {
 		flags = append(flags, "--advertise", m.Address)
 	}
+	if !m.cell.options.DefaultTimeout {
+		flags = append(flags, steady)
+	}
 	return append(flags, m.cell.options.Flags...)
 }
 

@@ -103,6 +103,7 @@ func BenchmarkBystander(b *testing.B) {
 
 func (t trouble) measure(b *testing.B, network bool) {
 	t.options.Agents = 1
+	t.options.DefaultTimeout = true
 	s := &scene{Cell: cell.Start(b, t.options), b: b, network: network}
 	s.admin = s.Connect(long)
 	bystander := s.Member("a1").Connect(client.Options{})

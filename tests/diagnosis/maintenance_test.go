@@ -9,7 +9,7 @@ import (
 
 func TestTransferKeepsLocksAndRefusesAnUnfitMember(t *testing.T) {
 	t.Parallel()
-	c := cell.Start(t, cell.Options{Agents: 1, Flags: []string{"--failover-timeout=2s"}})
+	c := cell.Start(t, cell.Options{Agents: 1})
 	s := c.Member("a1").Connect(client.Options{})
 	hold := cell.Lock(t, s, "/l", client.LockOptions{})
 	for _, name := range []string{"r2", "r3", "r3", "r1"} {
@@ -58,7 +58,7 @@ func TestHealthyGatesARollingRestart(t *testing.T) {
 
 func TestEachElectionIsLoggedWithItsReason(t *testing.T) {
 	t.Parallel()
-	c := cell.Start(t, cell.Options{Flags: []string{"--failover-timeout=1s"}})
+	c := cell.Start(t, cell.Options{})
 	awaitLine(t, c.Members, "the cell has a master", "reason=start")
 	c.MustRun("status", "--wait", "--healthy")
 	old := c.Master()

@@ -209,9 +209,6 @@ func TestRotationIsResumedAfterFaults(t *testing.T) {
 	stillHeld()
 }
 
-// patient keeps a busy host from costing the master its place, or a running replica from counting as down.
-var patient = []string{"--failover-timeout=2s"}
-
 // jam keeps a member from storing keys.
 func jam(t *testing.T, m *cell.Member) (mend func()) {
 	obstacle := filepath.Join(m.Dir, "member", "identity.json.tmp")
@@ -221,7 +218,7 @@ func jam(t *testing.T, m *cell.Member) (mend func()) {
 
 func TestMasterThatCouldNotStoreTheKeysBorrowsThem(t *testing.T) {
 	t.Parallel()
-	c := cell.Start(t, cell.Options{Flags: patient})
+	c := cell.Start(t, cell.Options{})
 	stuck, s := c.Followers()[0], c.Connect(long)
 	old, mend := identityIn(t, stuck.Dir).Credentials.Fingerprint(), jam(t, stuck)
 	rotate := c.Spawn("keys", "rotate")
@@ -313,7 +310,7 @@ func TestMemberThatWasRemovedBeforeARotationStillErasesItsKeys(t *testing.T) {
 
 func TestRemovalDoesNotFinishARotationEarly(t *testing.T) {
 	t.Parallel()
-	c := cell.Start(t, cell.Options{Agents: 1, Flags: patient})
+	c := cell.Start(t, cell.Options{Agents: 1})
 	stuck, s, ctx := c.Master(), c.Connect(long), cell.Context(t)
 	mend := jam(t, stuck)
 	err := s.RotateKeys(ctx, client.RotateOptions{Progress: func(step string) {

@@ -35,7 +35,7 @@ func TestACloneIsRefusedAndItsOriginalGoesOn(t *testing.T) {
 	for _, role := range []string{"follower", "master"} {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
-			c := cell.Start(t, cell.Options{Flags: []string{"--failover-timeout=2s"}})
+			c := cell.Start(t, cell.Options{})
 			original := c.Master()
 			if role == "follower" {
 				original = c.Followers()[0]
@@ -142,7 +142,7 @@ func TestAReplicaThatHoldsLostWritesStops(t *testing.T) {
 // Whichever starts second stops, so the operator must be told where the other one runs.
 func TestAnOriginalThatStartsSecondNamesItsClone(t *testing.T) {
 	t.Parallel()
-	c := cell.Start(t, cell.Options{Flags: []string{"--failover-timeout=2s"}})
+	c := cell.Start(t, cell.Options{})
 	original := c.Followers()[0]
 	original.Stop()
 	twin, flags := original.Clone()

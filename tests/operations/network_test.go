@@ -21,9 +21,7 @@ import (
 func TestLosingGossipCostsNeitherLockNorVote(t *testing.T) {
 	t.Parallel()
 	const lease = 3 * time.Second
-	// On a busy machine the proxies of seven members are slower than the default timeout. Each needless election
-	// then makes more connections, and so more work for them.
-	flags := []string{"--failover-timeout=2s", "--replace-voter-after", lease.String()}
+	flags := []string{"--replace-voter-after", lease.String()}
 	c := cell.Start(t, cell.Options{Replicas: 6, Agents: 1, Proxied: true, Flags: flags})
 	roles := func() map[string]string {
 		roles := map[string]string{}

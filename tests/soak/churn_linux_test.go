@@ -34,7 +34,7 @@ var resources = []struct {
 }{{"resident MB", 10}, {"goroutines", 40}, {"descriptors", 30}, {"disk MB", 20}}
 
 func TestUseOfResourcesLevelsOffUnderChurn(t *testing.T) {
-	c := cell.Start(t, cell.Options{Agents: 1})
+	c := cell.Start(t, cell.Options{Agents: 1, DefaultTimeout: true})
 	metrics, routes := map[*cell.Member]string{}, []client.Options{{Credentials: c.Credentials}}
 	for _, m := range c.Members {
 		metrics[m] = cell.FreeAddress()

@@ -19,7 +19,7 @@ var saturateFor = flag.Duration("saturate", 5*time.Minute, "how long to keep eve
 
 func TestNoLiveSessionExpiresOnASaturatedMachine(t *testing.T) {
 	const sessionsPerRoute, loopsPerCore = 50, 4
-	c := cell.Start(t, cell.Options{Agents: 1})
+	c := cell.Start(t, cell.Options{Agents: 1, DefaultTimeout: true})
 	var jeopardies atomic.Int64
 	options := client.Options{OnState: func(state client.State) {
 		if state == client.Jeopardy {

@@ -17,12 +17,8 @@ import (
 	"chubby/tests/faults/history"
 )
 
-const (
-	// steady keeps a busy machine from causing an election, in tests that choose who leads.
-	steady = "--failover-timeout=2s"
-	// oftenSnapshots is for one run of a member. Without it no test writes enough for a snapshot.
-	oftenSnapshots = "--snapshot-after=4KiB"
-)
+// oftenSnapshots is for one run of a member. Without it no test writes enough for a snapshot.
+const oftenSnapshots = "--snapshot-after=4KiB"
 
 // mixedCell is a cell whose members each run one of the two builds.
 type mixedCell struct {

@@ -32,7 +32,7 @@ func (c *mixedCell) join(b build, name, invitation string) *cell.Member {
 
 func TestEitherBuildJoinsACellOfVersion1(t *testing.T) {
 	t.Parallel()
-	c := found(t, cell.Options{Replicas: 2, Flags: []string{steady}})
+	c := found(t, cell.Options{Replicas: 2})
 	stock := newStock(c, c.Member("r1"))
 	c.takeSnapshots(c.replicas()...) // so that a newcomer gets the stock in a snapshot of the release's
 	r3, a1 := c.join(current, "r3", c.Invite("replica")), c.join(current, "a1", c.Invite("agent"))

@@ -19,7 +19,7 @@ type rolling struct {
 
 func TestARollingUpgradeKeepsEveryGuarantee(t *testing.T) {
 	t.Parallel()
-	c := rolling{mixedCell: found(t, cell.Options{Agents: 2, Flags: []string{steady, smallQuota}})}
+	c := rolling{mixedCell: found(t, cell.Options{Agents: 2, Flags: []string{smallQuota}})}
 	c.load = newLoad(c.mixedCell)
 	r1, r2, r3, a1, a2 := c.Member("r1"), c.Member("r2"), c.Member("r3"), c.Member("a1"), c.Member("a2")
 	c.load.during(func() {
@@ -96,7 +96,7 @@ func (c rolling) servesAtCurrentVersion() {
 // Every replica has run the current build here, but one is down, and may come back with either.
 func TestAReplicaThatIsDownHoldsTheVersionBack(t *testing.T) {
 	t.Parallel()
-	c := found(t, cell.Options{Flags: []string{steady}})
+	c := found(t, cell.Options{})
 	r1, r2, r3 := c.Member("r1"), c.Member("r2"), c.Member("r3")
 	c.restart(r3, stop, current)
 	c.restart(r2, stop, current)

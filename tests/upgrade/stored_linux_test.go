@@ -55,7 +55,7 @@ func TestReleasedFoldersOpenWholeAfterAKill(t *testing.T) {
 
 func TestBackupsOfVersion1RestoreWithEitherBuild(t *testing.T) {
 	t.Parallel()
-	c := found(t, cell.Options{Flags: []string{steady}})
+	c := found(t, cell.Options{})
 	stock, dir := newStock(c, c.Member("r2")), c.TempDir()
 	c.MustRun("backup", filepath.Join(dir, "released"))
 	c.restart(c.Member("r1"), stop, current)

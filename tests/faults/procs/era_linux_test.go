@@ -49,6 +49,7 @@ type era struct {
 
 func startEra(t *testing.T, random *rand.Rand, options cell.Options, drivers checkout.Drivers) *era {
 	options.Agents, options.Proxied, options.Flags = max(options.Agents, 1), true, []string{"--snapshot-after=4KiB"}
+	options.DefaultTimeout = true
 	e := &era{Cell: cell.Start(t, options), t: t, random: random, down: map[*cell.Member]bool{}}
 	e.replicas, e.agents = slices.Clone(e.Members[:options.Replicas]), slices.Clone(e.Members[options.Replicas:])
 	e.hireAll(drivers, drivers)
