@@ -61,7 +61,7 @@ type Config struct {
 	Logger   *slog.Logger
 	Observer Observer
 
-	// FailoverTimeout is how long a leader may be silent before it is replaced. Every other timer derives from it.
+	// FailoverTimeout is how long a leader may stall before it is replaced. Every other timer derives from it.
 	FailoverTimeout time.Duration
 
 	// A snapshot is due after this many entries or bytes of entries, and later when the state is large.
@@ -112,6 +112,10 @@ func (c Config) withDefaults() (Config, error) {
 	return c, nil
 }
 
+// silenceLimit is how long after its last message a leader is given up on. Raft's heartbeats are up to a fifth of this apart,
+// so a leader that stalls for less than FailoverTimeout stays, even if it was just about to send one.
+func (c *Config) silenceLimit() time.Duration { return c.FailoverTimeout * 5 / 4 }
+
 // stallLimit is how long a disk write may take before the disk counts as hung.
 func (c *Config) stallLimit() time.Duration { return 4 * c.FailoverTimeout }
 
@@ -126,7 +130,7 @@ func (c *Config) raftConfig() *raft.Config {
 		LocalID:            raft.ServerID(c.ID),
 		HeartbeatTimeout:   never,
 		ElectionTimeout:    never,
-		LeaderLeaseTimeout: c.FailoverTimeout,
+		LeaderLeaseTimeout: c.silenceLimit(),
 		// Only delays when followers of an idle cell apply the last entry.
 		CommitTimeout:            c.FailoverTimeout / 2,
 		MaxAppendEntries:         maxBatchEntries,

@@ -34,7 +34,8 @@
 //	inbound                        requests on their way in
 //	store, unsynced                the disk, as the library sees it
 //	machine, snapshot              the state machine, as the library sees it
-//	election, suffrage             quick elections, and elections among members who missed a change of voters
+//	election, silence              quick elections, after a leader's death and after its silence
+//	suffrage                       elections among members who missed a change of voters
 //	transfer, reasons              a change of leader on order; why each election was held, and other figures
 //	runs                           copied and restored folders; it introduces five more files
 //	offline, summary               founding a cell, and reading a stopped member's log
@@ -45,7 +46,7 @@
 //     leader two for each follower. Node.observe and guardedStore's writes of the log run on the main loop.
 //   - One accepts connections (Node.accept), and one for each answers its requests (Node.serve).
 //   - One for each peer greets it every second (peer.keepPinging).
-//   - Node.supervise starts those, and checks a leader's disk and quorum. Node.replaceDeadLeaders,
+//   - Node.supervise starts those, and checks a leader's disk and quorum. Node.replaceDeadLeaders, noticeSilentLeaders,
 //     takeSnapshots, saveRecords and recoverWhenNeeded each wait for their one job. Node.finish cleans up after a halt.
 //   - Short ones ask a voter in a round or a survey, write unsynced entries, and wait for the library's futures.
 //
@@ -54,7 +55,7 @@
 // Node.mu guards who leads, the table of peers and the cause of a failure. peer.mu guards what is known of a peer
 // and its idle connections, Term.mu the proposals that wait, and rounds.mu the tickets, and motive.mu the reason to stand. Nothing waits
 // while one is held. The order is rounds.mu, Node.mu; the others are never held with another. No method needs its caller
-// to hold one, so none ends in Locked.
+// to hold one, so none ends in Locked. Node.reconfiguring is held alone, while the library's settings are read and changed.
 //
 // Five semaphores are held across the disk or the network, and so can be given up on when the node halts.
 // In their order: Node.changing for a change of voters, peer.accepting while a new run is judged, and then

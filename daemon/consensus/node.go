@@ -49,6 +49,7 @@ type Node struct {
 	pingDue       chan struct{}       // there may be another replica to ping
 	changing      *semaphore.Weighted // held during a change of configuration
 	installing    *semaphore.Weighted // held while a leader's snapshot is installed, or must not be
+	reconfiguring sync.Mutex          // held while Raft's settings are changed
 	leaderChanged wait.Signal
 	motive        motive
 	slowSyncs     lograte.Limit
@@ -85,6 +86,7 @@ func Start(config Config) (*Node, error) {
 	}
 	n.tasks.Go(n.accept)
 	n.tasks.Go(n.replaceDeadLeaders)
+	n.tasks.Go(n.noticeSilentLeaders)
 	n.tasks.Go(n.takeSnapshots)
 	n.tasks.Go(n.saveRecords)
 	n.tasks.Go(n.recoverWhenNeeded)
@@ -135,9 +137,7 @@ func (n *Node) startRaft() error {
 	n.raft.RegisterObserver(raft.NewObserver(nil, false, n.observe))
 	// Shortening the timers makes a voter ask for pre-votes at once. So a lone voter leads, a cell that has just
 	// regained its quorum elects, and a leader learns that this member is back, all without a wait.
-	timers := n.raft.ReloadableConfig()
-	timers.HeartbeatTimeout, timers.ElectionTimeout = n.config.FailoverTimeout, n.config.FailoverTimeout
-	return errors.Join(n.raft.ReloadConfig(timers), n.Err())
+	return errors.Join(n.checkTimerNow(), n.Err())
 }
 
 func (n *Node) supervise() {

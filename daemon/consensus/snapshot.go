@@ -85,9 +85,8 @@ func (n *Node) takeSnapshots() {
 func (n *Node) takeSnapshot() error {
 	s := &n.snapshots
 	entries, bytes := s.entries.Swap(0), s.bytes.Swap(0)
-	config := n.raft.ReloadableConfig()
-	config.TrailingLogs = max(entries, minTrailingEntries)
-	err := errors.Join(n.raft.ReloadConfig(config), n.raft.Snapshot().Error())
+	err := n.reconfigure(func(c *raft.ReloadableConfig) { c.TrailingLogs = max(entries, minTrailingEntries) })
+	err = errors.Join(err, n.raft.Snapshot().Error())
 	if err != nil {
 		s.entries.Add(entries)
 		s.bytes.Add(bytes)
