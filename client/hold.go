@@ -161,9 +161,11 @@ func (h *Hold) Release(ctx context.Context) error {
 	s.mu.Lock()
 	valid, again := h.Valid(), h.released
 	h.released = true
+	cork := s.calls.cork()
 	release := h.startReleaseLocked(ctx)
 	lost := h.lost
 	s.mu.Unlock()
+	cork.Pull()
 	if again {
 		return nil
 	}

@@ -64,6 +64,15 @@ func (q *callQueue) inFlight() int {
 // unanswered reports whether any call has been sent and not answered.
 func (q *callQueue) unanswered() bool { return len(q.commands)+len(q.queries) > 0 }
 
+// cork lets the caller of a lone call write it. That cannot block: every earlier call has been answered, so the
+// connection's buffer is all but empty. Calls that overlap are better left to share the writes of the link's goroutine.
+func (q *callQueue) cork() wire.Cork {
+	if !q.conn.up() || q.unanswered() {
+		return wire.Cork{}
+	}
+	return q.conn.link.Cork()
+}
+
 // start queues a call, and sends it if nothing is in its way.
 func (q *callQueue) start(c *call) {
 	c.done, c.after = make(chan struct{}), q.barriers.latest(c.task)

@@ -41,8 +41,10 @@ func (s *Session) begin(ctx context.Context, c *call) error {
 		s.mu.Unlock()
 		return wire.Errorf(wire.Code_LIMIT_EXCEEDED, "the session has %d calls in flight, which is the limit; wait for some to end", wire.MaxCallsInFlight)
 	}
+	cork := s.calls.cork()
 	s.calls.start(c)
 	s.mu.Unlock()
+	cork.Pull()
 	return nil
 }
 

@@ -69,7 +69,12 @@ func (l *link) serve(hello *wire.Hello) {
 		if err != nil || l.single && (id != 0 || message == nil) {
 			return
 		}
-		if shared := l.handle(id, message); !shared {
+		var cork wire.Cork
+		if l.single && message.GetQuery().GetLeased() && !l.HasMore() { // it is answered at once, and no other answer could share the write
+			cork = l.Cork()
+		}
+		shared := l.handle(id, message)
+		if cork.Pull(); !shared {
 			l.WaitUnsent(2 * wire.LaggingBytes) // a peer that does not read is not read from
 		}
 	}

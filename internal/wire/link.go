@@ -44,7 +44,7 @@ type Link struct {
 	unsent    int       // bytes, wherever they wait
 	writes    uint64    // that have ended
 	charged   int       // against the budget, apart from shared data
-	writing   bool      // the writer's goroutine is running
+	writing   bool      // the writer's goroutine is running, or a Cork is in
 	stalled   time.Time // when its present write began, or zero before the first; kept only under a budget
 	finishing bool
 	closed    bool
@@ -93,26 +93,31 @@ func (l *Link) write() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.takeTurnLocked(); !l.queued.empty(); l.takeTurnLocked() {
-		out := l.queued
-		l.queued, l.spare = batch{copied: l.spare}, nil
-		if l.budget != nil {
-			l.stalled = time.Now()
-		}
-		l.mu.Unlock()
-		err := out.writeTo(l.conn)
-		l.mu.Lock()
-		l.writes++
-		l.settleLocked(out)
-		l.drained.Broadcast()
-		if err != nil {
-			l.closeLocked()
-		} else if cap(out.copied) <= keptBufferBytes {
-			l.spare = out.copied[:0]
-		}
+		l.writeQueuedLocked()
 	}
 	l.writing = false
 	if l.finishing {
 		l.closeLocked()
+	}
+}
+
+// writeQueuedLocked makes one write, during which it lets go of the mutex.
+func (l *Link) writeQueuedLocked() {
+	out := l.queued
+	l.queued, l.spare = batch{copied: l.spare}, nil
+	if l.budget != nil {
+		l.stalled = time.Now()
+	}
+	l.mu.Unlock()
+	err := out.writeTo(l.conn)
+	l.mu.Lock()
+	l.writes++
+	l.settleLocked(out)
+	l.drained.Broadcast()
+	if err != nil {
+		l.closeLocked()
+	} else if cap(out.copied) <= keptBufferBytes {
+		l.spare = out.copied[:0]
 	}
 }
 

@@ -40,6 +40,9 @@ func (l *Link) NextSize() (int, error) {
 	return int(size &^ pieceFlag), err
 }
 
+// HasMore reports whether some of a further frame has been read already.
+func (l *Link) HasMore() bool { return l.in.Buffered() > l.discard }
+
 // Arrivals returns a count that rises while bytes come in, also in the middle of a large frame. Any goroutine may call it.
 func (l *Link) Arrivals() uint64 { return l.arrivals.Load() }
 
