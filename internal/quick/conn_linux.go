@@ -19,7 +19,7 @@ import (
 const maxBytes = 128 << 10
 
 // longestNap is how late the runtime may be in preempting a goroutine, when the process has just been idle.
-const longestNap = 50 * time.Millisecond
+const longestNap = 100 * time.Millisecond
 
 var alarmIsSet atomic.Bool
 
