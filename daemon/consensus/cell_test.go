@@ -119,6 +119,7 @@ func simulate(t *testing.T, voters int, config Config, test func(*cell)) {
 			c.stores[string(id)] = memstore.NewDisk(0).Open(t.Context())
 		}
 		c.form(voters)
+		time.Sleep(2 * spareInterval) // so that no follower starts out behind
 		test(c)
 	})
 }

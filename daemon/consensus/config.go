@@ -92,7 +92,7 @@ const (
 	// minTrailingEntries stay in the log behind a snapshot. A follower that lacks only what was just committed
 	// then gets entries, and not the whole snapshot.
 	minTrailingEntries = 2 * maxProposals
-	maxIdleConns       = 4
+	maxIdleConns       = 4 + maxAhead
 
 	never = 100 * 365 * 24 * time.Hour
 )

@@ -3,6 +3,7 @@ package consensus
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"chubby/internal/wait"
 )
@@ -89,6 +90,7 @@ func (t *Term) advanceRounds() {
 func (t *Term) ask(p *peer, v *voterRounds) {
 	r := &t.rounds
 	var ticket uint64
+	began := time.Now()
 	err := p.retryWhileLeading(t.number, func() error {
 		r.mu.Lock()
 		ticket = r.issued
@@ -101,6 +103,11 @@ func (t *Term) ask(p *peer, v *voterRounds) {
 		return err
 	})
 	r.mu.Lock()
+	if r.confirmed >= ticket {
+		r.mu.Unlock()
+		t.node.restSpare(began)
+		r.mu.Lock()
+	}
 	v.asking = false
 	if err == nil {
 		v.answered = ticket

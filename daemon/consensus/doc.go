@@ -31,6 +31,7 @@
 //
 //	node, term, confirm, members   what callers use: start and stop, proposals, rounds, changes of voters
 //	transport, peer, conn, codec   requests on their way out, and their format
+//	ahead, spare                   entries that a leader sends early, and requests that it puts off
 //	inbound                        requests on their way in
 //	store, unsynced                the disk, as the library sees it
 //	machine, snapshot              the state machine, as the library sees it
@@ -48,7 +49,8 @@
 //   - One for each peer greets it every second (peer.keepPinging).
 //   - Node.supervise starts those, and checks a leader's disk and quorum. Node.replaceDeadLeaders, noticeSilentLeaders,
 //     takeSnapshots, saveRecords and recoverWhenNeeded each wait for their one job. Node.finish cleans up after a halt.
-//   - Short ones ask a voter in a round or a survey, write unsynced entries, and wait for the library's futures.
+//   - Short ones ask a voter in a round or a survey, write unsynced entries, send entries ahead, and wait for the
+//     library's futures.
 //
 // # Mutexes
 //

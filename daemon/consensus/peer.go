@@ -33,6 +33,7 @@ type peer struct {
 	idle        []*conn
 	unreachable bool
 	progress    progress
+	appends     appends
 }
 
 // progress is what a follower has accepted from this member as leader in one term.

@@ -44,6 +44,7 @@ func (s guardedStore) StoreLogs(logs []*raft.Log) error {
 		return store()
 	}
 	n.storeLater(logs, store)
+	n.sendAhead(logs)
 	return nil
 }
 

@@ -23,12 +23,26 @@ type Term struct {
 	slots  chan struct{}
 	rounds rounds
 
-	mu      sync.Mutex               // guards waiting
-	waiting map[uint64]chan struct{} // by proposal ID; closed when applied
+	mu      sync.Mutex          // guards waiting
+	waiting map[uint64]*pending // by proposal ID
+}
+
+// Proposal is an entry on its way. If the term ends first, its channels may never be closed.
+type Proposal struct {
+	// Stored is closed when this member's disk has the entry and could take the next. Where that says nothing
+	// about the wait for the followers, as on a lone member, it is never closed.
+	Stored <-chan struct{}
+	// Applied is closed once the entry has been committed in this term and applied to this member's Machine.
+	Applied <-chan struct{}
+}
+
+type pending struct {
+	stored, applied chan struct{}
+	began           time.Time
 }
 
 func newTerm(n *Node, number uint64) *Term {
-	t := &Term{node: n, number: number, began: time.Now(), slots: make(chan struct{}, maxProposals), waiting: map[uint64]chan struct{}{}}
+	t := &Term{node: n, number: number, began: time.Now(), slots: make(chan struct{}, maxProposals), waiting: map[uint64]*pending{}}
 	t.ctx, t.end = context.WithCancel(n.ctx)
 	t.rounds.voters = map[string]*voterRounds{}
 	return t
@@ -40,49 +54,69 @@ func (t *Term) Number() uint64 { return t.number }
 // Done is closed when the leadership ends or its hand-over begins.
 func (t *Term) Done() <-chan struct{} { return t.ctx.Done() }
 
-// Propose returns nil once data has been committed in this term and applied to this member's Machine.
-// After ErrNotLeader the term is over and the outcome unknown: the entry may yet be applied, even under a later term.
-// Data must never be changed again, nor exceed MaxEntryBytes. Empty data is committed but not shown to the Machine.
+// Propose is Submit, and then waits until the entry has applied.
 func (t *Term) Propose(data []byte) error {
+	p, err := t.Submit(data)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-p.Applied:
+	case <-t.Done():
+	}
+	if !wait.IsClosed(p.Applied) {
+		return ErrNotLeader
+	}
+	return nil
+}
+
+// Submit puts data into the log, after whatever was submitted before. After an error the term is over. If the term ends
+// before the entry has applied, the outcome is unknown: it may yet be applied, even under a later term.
+// Data must never be changed again, nor exceed MaxEntryBytes. Empty data is committed but not shown to the Machine.
+func (t *Term) Submit(data []byte) (Proposal, error) {
 	if len(data) > MaxEntryBytes {
 		t.node.resign(t)
-		return fmt.Errorf("a proposal of %d bytes is over the limit of %d", len(data), MaxEntryBytes)
+		return Proposal{}, fmt.Errorf("a proposal of %d bytes is over the limit of %d", len(data), MaxEntryBytes)
 	}
 	select {
 	case t.slots <- struct{}{}:
-		defer func() { <-t.slots }()
 	case <-t.Done():
 	}
 	if t.ctx.Err() != nil {
-		return ErrNotLeader
+		return Proposal{}, ErrNotLeader
 	}
-	id, applied, began := t.node.proposals.Add(1), make(chan struct{}), time.Now()
+	id, p := t.node.proposals.Add(1), &pending{make(chan struct{}), make(chan struct{}), time.Now()}
 	t.mu.Lock()
-	t.waiting[id] = applied
+	t.waiting[id] = p
 	t.mu.Unlock()
 	// Raft's future is ignored: it can hang after a shutdown, and reports success after the Machine has panicked.
-	// Instead the entry carries an ID, by which applied finds this call. Every failure ends the term.
+	// Instead the entry carries an ID, by which its proposal is found. Every failure ends the term.
 	t.node.raft.ApplyLog(raft.Log{Data: data, Extensions: binary.AppendUvarint(nil, id)}, 0)
-	select {
-	case <-applied:
-	case <-t.Done():
-	}
-	if !wait.IsClosed(applied) {
-		return ErrNotLeader
-	}
-	t.node.config.Observer.Committed(time.Since(began))
-	return nil
+	return Proposal{Stored: p.stored, Applied: p.applied}, nil
+}
+
+// stored tells the proposers of entries that are on this member's disk.
+func (t *Term) stored(logs []*raft.Log) {
+	t.eachPending(logs, func(_ uint64, p *pending) { close(p.stored) })
 }
 
 // applied releases the proposers of entries that the Machine has applied.
 func (t *Term) applied(logs []*raft.Log) {
+	t.eachPending(logs, func(id uint64, p *pending) {
+		delete(t.waiting, id)
+		<-t.slots
+		t.node.config.Observer.Committed(time.Since(p.began))
+		close(p.applied)
+	})
+}
+
+func (t *Term) eachPending(logs []*raft.Log, do func(id uint64, p *pending)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, log := range logs {
 		id, _ := binary.Uvarint(log.Extensions)
-		if applied := t.waiting[id]; applied != nil && log.Term == t.number {
-			close(applied)
-			delete(t.waiting, id)
+		if p := t.waiting[id]; p != nil && log.Term == t.number {
+			do(id, p)
 		}
 	}
 }

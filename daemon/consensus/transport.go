@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"io"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -23,7 +24,7 @@ func (transport) DecodePeer(id []byte) raft.ServerAddress                  { ret
 // a deposed leader could then append under its successor's term.
 func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
-// AppendEntriesPipeline declines pipelining, which can deadlock replication while heartbeats go on.
+// AppendEntriesPipeline declines Raft's pipelining, which can deadlock replication while heartbeats go on. See ahead.go.
 func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
@@ -33,7 +34,16 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress,
 	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	p := t.node.peer(string(id))
 	t.node.awaitSendable(p.id, request.Term, request.Entries)
-	part := *request
+	if count := len(request.Entries); count > 0 {
+		last := position{request.Term, request.Entries[count-1].Index}
+		if p.acceptedAhead(last) {
+			p.accepted(last.term, last.index)
+			*response = raft.AppendEntriesResponse{Term: last.term, LastLog: last.index, Success: true}
+			return nil
+		}
+		defer p.noteAnswered(last)
+	}
+	part, began := *request, time.Now()
 	for rest := request.Entries; ; {
 		count := entriesThatFit(rest)
 		part.Entries, rest = rest[:count], rest[count:]
@@ -47,6 +57,9 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress,
 		}
 		p.accepted(part.Term, end)
 		if len(rest) == 0 {
+			if catchingUp := len(request.Entries) == maxBatchEntries; count > 0 && !catchingUp && t.node.raft.CommitIndex() >= end {
+				t.node.restSpare(began)
+			}
 			return nil
 		}
 		part.PrevLogEntry, part.PrevLogTerm = end, part.Entries[count-1].Term

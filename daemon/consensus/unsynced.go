@@ -25,12 +25,14 @@ func (n *Node) mayStoreLater(logs []*raft.Log) bool {
 }
 
 func (n *Node) storeLater(logs []*raft.Log, store func() error) {
+	t := n.term.Load()
 	u := &unsynced{logs: logs, stored: make(chan struct{})}
 	n.unsynced.Store(u)
 	n.tasks.Go(func() {
 		if store() == nil {
 			n.unsynced.Store(nil)
 			close(u.stored)
+			t.stored(logs)
 		}
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"chubby/client"
@@ -168,9 +167,9 @@ func TestWritesThatWaitForACacheHoldUpNoAcknowledgements(t *testing.T) {
 			for i := range errs {
 				go func() { _, errs[i] = a.Lock(c.ctx, "/l", client.LockOptions{Try: true}) }()
 			}
-			synctest.Wait()
+			time.Sleep(commitTime)
 			a.down.open()
-			synctest.Wait()
+			time.Sleep(commitTime)
 			for _, err := range errs {
 				c.fails(err, client.ErrLockBusy)
 			}

@@ -44,6 +44,7 @@ type term struct {
 	number  uint64
 	done    chan struct{}
 	deposed bool
+	last    <-chan struct{} // the Applied of the last entry
 }
 
 func (t *term) Number() uint64        { return t.number }
@@ -54,11 +55,29 @@ func (t *term) Confirm() error {
 	return t.Propose(nil)
 }
 
+// Submit is for followers that take the time of the disk. The master's own has the entry at once.
+func (t *term) Submit(data []byte) (consensus.Proposal, error) {
+	stored, applied, before := make(chan struct{}), make(chan struct{}), t.last
+	close(stored)
+	t.last = applied
+	go func() {
+		time.Sleep(time.Duration(t.cell.disk.Load()))
+		if before != nil {
+			select {
+			case <-before:
+			case <-t.done:
+				return
+			}
+		}
+		if t.Propose(data) == nil {
+			close(applied)
+		}
+	}()
+	return consensus.Proposal{Stored: stored, Applied: applied}, nil
+}
+
 func (t *term) Propose(data []byte) error {
 	c := t.cell
-	if data != nil {
-		time.Sleep(time.Duration(c.disk.Load()))
-	}
 	c.mu.Lock()
 	if t.deposed {
 		c.mu.Unlock()

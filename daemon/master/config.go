@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"chubby/daemon/consensus"
 	"chubby/internal/wire"
 )
 
@@ -55,8 +56,8 @@ type Verifier interface {
 type Term interface {
 	Number() uint64
 	Done() <-chan struct{}
-	// Propose returns once the entry has been applied here. After an error the term is over.
-	Propose(data []byte) error
+	// Submit puts an entry into the log, after those before. After an error the term is over.
+	Submit(data []byte) (consensus.Proposal, error)
 	// Confirm returns nil only if a majority still followed this term after the call began.
 	Confirm() error
 }

@@ -24,7 +24,7 @@
 // uses only those above it.
 //
 //	alarms       timed work, and the clock that leases run out on
-//	proposer     puts commands into log entries
+//	proposer     puts commands into log entries: it gathers those of busy callers, and may have two entries under way
 //	rounds       shares quorum rounds
 //	crowd        notices when clients hold one another up
 //	timers       records running timers in the log, for the next master
@@ -63,7 +63,7 @@
 //   - A cache lease is sent only while the machine has the cacher's flag, so that the next master
 //     knows to wait for it.
 //   - Replies and events come from applying an entry, never from proposing it.
-//   - Only one entry is on its way at a time.
+//   - At most two entries are on their way, and together they are no more work than one may be.
 //
 // # Example: a write to a file that another client has cached
 //

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// patience is how long a command that is in no hurry waits for an entry to ride on.
-	patience = time.Millisecond
+	// leastPatience is how long a command waits for others to share its entry, where commits are quick.
+	leastPatience = time.Millisecond
 
 	// The master's own commands have shares too. Sweeps come by the thousand, and must not delay a session's end.
 	masterShare = "the master"
@@ -32,9 +32,11 @@ type proposal struct {
 // all fit, the principals take turns, so one that has 16,000 calls waiting delays another's by one entry.
 type proposer struct {
 	*tenure
-	queue  fair.Queue[proposal]
-	urgent bool // something in the queue is
-	wake   wakeup
+	queue     fair.Queue[proposal]
+	urgent    bool // something in the queue is
+	wake      wakeup
+	underway  underway // used by run alone
+	gathering gathering
 	// lastMinute, if set, is called as the next entry is put together, and adds a command to it.
 	lastMinute func() proposal
 
@@ -107,20 +109,20 @@ func (p *proposer) accept(st *stream, c *wire.Command) (proposal, bool) {
 }
 
 func (p *proposer) enqueue(next proposal) {
-	if !p.urgent {
+	p.queue.Push(next.share, next)
+	if p.gathering.noteArrival(p.queue.Len()) || !p.urgent {
 		p.wake.send()
 	}
-	p.queue.Push(next.share, next)
 	p.urgent = true
 }
 
 // enqueuePatiently is for a command that gains nothing by being early, such as a request for a lock that
 // is held. If that had an entry to itself, the holder's release would wait behind it.
 func (p *proposer) enqueuePatiently(next proposal) {
-	if p.queue.Len() == 0 {
+	p.queue.Push(next.share, next)
+	if p.gathering.noteArrival(p.queue.Len()) || p.queue.Len() == 1 {
 		p.wake.send()
 	}
-	p.queue.Push(next.share, next)
 }
 
 // addLastMinute has the next entry end with the command that build returns then.
@@ -146,22 +148,29 @@ func (p *proposer) settle(done proposal) {
 
 // run returns when an entry fails or the term ends.
 func (p *proposer) run() {
-	var applied []proposal
+	var spare []proposal
 	var impatient <-chan time.Time
 	for overdue := false; ; {
-		proposals, version, waiting := p.nextEntry(applied, overdue)
-		if applied, overdue = proposals, false; len(proposals) > 0 {
-			impatient = nil
-			if p.term.Propose(p.marshal(proposals, version)) != nil {
-				return
+		var wake wakeup
+		room, roomLater := p.underway.room()
+		if room {
+			proposals, version, waiting := p.nextEntry(spare, overdue)
+			if len(proposals) > 0 {
+				spare, impatient, overdue = nil, nil, false
+				if p.submit(proposals, version) != nil {
+					return
+				}
+				continue
 			}
-			continue
-		}
-		if waiting && impatient == nil {
-			impatient = time.After(patience)
+			if wake = p.wake; waiting && impatient == nil {
+				impatient = time.After(p.underway.patience())
+			}
 		}
 		select {
-		case <-p.wake:
+		case <-wake:
+		case <-roomLater:
+		case <-p.underway.firstApplied():
+			spare = p.settleAll(p.underway.finishFirst())
 		case <-impatient:
 			overdue, impatient = true, nil
 		case <-p.ctx.Done():
@@ -170,48 +179,76 @@ func (p *proposer) run() {
 	}
 }
 
-// nextEntry settles the last entry's proposals and takes the next entry's. If it takes none, it reports
-// whether patient ones are waiting. Only one entry is ever on its way, so the machine is now in the state
-// that the next will find.
-func (p *proposer) nextEntry(applied []proposal, overdue bool) (next []proposal, version uint32, waiting bool) {
+func (p *proposer) submit(proposals []proposal, version uint32) error {
+	began := time.Now()
+	submitted, err := p.term.Submit(p.marshal(proposals, version))
+	p.underway.entries = append(p.underway.entries, entry{submitted, proposals, began})
+	return err
+}
+
+// settleAll settles an entry's proposals, and returns their slice for the next to use.
+func (p *proposer) settleAll(applied []proposal) []proposal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ended() {
-		return nil, 0, false
+		return nil
 	}
 	for _, done := range applied {
 		p.settle(done)
 	}
+	p.gathering.noteApplied(len(applied), 4*p.underway.patience())
+	clear(applied)
+	return applied[:0]
+}
+
+// nextEntry appends the next entry's proposals to next. If it takes none, it reports whether some are waiting for company.
+//
+// A record of the timers, and a command with a condition, are made from the state that their entry will find. So they
+// wait until no other is under way. In a cell of version 1 every entry does, for the sake of the older members.
+func (p *proposer) nextEntry(next []proposal, overdue bool) (_ []proposal, version uint32, waiting bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	version = p.machine.Version()
+	if p.ended() || !p.underway.empty() && (p.lastMinute != nil || !p.urgent || version < wire.CellVersion2) {
+		return nil, 0, false
+	}
 	if p.lastMinute == nil && (p.queue.Len() == 0 || !p.urgent && !overdue) {
 		return nil, 0, p.queue.Len() > 0
 	}
-	clear(applied)
-	next = p.takeWhatFits(applied[:0])
+	if p.lastMinute == nil && !overdue && p.queuedBytes < wire.MaxBatchBytes && p.gathering.goesOn(p.queue.Len(), &p.underway) {
+		return nil, 0, true
+	}
+	next = p.takeWhatFits(next)
 	if build := p.lastMinute; build != nil {
 		p.lastMinute = nil
 		next = append(next, build())
 	}
-	p.counters.Entries++
-	return next, p.machine.Version(), false
+	if len(next) > 0 {
+		p.counters.Entries++
+	} else if p.underway.empty() {
+		p.underway.load, p.underway.bytes = state.Load{}, 0
+		p.wake.send() // every one so far has failed its condition
+	}
+	return next, version, false
 }
 
-// takeWhatFits moves proposals from the queue to next, until an entry would be too large or take too long.
+// takeWhatFits moves proposals from the queue to next, until what is under way would be too large or take too long.
 func (p *proposer) takeWhatFits(next []proposal) []proposal {
-	var load state.Load
-	for bytes := 0; p.queue.Len() > 0 && bytes < wire.MaxBatchBytes; {
+	for u := &p.underway; p.queue.Len() > 0 && u.bytes < wire.MaxBatchBytes; {
 		first := p.queue.Peek()
-		work, fits := load.Add(p.machine, first.command)
+		if first.condition != nil && !u.empty() {
+			break
+		}
+		work, fits := u.load.Add(p.machine, first.command)
 		if !fits {
 			break
 		}
 		p.queue.Pop(first.bytes + 2*work) // either of which fills an entry at about a million
-		if bytes += first.bytes; p.meetsCondition(first) {
+		if u.bytes += first.bytes; p.meetsCondition(first) {
 			next = append(next, first)
 		}
 	}
-	if p.urgent = p.queue.Len() > 0; p.urgent {
-		p.wake.send() // in case every one so far has failed its condition
-	}
+	p.urgent = p.queue.Len() > 0
 	return next
 }
 

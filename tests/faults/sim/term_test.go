@@ -52,12 +52,13 @@ func (p *process) doze() (wake func()) {
 func (t *term) Done() <-chan struct{} { return t.done }
 func (t *term) Confirm() error        { return t.late(t.Term.Confirm()) }
 
-func (t *term) Propose(data []byte) error {
+func (t *term) Submit(data []byte) (consensus.Proposal, error) {
 	c := t.process.cell
-	if trap := c.trap.Load(); trap != nil && trap.wants(data) && c.trap.CompareAndSwap(trap, nil) {
-		return t.late(t.straggle(trap, data))
+	if trap := c.trap.Load(); trap != nil && trap.wants(data) && c.trap.CompareAndSwap(trap, nil) && t.straggle(trap, data) {
+		return consensus.Proposal{}, t.late(consensus.ErrNotLeader)
 	}
-	return t.late(t.Term.Propose(data))
+	submitted, err := t.Term.Submit(data)
+	return submitted, t.late(err)
 }
 
 func (t *term) late(err error) error {
@@ -79,8 +80,8 @@ func (t *trap) wants(data []byte) bool {
 	return err == nil && (!t.expiry || slices.ContainsFunc(batch.Commands, func(c *wire.Command) bool { return c.GetEndSession() != nil }))
 }
 
-// straggle deposes the master, and logs its proposal in a later term.
-func (t *term) straggle(trap *trap, data []byte) error {
+// straggle deposes the master, and logs its proposal in a later term. It reports whether it could.
+func (t *term) straggle(trap *trap, data []byte) bool {
 	c := t.process.cell
 	trap.sprung()
 	heal := c.network.Separate([]string{t.process.name}, c.memberNames)
@@ -88,12 +89,12 @@ func (t *term) straggle(trap *trap, data []byte) error {
 	select {
 	case <-t.Term.Done():
 	case <-time.After(4 * c.failoverTimeout): // a lone voter cannot be deposed
-		return t.Term.Propose(data)
+		return false
 	}
 	time.AfterFunc(trap.delay, func() {
 		if p := c.master(); p != nil {
 			_ = p.term.Load().Propose(data) // it may as well be lost
 		}
 	})
-	return consensus.ErrNotLeader
+	return true
 }
