@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -38,6 +39,16 @@ func startBound(cmd *exec.Cmd) error {
 	started := make(chan error)
 	parent() <- func() { started <- cmd.Start() }
 	return <-started
+}
+
+// Under nohup, or as a script's background job, a test starts with these signals ignored, and its children would inherit that.
+// Catching them keeps them harmless here, and gives the children the default.
+func init() {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 }
 
 // Pause freezes the process, and returns once all of its threads have stopped.
