@@ -18,11 +18,28 @@ contents:
 scripts:
   postinstall: packaging/postinstall.sh
   preremove: packaging/preremove.sh
-  postremove: packaging/postremove.sh
+deb:
+  triggers:
+    activate_noawait: [ldconfig]
 rpm:
   buildhost: localhost
+  scripts:
+    posttrans: packaging/ldconfig.sh
 overrides:
   deb:
     depends: ["libc6 (>= ${PACKAGE_GLIBC})", passwd]
   rpm:
-    depends: ["glibc >= ${PACKAGE_GLIBC}", /usr/sbin/useradd]
+    scripts:
+      postremove: packaging/ldconfig.sh
+    # rpmbuild gives these requirements to any package whose programs link the library.
+    provides:
+      - libchubby.so.1()(64bit)
+      - libchubby.so.1(CHUBBY_1)(64bit)
+    depends:
+      - glibc >= ${PACKAGE_GLIBC}
+      - libc.so.6(GLIBC_${PACKAGE_GLIBC})(64bit)
+      - libc.so.6()(64bit)
+      - libdl.so.2()(64bit)
+      - libpthread.so.0()(64bit)
+      - /bin/sh
+      - /usr/sbin/useradd
