@@ -164,12 +164,13 @@ func TestWritesThatWaitForACacheHoldUpNoAcknowledgements(t *testing.T) {
 		for range 3 {
 			errs := make([]error, wire.MaxCallsInFlight*3/4)
 			a.down.close() // so that the next write acknowledges all of them
+			var calls sync.WaitGroup
 			for i := range errs {
-				go func() { _, errs[i] = a.Lock(c.ctx, "/l", client.LockOptions{Try: true}) }()
+				calls.Go(func() { _, errs[i] = a.Lock(c.ctx, "/l", client.LockOptions{Try: true}) })
 			}
 			time.Sleep(commitTime)
 			a.down.open()
-			time.Sleep(commitTime)
+			calls.Wait()
 			for _, err := range errs {
 				c.fails(err, client.ErrLockBusy)
 			}

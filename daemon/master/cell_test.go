@@ -137,6 +137,7 @@ func (c *cell) lastBacklog() time.Time {
 
 // depose elects the other server, and returns what tells the old master so.
 func (c *cell) depose() (tell func()) {
+	synctest.Wait() // or the next master might take up a Hello that a client has just withdrawn
 	c.mu.Lock()
 	old, next := c.term, &term{cell: c, number: 1, done: make(chan struct{})}
 	if old != nil {

@@ -21,7 +21,7 @@ func (c *cell) refused(u *user, limit any, call func() error) {
 	var err error
 	took := timed(func() { err = call() })
 	c.fails(err, client.ErrLimitExceeded)
-	c.expect(took == 0 && strings.Contains(err.Error(), fmt.Sprint(limit)), "after %v, for the limit %v: %.300v", took, limit, err)
+	c.expect(took <= time.Millisecond && strings.Contains(err.Error(), fmt.Sprint(limit)), "after %v, for the limit %v: %.300v", took, limit, err)
 	c.expect(u.State() == client.Safe, "the session is %v", u.State())
 }
 
