@@ -47,13 +47,30 @@ func (n *Node) sendAhead(logs []*raft.Log) {
 				LeaderCommitIndex: n.storedUpTo(n.raft.CommitIndex()),
 			}
 			go func() {
-				var response raft.AppendEntriesResponse
-				a.accepted = p.call(kindAppend, request, &response) == nil && response.Success
+				a.accepted = p.appendWithoutDialling(request)
 				p.noteAnswered(a.last)
 				close(a.done)
 			}()
 		}
 	}
+}
+
+// appendWithoutDialling reports whether the follower accepted the request. Raft's own will wait for that answer, and must
+// not wait for a dial that hangs while a connection of its own is free. So a missing one is only made for next time.
+func (p *peer) appendWithoutDialling(request *raft.AppendEntriesRequest) bool {
+	if c := p.takeIdle(); c != nil {
+		var response raft.AppendEntriesResponse
+		return p.exchange(c, kindAppend, request, &response, nil) == nil && response.Success
+	}
+	if !p.diallingAhead.Swap(true) {
+		go func() {
+			defer p.diallingAhead.Store(false)
+			if c, err := p.dial(); err == nil {
+				p.keepIdle(c)
+			}
+		}()
+	}
+	return false
 }
 
 // goAhead notes a request that follows previous. It returns nil if that is not on its way, or too much is.

@@ -1,7 +1,10 @@
 package consensus
 
 import (
+	"context"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,4 +90,40 @@ func TestAnswerAheadIsUsedOnceAndOnlyForTheRunThatGaveIt(t *testing.T) {
 			t.Errorf("with restarted %v, the answer was used: %v, and again: %v", restarted, once, twice)
 		}
 	}
+}
+
+// clogged is a network whose dials can be made to hang, as when a listener's queue is full.
+type clogged struct {
+	Network
+	now *atomic.Bool
+}
+
+func (c clogged) Dial(ctx context.Context, id string) (net.Conn, error) {
+	if c.now.Load() {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return c.Network.Dial(ctx, id)
+}
+
+func TestEntryNeverWaitsForADialToGoAhead(t *testing.T) {
+	simulate(t, 0, Config{}, func(c *cell) {
+		var hang atomic.Bool
+		c.listen = func(id string) Network { return clogged{c.net.listen(id), &hang} }
+		c.form(2)
+		c.write(1, 0)
+		b, written := c.term.node.peer("b"), time.Now()
+		for !b.progressIn(c.term.number).answered.After(written) { // so that no heartbeat needs a connection for a while
+			time.Sleep(hop)
+		}
+		only := b.takeIdle()
+		b.closeIdle()
+		b.keepIdle(only)
+		hang.Store(true)
+		c.within(atOnce, "two commits over one connection", func() {
+			inBackground(func() error { return c.term.Propose([]byte("x")) })
+			time.Sleep(hop / 2)
+			c.must(c.term.Propose([]byte("y")))
+		})
+	})
 }

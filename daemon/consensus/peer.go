@@ -28,6 +28,8 @@ type peer struct {
 	pinging   *semaphore.Weighted // held while pingConn is in use
 	pingConn  *conn               // for pings alone
 
+	diallingAhead atomic.Bool // a connection is being made for requests that go ahead
+
 	mu          sync.Mutex // guards the rest
 	contact     contact
 	idle        []*conn

@@ -30,7 +30,7 @@ type Term struct {
 // Proposal is an entry on its way. If the term ends first, its channels may never be closed.
 type Proposal struct {
 	// Stored is closed when this member's disk has the entry and could take the next. Where that says nothing
-	// about the wait for the followers, as on a lone member, it is never closed.
+	// about the wait for the followers, as on a lone member, it is never closed. Nor may it be if the entry applies first.
 	Stored <-chan struct{}
 	// Applied is closed once the entry has been committed in this term and applied to this member's Machine.
 	Applied <-chan struct{}

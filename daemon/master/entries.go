@@ -75,7 +75,7 @@ func (u *underway) finishFirst() []proposal {
 		u.load, u.bytes = state.Load{}, 0
 	}
 	if took := time.Since(first.began); u.commit == 0 {
-		u.commit = took
+		u.commit = min(took, slowCommit)
 	} else {
 		u.commit = min(took, u.commit+u.commit/8)
 	}
