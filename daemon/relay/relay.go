@@ -43,7 +43,7 @@ type timing struct {
 	absent time.Duration // after which a session that has had no connection, under one master, must have expired
 }
 
-var defaultTiming = timing{hello: 10 * time.Second, probe: 100 * time.Millisecond, outage: 2 * time.Second, absent: 2 * wire.MaxLease}
+var defaultTiming = timing{hello: 10 * time.Second, probe: 90 * time.Millisecond, outage: 2 * time.Second, absent: 2 * wire.MaxLease}
 
 // Stats are figures for metrics. The counters run from the start of the process.
 type Stats struct {

@@ -147,23 +147,29 @@ func (u *uplink) close() {
 	}
 }
 
-// staysSilent waits, and reports whether an answer is then owed and not a byte has come. On a slow link the question may
-// still be queueing behind a large message, so it waits on while the connection is taking that. It takes the mutex.
+// staysSilent waits until a whole interval has passed in which an answer was owed and not a byte came, and reports false if
+// none is owed before then. On a slow link the question may still be queueing behind a large message, so the interval also
+// starts again while the connection is taking that. It takes the mutex.
 func (u *uplink) staysSilent(ctx context.Context, interval time.Duration) bool {
-	for {
+	const looks = 4
+	for silentLooks := 0; silentLooks < looks; {
 		arrivals := u.link.Arrivals()
 		departures, backlogged := u.link.Departures()
-		if !wait.Sleep(ctx, interval) {
+		if !wait.Sleep(ctx, interval/looks) {
 			return false
 		}
 		u.relay.mu.Lock()
 		owed := u.owed
 		u.relay.mu.Unlock()
-		now, _ := u.link.Departures()
-		if moving := u.link.Arrivals() != arrivals || backlogged && now != departures; !owed || !moving {
-			return owed
+		if !owed {
+			return false
+		}
+		silentLooks++
+		if now, _ := u.link.Departures(); u.link.Arrivals() != arrivals || backlogged && now != departures {
+			silentLooks = 0
 		}
 	}
+	return true
 }
 
 // probe asks something that a master of any version answers at once, and reports whether the uplink is still in
