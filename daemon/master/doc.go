@@ -70,6 +70,7 @@
 //  1. The writer's link hands the command to leader.onCommand, which passes it to gate.submit. It first waits for
 //     any sweep at its paths.
 //  2. The gate lists it as pending. From now on, reads of that file get the old value but may not keep it.
+//     A relay's fetch first waits a little for the new one.
 //  3. cacheLeases.invalidate asks the cache table who has the file, sends the reader an Invalidate, and sets
 //     an alarm for the end of the reader's cache lease, at most a second away. The reader may be a relay, which
 //     does the same for its own clients. A new master also waits for the leases that the old one gave.

@@ -2,6 +2,7 @@ package master
 
 import (
 	"container/list"
+	"time"
 
 	"chubby/daemon/master/cache"
 	"chubby/internal/wire"
@@ -10,10 +11,14 @@ import (
 // maxGateSearch bounds the work of one read on the pending changes, which may have millions of steps.
 const maxGateSearch = 8192
 
+// longestHold is for how long a change that waits for caches also keeps relays' fetches waiting.
+const longestHold = 200 * time.Millisecond
+
 // gate keeps caches consistent. A change is proposed only when no cache can still serve anything
 // that it would alter, and until it has applied, nothing that it would alter is cached anew.
 type gate struct {
 	*tenure
+	alarms      *alarms
 	proposer    *proposer
 	cacheLeases *cacheLeases
 	pending     list.List // of *pendingChange
@@ -27,6 +32,9 @@ type pendingChange struct {
 	place    *list.Element
 	proposed bool
 	applied  signal
+
+	holdsUntil time.Time // zero unless it has had to wait for caches
+	held       []func()  // fetches
 }
 
 // submit proposes a session's edit when it may, and reports whether it has to wait for that.
@@ -89,6 +97,7 @@ func (g *gate) enter(p proposal, change *pendingChange) {
 		g.propose(p)
 		return
 	}
+	change.holdsUntil = time.Now().Add(longestHold)
 	uncached := newCountdown(func() { g.propose(p) })
 	g.cacheLeases.invalidate(change.steps, uncached)
 	uncached.done()
@@ -103,16 +112,47 @@ func (g *gate) propose(p proposal) {
 func (c *pendingChange) leaveGate() {
 	c.gate.pending.Remove(c.place)
 	c.applied.fire()
+	c.releaseFetches()
+}
+
+// afterRecall holds back a relay's fetch of something that is being recalled from the caches.
+//
+// A recall from thousands of clients takes a tenth of a second. An answer in that time could not be kept, so each relay
+// would ask again and again for the clients that poll. A paused client can make a recall last a whole second, and the
+// fetches do not wait for that.
+func (g *gate) afterRecall(st *stream, q *wire.Query, answer func()) {
+	change, _ := g.findAltering(q.Path, cacheKey(q))
+	if change == nil || change.proposed || !time.Now().Before(change.holdsUntil) {
+		answer()
+		return
+	}
+	st.await(func(goOn func()) {
+		if change.held = append(change.held, goOn); len(change.held) == 1 {
+			g.alarms.at(change.holdsUntil, change.releaseFetches)
+		}
+	}, answer)
+}
+
+func (c *pendingChange) releaseFetches() {
+	for _, goOn := range takeFront(&c.held, len(c.held)) {
+		goOn()
+	}
 }
 
 // mayAlter reports whether a pending change may alter the cache entry for path with that key. Past
 // maxGateSearch it says yes, which only keeps one answer out of a cache.
 func (g *gate) mayAlter(path, key string) bool {
+	change, gaveUp := g.findAltering(path, key)
+	return change != nil || gaveUp
+}
+
+func (g *gate) findAltering(path, key string) (_ *pendingChange, gaveUp bool) {
 	work := 0
 	for e := g.pending.Front(); e != nil; e = e.Next() {
-		for _, step := range e.Value.(*pendingChange).steps {
+		change := e.Value.(*pendingChange)
+		for _, step := range change.steps {
 			if work++; work > maxGateSearch {
-				return true
+				return nil, true
 			}
 			if !wire.Within(path, step.Path) && !wire.Within(step.Path, path) {
 				continue
@@ -120,10 +160,10 @@ func (g *gate) mayAlter(path, key string) bool {
 			work += len(step.Path) / 2
 			for keys := range cache.Altered(step, g.machine) {
 				if keys.Include(path, key) {
-					return true
+					return change, false
 				}
 			}
 		}
 	}
-	return false
+	return nil, false
 }

@@ -63,7 +63,7 @@ func newLeader(s *Server, term Term) *leader {
 	l.timers = &timers{tenure: t, alarms: l.alarms, proposer: l.proposer, rounds: l.rounds, crowd: l.crowd}
 	l.leases = &leases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, crowd: l.crowd, sessions: map[uint64]*session{}, counts: map[string]int{}, began: time.Now(), checks: map[time.Duration]*[]uint64{}}
 	l.cacheLeases = &cacheLeases{tenure: t, alarms: l.alarms, proposer: l.proposer, timers: l.timers, leases: l.leases, inherited: map[*cacher]struct{}{}}
-	l.gate = &gate{tenure: t, proposer: l.proposer, cacheLeases: l.cacheLeases, sweeps: sweeps{}}
+	l.gate = &gate{tenure: t, alarms: l.alarms, proposer: l.proposer, cacheLeases: l.cacheLeases, sweeps: sweeps{}}
 	l.watches = &watches{tenure: t, rounds: l.rounds, gate: l.gate, history: &s.history}
 	l.trees = &trees{tenure: t, alarms: l.alarms, rounds: l.rounds, gate: l.gate, watches: l.watches, reads: map[treeRead]*subtree.Feed{}, followers: map[*stream]map[uint64]*treeFollower{}}
 	l.reads = &reads{tenure: t, rounds: l.rounds, gate: l.gate, cacheLeases: l.cacheLeases}

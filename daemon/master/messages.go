@@ -98,7 +98,7 @@ func (l *leader) onSharedQuery(st *stream, message *wire.ClientMessage) {
 	}
 	switch {
 	case message.GetFetch() != nil && cacheKey(q) != "" && q.After == "":
-		l.reads.start(st, q)
+		l.gate.afterRecall(st, q, func() { l.reads.start(st, q) })
 	case message.GetSubscribe() != nil && isWatch(q):
 		l.watches.subscribe(st, q)
 	case message.GetSubscribe() != nil && q.Kind == wire.Query_FOLLOW_TREE:

@@ -208,3 +208,45 @@ func TestBackupOutlastsAMoveThatWasUnderWay(t *testing.T) {
 		})))
 	})
 }
+
+// recallSlowly starts a write to a file that a paused client has cached, and returns a reader on a relay.
+func (c *cell) recallSlowly() (paused, reader *user, written func() error) {
+	writer, paused, reader := c.connect(), c.connect(), c.startProxy("r", false).connect("reader")
+	c.write(writer, "/f", "old")
+	c.reads(paused, "/f", "old")
+	c.reads(reader, "/f", "old")
+	paused.pause()
+	written = background(func() error { return errorOf(writer.Write(c.ctx, "/f", []byte("new"), client.WriteOptions{})) })
+	time.Sleep(time.Millisecond)
+	return paused, reader, written
+}
+
+func TestPollingThroughARelayCostsOneReadForAChange(t *testing.T) {
+	inCell(t, func(c *cell) {
+		paused, reader, written := c.recallSlowly()
+		time.AfterFunc(100*time.Millisecond, paused.resume)
+		before := c.stats().Queries
+		for range 200 {
+			_, _, err := reader.Read(c.ctx, "/f")
+			c.ok(err)
+			time.Sleep(time.Millisecond)
+		}
+		c.ok(written())
+		c.reads(reader, "/f", "new")
+		c.expect(c.stats().Queries-before == 1, "the master was asked %d times", c.stats().Queries-before)
+	})
+}
+
+func TestPausedClientDelaysReadsThroughARelayOnlyBriefly(t *testing.T) {
+	inCell(t, func(c *cell) {
+		_, reader, written := c.recallSlowly()
+		took := timed(func() {
+			for range 10 {
+				c.reads(reader, "/f", "old")
+			}
+		})
+		c.expect(took <= 200*time.Millisecond, "ten reads took %v", took)
+		c.ok(written())
+		c.reads(reader, "/f", "new")
+	})
+}
