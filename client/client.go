@@ -265,15 +265,15 @@ func change[T any](ctx context.Context, c *Client, call func(context.Context, *S
 }
 
 // cutShort reports whether a call failed because the session has ended. The cell's reply may say so just before
-// the session itself is told, and then this waits for that.
+// the session itself is told, and then this waits for that. If the context ends first, the next attempt fails at once,
+// with that as its error: a Client does not expire.
 func (s *Session) cutShort(ctx context.Context, err error) bool {
 	if errors.Is(err, ErrSessionExpired) {
 		select {
 		case <-s.Done():
-			return true
 		case <-ctx.Done():
-			return false
 		}
+		return true
 	}
 	return errors.Is(err, ErrClosed) && s.Err() != nil
 }
